@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How the library fails: a negative errno, and a message kept for spw_error(). */
+#ifndef CORE_ERROR_H
+#define CORE_ERROR_H
+
+#include <errno.h>
+
+#include <spinwire/base.h>
+
+enum { ERROR_MAX = 768 };
+
+/* Keeps the message for this thread. The arguments may include spw_error(). */
+void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* `return fail(EINVAL, "cause; remedy")` */
+#define fail(code, ...) (error_set(__VA_ARGS__), -(code))
+
+/* In the checked build, prints the message and aborts when the app breaks a rule. */
+#define check_use(condition, ...)        \
+    do {                                 \
+        if (SPW_CHECKED && !(condition)) \
+            misuse(__VA_ARGS__);         \
+    } while (0)
+_Noreturn void misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/*
+ * Copy a public struct that starts with its size, between the app's version and the library's.
+ * sized_in() takes NULL as all defaults, and refuses options that this version does not know.
+ */
+int sized_in(void *ours, size_t our_size, const void *theirs, const char *type);
+int sized_out(void *theirs, const void *ours, size_t our_size, const char *type);
+
+#endif

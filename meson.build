@@ -1,0 +1,40 @@
+project('spinwire', 'c', version: '0.1.0', license: 'BSD-3-Clause', meson_version: '>=1.0',
+        default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=2', 'debug=true'])
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-DSPW_VERSION="@0@"'.format(meson.project_version()),
+                      '-DSPW_CHECKED=@0@'.format(get_option('checked').to_int()), language: 'c')
+# For everything but the tests.
+strict_args = ['-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes']
+
+threads = dependency('threads')
+jansson = dependency('jansson')
+pcap = dependency('libpcap')
+ibverbs = dependency('libibverbs')
+mlx5 = dependency('libmlx5')
+
+# Each directory lists its sources. What users run is built here, side by side in the build root.
+subdir('core')
+subdir('tools/sim')
+
+# The library's objects with every symbol in reach, for the unit tests.
+internals = static_library('spinwire-internals', library_sources, c_args: strict_args,
+                           include_directories: [public_includes, core_includes],
+                           dependencies: library_deps, gnu_symbol_visibility: 'hidden', pic: true)
+libspinwire = shared_library('spinwire', link_whole: internals, dependencies: library_deps,
+                             version: meson.project_version(), install: true)
+spinwire = declare_dependency(link_with: libspinwire, include_directories: public_includes)
+meson.override_dependency('spinwire', spinwire)
+import('pkgconfig').generate(libspinwire, description: 'Polled-mode packet framework for ConnectX')
+
+sim_model = shared_module('spinwire-sim', sim_model_sources, c_args: strict_args + sim_args,
+                          include_directories: sim_includes, dependencies: sim_deps,
+                          gnu_symbol_visibility: 'hidden', install: true,
+                          install_dir: get_option('libdir') / 'spinwire')
+executable('spinwire-sim', sim_launcher_sources, c_args: strict_args + sim_args,
+           include_directories: sim_includes, dependencies: sim_deps, install: true)
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  subdir('tests')
+endif

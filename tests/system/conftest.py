@@ -1,0 +1,1 @@
+"""Whole-program tests. SPINWIRE_BUILD names the build directory (default: build)."""

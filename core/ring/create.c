@@ -72,9 +72,24 @@ static int allocate(struct spw_ring **made, const struct spw_ring_config *config
     return 0;
 }
 
+/* The checked build keeps its lanes shut, so that it sees every call. */
+static void open_lane(struct spw_ring *ring, enum ring_role role)
+{
+    struct spw_ring_lane *lane = &ring->lanes[role];
+
+    if (SPW_CHECKED || is_shared(ring, role) || ring->element_size != sizeof(*lane->slots))
+        return;
+    lane->mask = ring->mask;
+    lane->slots = (uint64_t *)ring->slots;
+    lane->tail = (uint64_t *)&ring->sides[role].tail;
+}
+
 void ring_reset(struct spw_ring *ring, uint64_t position)
 {
     for (int role = PRODUCER; role <= CONSUMER; role++) {
+        ring->lanes[role].head = position;
+        ring->lanes[role].stop = position;
+        ring->sides[role].single.limit = position;
         atomic_init(&ring->sides[role].head, position);
         atomic_init(&ring->sides[role].limit, position);
         atomic_init(&ring->sides[role].tail, position);
@@ -96,6 +111,8 @@ int spw_ring_create(struct spw_ring **ring, const struct spw_ring_config *config
     err = allocate(ring, &settings);
     if (err)
         return err;
+    open_lane(*ring, PRODUCER);
+    open_lane(*ring, CONSUMER);
     ring_reset(*ring, 0);
     return 0;
 }

@@ -1,1 +1,1 @@
-library_sources += files('create.c', 'ring.c')
+library_sources += files('create.c', 'ring.c', 'single.c')

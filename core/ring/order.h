@@ -12,19 +12,6 @@
 
 #include "ring/layout.h"
 
-/* Inlined so that the role and other constants of each caller fold away. */
-#define RING_INLINE static inline __attribute__((always_inline))
-
-struct run {
-    uint64_t start;
-    unsigned length;
-};
-
-RING_INLINE bool is_shared(const struct spw_ring *ring, enum ring_role role)
-{
-    return ring->notes[role] != NULL;
-}
-
 /* The end of the finished run that starts at `position`, or `position` if there is no note. */
 RING_INLINE uint64_t read_note(const struct spw_ring *ring, enum ring_role role, uint64_t position)
 {
@@ -71,30 +58,6 @@ RING_INLINE unsigned grant(uint64_t room, unsigned n, bool whole)
     if (room >= n)
         return n;
     return whole ? 0 : (unsigned)room;
-}
-
-/* Moves nothing: a single side's head waits for finish_single(). */
-RING_INLINE struct run reserve_single(struct spw_ring *ring, enum ring_role role, unsigned n,
-                                      bool whole)
-{
-    struct ring_side *side = &ring->sides[role];
-    uint64_t head = atomic_load_explicit(&side->head, memory_order_relaxed);
-    uint64_t limit = atomic_load_explicit(&side->limit, memory_order_relaxed);
-
-    if (limit - head < n) {
-        limit = find_limit(ring, role);
-        atomic_store_explicit(&side->limit, limit, memory_order_relaxed);
-    }
-    return (struct run){head, grant(limit - head, n, whole)};
-}
-
-RING_INLINE void finish_single(struct spw_ring *ring, enum ring_role role, struct run run)
-{
-    struct ring_side *side = &ring->sides[role];
-
-    atomic_store_explicit(&side->head, run.start + run.length, memory_order_relaxed);
-    /* Release pairs with the acquire in catch_up(). */
-    atomic_store_explicit(&side->tail, run.start + run.length, memory_order_release);
 }
 
 /*

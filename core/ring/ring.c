@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "error.h"
-#include "ring/order.h"
+#include "ring/single.h"
 
 static const char *const role_names[] = {[PRODUCER] = "producer", [CONSUMER] = "consumer"};
 
@@ -19,7 +19,7 @@ RING_INLINE void enter_single(struct spw_ring *ring, enum ring_role role)
     if (!self)
         self = gettid();
     /* Relaxed, so that the check hides no race from ThreadSanitizer. */
-    atomic_compare_exchange_strong_explicit(&ring->sides[role].owner, &owner, self,
+    atomic_compare_exchange_strong_explicit(&ring->sides[role].single.owner, &owner, self,
                                             memory_order_relaxed, memory_order_relaxed);
     check_use(owner == 0 || owner == self,
               "ring '%s' has a second %s, thread %d after %d; clear single_%s, or call "
@@ -31,12 +31,7 @@ RING_INLINE void enter_single(struct spw_ring *ring, enum ring_role role)
 RING_INLINE void lend(struct spw_ring *ring, enum ring_role role, unsigned n)
 {
     if (SPW_CHECKED)
-        ring->sides[role].lent = n;
-}
-
-RING_INLINE unsigned char *slot_at(struct spw_ring *ring, uint64_t position)
-{
-    return ring->slots + (position & ring->mask) * ring->element_size;
+        ring->sides[role].single.lent = n;
 }
 
 /* How much of a run lies before the end of the storage. */
@@ -68,36 +63,38 @@ RING_INLINE void copy_run(struct spw_ring *ring, enum ring_role role, struct run
         copy_bytes(role, ring->slots, elements + first * size, (run.length - first) * size);
 }
 
+RING_INLINE unsigned transfer_single(struct spw_ring *ring, enum ring_role role, void *elements,
+                                     unsigned n, bool whole)
+{
+    enter_single(ring, role);
+    lend(ring, role, 0);
+    struct run run = reserve_single(ring, role, n, whole);
+
+    if (run.length) {
+        copy_run(ring, role, run, elements);
+        finish_single(ring, role, run.length);
+    }
+    return run.length;
+}
+
+RING_INLINE unsigned transfer_shared(struct spw_ring *ring, enum ring_role role, void *elements,
+                                     unsigned n, bool whole)
+{
+    struct run run = reserve_shared(ring, role, n, whole);
+
+    if (run.length) {
+        copy_run(ring, role, run, elements);
+        finish_shared(ring, role, run);
+    }
+    return run.length;
+}
+
 /* Moves up to n elements, or with `whole` all or none. A producer's are only read. */
 RING_INLINE unsigned transfer(struct spw_ring *ring, enum ring_role role, void *elements,
                               unsigned n, bool whole)
 {
-    bool shared = is_shared(ring, role);
-
-    if (!shared) {
-        enter_single(ring, role);
-        lend(ring, role, 0);
-    }
-    struct run run =
-        shared ? reserve_shared(ring, role, n, whole) : reserve_single(ring, role, n, whole);
-    if (!run.length)
-        return 0;
-    copy_run(ring, role, run, elements);
-    if (shared)
-        finish_shared(ring, role, run);
-    else
-        finish_single(ring, role, run);
-    return run.length;
-}
-
-bool spw_ring_push(struct spw_ring *ring, const void *element)
-{
-    return transfer(ring, PRODUCER, (void *)element, 1, true);
-}
-
-bool spw_ring_pop(struct spw_ring *ring, void *element)
-{
-    return transfer(ring, CONSUMER, element, 1, true);
+    return is_shared(ring, role) ? transfer_shared(ring, role, elements, n, whole)
+                                 : transfer_single(ring, role, elements, n, whole);
 }
 
 unsigned spw_ring_push_burst(struct spw_ring *ring, const void *elements, unsigned n)
@@ -137,7 +134,7 @@ RING_INLINE int reserve_in_place(struct spw_ring *ring, enum ring_role role, voi
 
 RING_INLINE void commit_in_place(struct spw_ring *ring, enum ring_role role, unsigned n)
 {
-    struct ring_side *side = &ring->sides[role];
+    struct single_side *side = &ring->sides[role].single;
 
     check_use(n <= side->lent, "ring '%s': the %s commits %u slots but has %u; reserve them first",
               ring->name, role_names[role], n, side->lent);
@@ -145,8 +142,7 @@ RING_INLINE void commit_in_place(struct spw_ring *ring, enum ring_role role, uns
         return;
     enter_single(ring, role);
     lend(ring, role, 0);
-    finish_single(ring, role,
-                  (struct run){atomic_load_explicit(&side->head, memory_order_relaxed), n});
+    finish_single(ring, role, n);
 }
 
 int spw_ring_push_reserve(struct spw_ring *ring, void **slots, unsigned n)
@@ -171,16 +167,18 @@ void spw_ring_pop_commit(struct spw_ring *ring, unsigned n)
 
 void spw_ring_hand_over(struct spw_ring *ring)
 {
-    atomic_store_explicit(&ring->sides[PRODUCER].owner, 0, memory_order_relaxed);
-    atomic_store_explicit(&ring->sides[CONSUMER].owner, 0, memory_order_relaxed);
+    atomic_store_explicit(&ring->sides[PRODUCER].single.owner, 0, memory_order_relaxed);
+    atomic_store_explicit(&ring->sides[CONSUMER].single.owner, 0, memory_order_relaxed);
 }
 
 unsigned spw_ring_count(const struct spw_ring *ring)
 {
     /* Catching up changes nothing that a caller can see. */
     uint64_t pushed = catch_up((struct spw_ring *)ring, PRODUCER);
+    const struct ring_side *consumers = &ring->sides[CONSUMER];
     /* Read second, so that the difference cannot exceed the capacity. */
-    uint64_t taken = atomic_load_explicit(&ring->sides[CONSUMER].head, memory_order_relaxed);
+    uint64_t taken = atomic_load_explicit(
+        is_shared(ring, CONSUMER) ? &consumers->head : &consumers->tail, memory_order_relaxed);
 
     return (int64_t)(pushed - taken) > 0 ? (unsigned)(pushed - taken) : 0;
 }

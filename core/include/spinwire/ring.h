@@ -44,9 +44,9 @@ int spw_ring_create(struct spw_ring **ring, const struct spw_ring_config *config
 /* Drops the elements that are left; NULL is fine. Any thread, once no other uses the ring. */
 void spw_ring_destroy(struct spw_ring *ring);
 
-/* Move one element, or return false. */
-bool spw_ring_push(struct spw_ring *ring, const void *element);
-bool spw_ring_pop(struct spw_ring *ring, void *element);
+/* Move one element, or return false. From another language, use a burst of one. */
+static inline bool spw_ring_push(struct spw_ring *ring, const void *element);
+static inline bool spw_ring_pop(struct spw_ring *ring, void *element);
 
 /* Move as many as possible of an array of n, from its start, and return how many. */
 unsigned spw_ring_push_burst(struct spw_ring *ring, const void *elements, unsigned n);
@@ -83,6 +83,51 @@ unsigned spw_ring_count(const struct spw_ring *ring);
 
 /* The capacity that was asked for. Any thread. */
 unsigned spw_ring_capacity(const struct spw_ring *ring);
+
+/*
+ * The rest is not for apps. A call into a shared library costs several times what moving a pointer
+ * does, so a single side moves one inline. A ring starts with two lanes, producer then consumer,
+ * and these are all of its layout that the ABI fixes.
+ */
+struct __attribute__((aligned(128))) spw_ring_lane {
+    uint64_t head, stop; /* the positions that this side may use without asking the library */
+    uint64_t mask;
+    uint64_t *slots; /* NULL if every call must go to the library */
+    uint64_t *tail;  /* where the other side learns of `head` */
+};
+
+/* The size test only keeps the compiler from warning of a path that short elements never take. */
+static inline bool spw_ring_lane_open(const struct spw_ring_lane *lane, const void *element)
+{
+    return __builtin_object_size(element, 0) >= sizeof(*lane->slots) &&
+           __builtin_expect(lane->slots && lane->head != lane->stop, 1);
+}
+
+static inline bool spw_ring_push(struct spw_ring *ring, const void *element)
+{
+    struct spw_ring_lane *lane = (struct spw_ring_lane *)ring;
+
+    if (!spw_ring_lane_open(lane, element))
+        return spw_ring_push_burst(ring, element, 1) != 0;
+    uint64_t position = lane->head++;
+    __builtin_memcpy(&lane->slots[position & lane->mask], element, sizeof(*lane->slots));
+    /* Pairs with the consumer's acquire of the tail. The builtin serves both C and C++. */
+    __atomic_store_n(lane->tail, position + 1, __ATOMIC_RELEASE);
+    return true;
+}
+
+static inline bool spw_ring_pop(struct spw_ring *ring, void *element)
+{
+    struct spw_ring_lane *lane = (struct spw_ring_lane *)ring + 1;
+
+    if (!spw_ring_lane_open(lane, element))
+        return spw_ring_pop_burst(ring, element, 1) != 0;
+    uint64_t position = lane->head++;
+    __builtin_memcpy(element, &lane->slots[position & lane->mask], sizeof(*lane->slots));
+    /* Pairs with the producer's acquire of the tail. */
+    __atomic_store_n(lane->tail, position + 1, __ATOMIC_RELEASE);
+    return true;
+}
 
 SPW_END_DECLS
 #endif

@@ -75,13 +75,11 @@ static int allocate(struct spw_ring **made, const struct spw_ring_config *config
 /* The checked build keeps its lanes shut, so that it sees every call. */
 static void open_lane(struct spw_ring *ring, enum ring_role role)
 {
-    struct spw_ring_lane *lane = &ring->lanes[role];
-
-    if (SPW_CHECKED || is_shared(ring, role) || ring->element_size != sizeof(*lane->slots))
+    if (SPW_CHECKED || is_shared(ring, role) || ring->element_size != sizeof(uint64_t))
         return;
-    lane->mask = ring->mask;
-    lane->slots = (uint64_t *)ring->slots;
-    lane->tail = (uint64_t *)&ring->sides[role].tail;
+    ring->lanes[role].mask = ring->mask;
+    ring->lanes[role].slots = (uint64_t *)ring->slots;
+    ring->lanes[role].tail = (uint64_t *)&ring->sides[role].tail;
 }
 
 void ring_reset(struct spw_ring *ring, uint64_t position)
@@ -92,6 +90,7 @@ void ring_reset(struct spw_ring *ring, uint64_t position)
         ring->sides[role].single.limit = position;
         atomic_init(&ring->sides[role].head, position);
         atomic_init(&ring->sides[role].limit, position);
+        atomic_init(&ring->sides[role].known_tail, position);
         atomic_init(&ring->sides[role].tail, position);
         for (uint32_t i = 0; ring->notes[role] && i <= ring->mask; i++)
             atomic_init(&ring->notes[role][i], position);

@@ -23,6 +23,7 @@ struct ring_side {
     /* Kept among a shared side's threads. */
     alignas(RING_ALIGN) _Atomic uint64_t head; /* the first position not yet reserved */
     _Atomic uint64_t limit;                    /* how far head may go, when last looked up */
+    _Atomic uint64_t known_tail;               /* a place that the tail has reached */
 
     /* Kept by a single side's thread, whose head is in its lane. */
     struct single_side {

@@ -1,1 +1,2 @@
-library_sources += files('create.c', 'ring.c', 'single.c')
+ring_sources = files('create.c', 'ring.c', 'single.c')
+library_sources += ring_sources

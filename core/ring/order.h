@@ -90,19 +90,31 @@ RING_INLINE struct run reserve_shared(struct spw_ring *ring, enum ring_role role
     return run;
 }
 
-/* Both releases pair with the acquires in catch_up() and read_note(). */
+/* Whether every earlier run has finished. It avoids the tail, whose line the other side takes. */
+RING_INLINE bool is_next(struct spw_ring *ring, enum ring_role role, struct run run)
+{
+    /* Acquire pairs with the release in finish_shared(), and so stands for one of the tail. */
+    return atomic_load_explicit(&ring->sides[role].known_tail, memory_order_acquire) == run.start ||
+           catch_up(ring, role) == run.start;
+}
+
 RING_INLINE void finish_shared(struct spw_ring *ring, enum ring_role role, struct run run)
 {
-    _Atomic uint64_t *tail = &ring->sides[role].tail;
+    struct ring_side *side = &ring->sides[role];
     uint64_t end = run.start + run.length;
 
-    /* A tail that has reached our run cannot move without us, so a plain store is enough. */
-    if (atomic_load_explicit(tail, memory_order_acquire) == run.start ||
-        catch_up(ring, role) == run.start)
-        atomic_store_explicit(tail, end, memory_order_release);
-    else
+    if (!is_next(ring, role, run)) {
+        /* Release pairs with the acquire in read_note(). */
         atomic_store_explicit(&ring->notes[role][run.start & ring->mask], end,
                               memory_order_release);
+        return;
+    }
+    /*
+     * A tail that has reached our run cannot move without us, so a store is enough. The releases
+     * pair with the acquires in catch_up() and is_next().
+     */
+    atomic_store_explicit(&side->tail, end, memory_order_release);
+    atomic_store_explicit(&side->known_tail, end, memory_order_release);
 }
 
 #endif

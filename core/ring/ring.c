@@ -134,10 +134,9 @@ RING_INLINE int reserve_in_place(struct spw_ring *ring, enum ring_role role, voi
 
 RING_INLINE void commit_in_place(struct spw_ring *ring, enum ring_role role, unsigned n)
 {
-    struct single_side *side = &ring->sides[role].single;
-
-    check_use(n <= side->lent, "ring '%s': the %s commits %u slots but has %u; reserve them first",
-              ring->name, role_names[role], n, side->lent);
+    check_use(n <= ring->sides[role].single.lent,
+              "ring '%s': the %s commits %u slots but has %u; reserve them first", ring->name,
+              role_names[role], n, ring->sides[role].single.lent);
     if (is_shared(ring, role))
         return;
     enter_single(ring, role);

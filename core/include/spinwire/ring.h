@@ -12,6 +12,7 @@
  * Progress. No push or pop waits for another thread, takes a lock, allocates or enters the kernel.
  * Each reserves a run of slots, copies, and finishes.
  *   - A call on a single side is wait-free: its steps are bounded whatever other threads do.
+ *     One that moves one element, close behind the other side, may rest for under a microsecond.
  *   - A call on a shared side is lock-free: it retries only when another has just reserved slots.
  *   - A producer frozen in mid-call hides the elements pushed after its own until it resumes.
  *     Earlier elements still drain, and other producers still fill the rest of the capacity.

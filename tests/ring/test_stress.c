@@ -111,8 +111,8 @@ static unsigned pop_some(struct party *party, enum style style, void *elements, 
 /* Mostly retries at once, which keeps calls overlapping. */
 static void after_nothing(struct party *party)
 {
-    if (below(party, 16) == 0)
-        sched_yield();
+    if (below(party, 64) == 0)
+        give_way();
 }
 
 static void *produce(void *argument)
@@ -234,13 +234,13 @@ static void run(struct plan plan)
 static void many_threads(void **state)
 {
     (void)state;
-    run((struct plan){1024, 8, THREADS_MAX, 100000, 0});
+    run((struct plan){1024, 8, THREADS_MAX, 400000, 0});
 }
 
 static void odd_sizes(void **state)
 {
     (void)state;
-    run((struct plan){100, ELEMENT_MAX, 3, 20000, 0});
+    run((struct plan){100, ELEMENT_MAX, 3, 100000, 0});
 }
 
 static void four_slots(void **state)
@@ -274,7 +274,7 @@ static int keep_few_cpus(void **state)
     (void)state;
     if (sched_getaffinity(0, sizeof(set), &set))
         return -1;
-    for (int cpu = 0; CPU_COUNT(&set) > CPUS; cpu++)
+    for (size_t cpu = 0; CPU_COUNT(&set) > CPUS; cpu++)
         CPU_CLR(cpu, &set);
     return sched_setaffinity(0, sizeof(set), &set);
 }

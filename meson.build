@@ -15,6 +15,7 @@ mlx5 = dependency('libmlx5')
 
 # Each directory lists its sources. What users run is built here, side by side in the build root.
 subdir('core')
+subdir('drivers')
 subdir('tools/sim')
 
 # The library's objects with every symbol in reach, for the unit tests.
@@ -26,6 +27,13 @@ libspinwire = shared_library('spinwire', link_whole: internals, dependencies: li
 spinwire = declare_dependency(link_with: libspinwire, include_directories: public_includes)
 meson.override_dependency('spinwire', spinwire)
 import('pkgconfig').generate(libspinwire, description: 'Polled-mode packet framework for ConnectX')
+
+subdir('apps')
+foreach name, sources : app_sources
+  executable(name, sources, c_args: strict_args, include_directories: app_includes,
+             dependencies: [spinwire, app_deps.get(name, [])], install: name.startswith('spinwire-'),
+             install_rpath: '$ORIGIN/..' / get_option('libdir'))
+endforeach
 
 sim_model = shared_module('spinwire-sim', sim_model_sources, c_args: strict_args + sim_args,
                           include_directories: sim_includes, dependencies: sim_deps,

@@ -8,7 +8,8 @@
 
 enum { SIZED_MAX = 1 << 16 };
 
-static _Thread_local char message[ERROR_MAX];
+static _Thread_local char buffer[ERROR_MAX];
+static _Thread_local const char *message = "";
 
 const char *spw_error(void)
 {
@@ -29,8 +30,13 @@ void error_set(const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof(text), format, args);
     va_end(args);
-    memcpy(message, text, strlen(text) + 1);
+    message = memcpy(buffer, text, strlen(text) + 1);
     errno = saved;
+}
+
+void error_set_text(const char *text)
+{
+    message = text;
 }
 
 void misuse(const char *format, ...)

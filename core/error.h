@@ -14,6 +14,11 @@ void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* `return fail(EINVAL, "cause; remedy")` */
 #define fail(code, ...) (error_set(__VA_ARGS__), -(code))
+#define fail_no_memory() fail(ENOMEM, "out of memory; free some, or raise the process's limit")
+
+/* The same for a constant message of any length, cheap enough for a worker. */
+void error_set_text(const char *text);
+#define fail_with_text(code, text) (error_set_text(text), -(code))
 
 /* In the checked build, prints the message and aborts when the app breaks a rule. */
 #define check_use(condition, ...)        \

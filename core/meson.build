@@ -2,8 +2,12 @@ public_includes = include_directories('include')
 core_includes = include_directories('.')
 install_subdir('include/spinwire', install_dir: get_option('includedir'))
 
-library_deps = [threads]
+urcu = dependency('liburcu-qsbr')
+library_deps = [threads, jansson, urcu, dependency('numa'), cc.find_library('hugetlbfs')]
 library_sources = files(
-  'error.c',
+  'clock.c', 'control.c', 'devargs.c', 'error.c', 'headers.c', 'lcores.c', 'log.c', 'memory.c',
+  'options.c', 'packet.c', 'pages.c', 'pci.c', 'pool.c', 'pool_check.c', 'pool_store.c', 'port.c',
+  'port_config.c', 'port_filter.c', 'port_list.c', 'queue.c', 'rcu.c', 'report.c', 'runtime.c',
+  'stats.c', 'text.c', 'timer.c', 'worker.c', 'worker_loop.c',
 )
 subdir('ring')

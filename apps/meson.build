@@ -1,0 +1,9 @@
+# Apps see the public headers alone.
+app_includes = include_directories('common')
+app_common = files('common/app.c', 'common/statistics.c')
+l2fwd_poller = files('l2fwd/forward.c')
+app_sources = {
+  'spinwire-l2fwd': app_common + l2fwd_poller + files('l2fwd/main.c', 'l2fwd/options.c'),
+  'example-forward': files('examples/forward.c'),
+}
+app_deps = {}

@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "control.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include <spinwire/ring.h>
+#include <spinwire/runtime.h>
+
+#include "clock.h"
+#include "error.h"
+#include "pool.h"
+#include "port.h"
+#include "rcu.h"
+#include "worker.h"
+
+#define TICK_NS (10 * NS_PER_MS)
+#define IDLE_WAIT_NS NS_PER_SECOND
+enum { MAX_QUEUED_CALLS = 1024 };
+
+struct call {
+    void (*fn)(void *arg);
+    void *arg;
+};
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static struct {
+    bool ready;
+    cpu_set_t cpus;
+    pthread_t thread;
+    struct spw_ring *calls;
+    atomic_bool ending;
+    uint64_t deadline_ns; /* 0: none */
+    bool stop_when_idle;
+} control;
+
+int refuse_worker(const char *caller)
+{
+    if (!this_worker)
+        return 0;
+    return fail(EDEADLK, "%s() may block, so a worker cannot call it; use spw_control_call()",
+                caller);
+}
+
+int control_enter(const char *caller)
+{
+    int err = refuse_worker(caller);
+
+    if (err)
+        return err;
+    pthread_mutex_lock(&lock);
+    if (control.ready)
+        return 0;
+    pthread_mutex_unlock(&lock);
+    return fail(EINVAL, "%s() needs the runtime; call spw_init() first", caller);
+}
+
+void control_leave(const int *refusal)
+{
+    if (!*refusal)
+        pthread_mutex_unlock(&lock);
+}
+
+int thread_start(pthread_t *thread, const char *name, const cpu_set_t *cpus, void *(*fn)(void *),
+                 void *arg)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGTRAP, SIGILL, SIGFPE};
+    pthread_attr_t attributes;
+    sigset_t blocked, before;
+
+    sigfillset(&blocked);
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_attr_init(&attributes);
+    pthread_attr_setaffinity_np(&attributes, sizeof(cpu_set_t), cpus ? cpus : &control.cpus);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int err = pthread_create(thread, &attributes, fn, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    if (err)
+        return fail(err, "cannot start the thread %s: %s; check its CPUs and the limit on threads",
+                    name, strerror(err));
+    pthread_setname_np(*thread, name);
+    return 0;
+}
+
+int spw_control_call(void (*fn)(void *arg), void *arg)
+{
+    const struct call call = {fn, arg};
+
+    if (!control.calls)
+        return fail_with_text(EINVAL,
+                              "spw_control_call() needs the runtime; call spw_init() first");
+    if (!spw_ring_push_burst(control.calls, &call, 1))
+        return fail_with_text(EAGAIN, "too many calls wait for the control thread; try again");
+    return 0;
+}
+
+/* Bounded, so that a call that queues itself again cannot starve the rest of the tick. */
+static void make_queued_calls(void)
+{
+    struct call call;
+
+    for (int i = 0; i < MAX_QUEUED_CALLS && spw_ring_pop_burst(control.calls, &call, 1); i++)
+        call.fn(call.arg);
+}
+
+void control_stop_at(uint64_t deadline_ns)
+{
+    if (!control.deadline_ns || deadline_ns < control.deadline_ns)
+        control.deadline_ns = deadline_ns;
+}
+
+void control_stop_when_idle(void)
+{
+    control.stop_when_idle = true;
+    control_stop_at(now_ns() + IDLE_WAIT_NS);
+}
+
+static void tick(void)
+{
+    pthread_mutex_lock(&lock);
+    ports_tend();
+    pools_tend();
+    if ((control.deadline_ns && now_ns() >= control.deadline_ns) ||
+        (control.stop_when_idle && workers_went_idle()))
+        spw_stop();
+    pthread_mutex_unlock(&lock);
+}
+
+static void *control_thread(void *unused)
+{
+    (void)unused;
+    for (bool last = false; !last;) {
+        nap(TICK_NS);
+        last = atomic_load(&control.ending);
+        make_queued_calls();
+        rcu_hand_over_retired();
+        tick();
+    }
+    return NULL;
+}
+
+int control_start(const cpu_set_t *cpus)
+{
+    const struct spw_ring_config calls = {.size = sizeof(calls),
+                                          .capacity = MAX_QUEUED_CALLS,
+                                          .element_size = sizeof(struct call),
+                                          .single_consumer = true};
+
+    control.cpus = *cpus;
+    control.deadline_ns = 0;
+    control.stop_when_idle = false;
+    atomic_store(&control.ending, false);
+    int err = spw_ring_create(&control.calls, &calls);
+    if (err)
+        return err;
+    control.ready = true;
+    err = thread_start(&control.thread, "spw-control", NULL, control_thread, NULL);
+    if (err)
+        control_finish();
+    return err;
+}
+
+void control_stop_thread(void)
+{
+    atomic_store(&control.ending, true);
+    pthread_join(control.thread, NULL);
+}
+
+void control_finish(void)
+{
+    control.ready = false;
+    spw_ring_destroy(control.calls);
+    control.calls = NULL;
+}

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a driver gives the core. The core names no driver: drivers/drivers.c lists them. */
+#ifndef CORE_DRIVER_H
+#define CORE_DRIVER_H
+
+#include <spinwire/port.h>
+#include <spinwire/stats.h>
+
+#include "counter.h"
+
+struct port;
+
+typedef unsigned rx_burst_fn(struct spw_rxq *queue, struct spw_packet **packets, unsigned n);
+typedef unsigned tx_burst_fn(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n);
+
+/* A driver's queue starts with one of these. It sets the fields that are marked; the core the rest.
+ */
+struct spw_rxq {
+    rx_burst_fn *burst; /* `receive`, once a worker has claimed the queue */
+    counter_t packets;  /* driver */
+    counter_t bytes;    /* driver */
+    struct spw_pool *pool;
+    struct port *port;
+    rx_burst_fn *receive; /* driver */
+    /* driver, optional: how many of the pool's buffers the queue holds */
+    uint32_t (*count_held)(const struct spw_rxq *queue, const struct spw_pool *pool);
+    _Atomic(struct worker *) worker;
+    struct spw_rxq *next; /* of that worker's */
+};
+
+struct spw_txq {
+    tx_burst_fn *burst;
+    counter_t packets; /* driver: those that it took to send */
+    counter_t bytes;   /* driver */
+    counter_t lost;    /* those of `packets` that were not sent after all */
+    struct port *port;
+    tx_burst_fn *transmit; /* driver */
+    /* driver, optional: frees what has been sent. Called each millisecond, traffic or not */
+    void (*reclaim)(struct spw_txq *queue);
+    uint32_t (*count_held)(const struct spw_txq *queue, const struct spw_pool *pool);
+    _Atomic(struct worker *) worker;
+    struct spw_txq *next;
+};
+
+/*
+ * All but service() run under the control lock, and all but probe(), open() and close() are
+ * optional. Those that return int leave a message when they fail.
+ */
+struct driver {
+    const char *name;    /* a --vdev's name starts with net_NAME or eth_NAME */
+    const char *missing; /* if it was left out of the build: what to install */
+    uint16_t pci_vendor; /* 0 for a software port */
+    const char *kernel_driver;
+
+    /* Reads the port's keys into port->settings, which the core frees. It touches no device. */
+    int (*probe)(struct port *port);
+
+    /* Sets up port->config: fills in the MAC, paths and queues. close() follows even if it fails.
+     */
+    int (*open)(struct port *port);
+    /* Returns false if the device may still write to the memory that it was given. */
+    bool (*close)(struct port *port);
+
+    /* Lets traffic in. stop() ends that, and then empties the queues, which are now nobody's. */
+    int (*start)(struct port *port);
+    void (*stop)(struct port *port);
+
+    int (*set_link)(struct port *port, bool up);
+    int (*poll_link)(struct port *port); /* ends in port_set_link_state() */
+    int (*set_filter)(struct port *port);
+
+    /* Gives the device a pool's memory, or takes it back; false if it could not. */
+    int (*map_pool)(struct port *port, const struct spw_pool *pool);
+    bool (*unmap_pool)(struct port *port, const struct spw_pool *pool);
+
+    /* Adds what the device itself has dropped since it was opened. */
+    int (*add_drops)(struct port *port, struct spw_port_stats *stats);
+    int (*read_counters)(struct port *port, struct spw_counter *counters, unsigned n);
+
+    /* On the owning worker, at --service-interval. */
+    void (*service)(struct port *port);
+    /* On the control thread, each tick. */
+    void (*tend)(struct port *port);
+};
+
+/* Ends with NULL. */
+extern const struct driver *const drivers[];
+
+#endif

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A packet: one cache line of metadata, then its buffer. The thread that holds a packet may call
+ * anything here. A packet is one segment unless the app chains it or asks a port for chains.
+ */
+#ifndef SPINWIRE_PACKET_H
+#define SPINWIRE_PACKET_H
+
+#include <spinwire/base.h>
+
+SPW_BEGIN_DECLS
+
+#define SPW_HEADROOM 128
+#define SPW_NO_PORT 0xffff
+
+/*
+ * Use the accessors: the fields are visible only so that those can be inline.
+ * Receiving or allocating writes the first half in one go. The second half counts only where a
+ * flag says so, which is why chains and references cost nothing to other packets.
+ */
+struct spw_packet {
+    uint8_t rx_checksums_;
+    uint8_t rx_type_;
+    uint16_t vlan_;
+    uint32_t hash_;
+    int64_t offset_; /* from this struct to the data */
+    uint32_t len_;
+    uint16_t pool_;
+    uint16_t flags_;
+    uint32_t mark_;
+    uint16_t port_;
+    uint16_t rx_flags_;
+
+    uint64_t timestamp_;
+    struct spw_packet *next_;
+    uint16_t references_;
+    uint16_t buffer_size_;
+    uint16_t mss_;
+    uint16_t state_;
+    uint64_t user_;
+} __attribute__((aligned(64)));
+
+enum {
+    /* flags_ */
+    SPW_CHAINED_ = 1 << 0,
+    SPW_SHARED_ = 1 << 1,
+    SPW_EXTERNAL_ = 1 << 2,
+    /* rx_flags_ */
+    SPW_RX_CHECKED_ = 1 << 0,
+    /* rx_checksums_ and rx_type_ follow a ConnectX's completions, and are decoded when asked. */
+    SPW_L3_OK_ = 1 << 1,
+    SPW_L4_OK_ = 1 << 2,
+    SPW_FRAGMENT_ = 1 << 7,
+};
+
+/* The first segment's bytes, starting at the Ethernet header. There is no FCS. */
+static inline uint8_t *spw_packet_data(const struct spw_packet *packet)
+{
+    return (uint8_t *)((uintptr_t)packet + (uintptr_t)packet->offset_);
+}
+
+static inline uint32_t spw_packet_len(const struct spw_packet *packet)
+{
+    return packet->len_;
+}
+
+/* The next segment, or NULL. */
+static inline struct spw_packet *spw_packet_next(const struct spw_packet *packet)
+{
+    return packet->flags_ & SPW_CHAINED_ ? packet->next_ : NULL;
+}
+
+/* The length of all segments together. */
+static inline uint32_t spw_packet_total_len(const struct spw_packet *packet)
+{
+    uint32_t len = packet->len_;
+
+    while ((packet = spw_packet_next(packet)) != NULL)
+        len += packet->len_;
+    return len;
+}
+
+/* Free bytes before and after a segment's data. Data outside its own buffer has none. */
+static inline uint32_t spw_packet_headroom(const struct spw_packet *packet)
+{
+    return packet->flags_ & SPW_EXTERNAL_ ? 0
+                                          : (uint32_t)packet->offset_ - (uint32_t)sizeof(*packet);
+}
+
+static inline uint32_t spw_packet_tailroom(const struct spw_packet *packet)
+{
+    if (packet->flags_ & SPW_EXTERNAL_)
+        return 0;
+    return packet->buffer_size_ - spw_packet_headroom(packet) - packet->len_;
+}
+
+/* Grow the packet at its front or end. They return the new bytes, or NULL if there is no room. */
+static inline uint8_t *spw_packet_prepend(struct spw_packet *packet, uint32_t len)
+{
+    if (len > spw_packet_headroom(packet))
+        return NULL;
+    packet->offset_ -= len;
+    packet->len_ += len;
+    return spw_packet_data(packet);
+}
+
+static inline uint8_t *spw_packet_append(struct spw_packet *packet, uint32_t len)
+{
+    while (packet->flags_ & SPW_CHAINED_)
+        packet = packet->next_;
+    if (len > spw_packet_tailroom(packet))
+        return NULL;
+    packet->len_ += len;
+    return spw_packet_data(packet) + packet->len_ - len;
+}
+
+/* Removes bytes from the front. Returns false, and does nothing, if the first segment is shorter.
+ */
+static inline bool spw_packet_trim_front(struct spw_packet *packet, uint32_t len)
+{
+    if (len > packet->len_)
+        return false;
+    packet->offset_ += len;
+    packet->len_ -= len;
+    return true;
+}
+
+/* Removes bytes from the end, freeing emptied segments. Returns false if the packet is shorter. */
+bool spw_packet_trim_back(struct spw_packet *packet, uint32_t len);
+
+/* Makes `tail` the end of `packet`, which then owns it. Neither may be shared: -EINVAL. */
+int spw_packet_chain(struct spw_packet *packet, struct spw_packet *tail);
+
+/* Copies up to len bytes from `offset` on, across segments, and returns how many. */
+uint32_t spw_packet_read(const struct spw_packet *packet, uint32_t offset, void *to, uint32_t len);
+
+/*
+ * Adds n references, so that the packet can be sent or freed n more times, from any threads.
+ * From then on nobody may change it. Returns -EOVERFLOW past 65535 references.
+ */
+int spw_packet_share(struct spw_packet *packet, unsigned n);
+
+/* Eight bytes for the app. The library neither reads nor clears them. */
+static inline uint64_t *spw_packet_user(struct spw_packet *packet)
+{
+    return &packet->user_;
+}
+
+/* What follows describes the frame as it was received. */
+
+/* The port that it came in on, or SPW_NO_PORT. */
+static inline unsigned spw_packet_port(const struct spw_packet *packet)
+{
+    return packet->port_;
+}
+
+/* The RSS hash; 0 if there is none. */
+static inline uint32_t spw_packet_hash(const struct spw_packet *packet)
+{
+    return packet->hash_;
+}
+
+/* The 24-bit mark that steering gave it; 0 if there is none. */
+static inline uint32_t spw_packet_mark(const struct spw_packet *packet)
+{
+    return packet->mark_;
+}
+
+enum spw_l3 { SPW_L3_UNKNOWN, SPW_L3_IPV6, SPW_L3_IPV4 };
+enum spw_l4 { SPW_L4_UNKNOWN, SPW_L4_TCP, SPW_L4_UDP, SPW_L4_FRAGMENT };
+
+static inline enum spw_l3 spw_packet_l3(const struct spw_packet *packet)
+{
+    unsigned type = packet->rx_type_ >> 2 & 3;
+
+    return type == 2 ? SPW_L3_IPV4 : type == 1 ? SPW_L3_IPV6 : SPW_L3_UNKNOWN;
+}
+
+static inline enum spw_l4 spw_packet_l4(const struct spw_packet *packet)
+{
+    unsigned type = packet->rx_type_ >> 4 & 7;
+
+    if (packet->rx_type_ & SPW_FRAGMENT_)
+        return SPW_L4_FRAGMENT;
+    return type == 2 ? SPW_L4_UDP : type >= 1 && type <= 4 ? SPW_L4_TCP : SPW_L4_UNKNOWN;
+}
+
+/* BAD means that the card did not find it good, as it may not behind unusual headers. */
+enum spw_checksum { SPW_CHECKSUM_UNKNOWN, SPW_CHECKSUM_GOOD, SPW_CHECKSUM_BAD };
+
+/* The IPv4 header's checksum. */
+static inline enum spw_checksum spw_packet_l3_checksum(const struct spw_packet *packet)
+{
+    if (!(packet->rx_flags_ & SPW_RX_CHECKED_) || spw_packet_l3(packet) != SPW_L3_IPV4)
+        return SPW_CHECKSUM_UNKNOWN;
+    return packet->rx_checksums_ & SPW_L3_OK_ ? SPW_CHECKSUM_GOOD : SPW_CHECKSUM_BAD;
+}
+
+/* The TCP or UDP checksum. */
+static inline enum spw_checksum spw_packet_l4_checksum(const struct spw_packet *packet)
+{
+    enum spw_l4 l4 = spw_packet_l4(packet);
+
+    if (!(packet->rx_flags_ & SPW_RX_CHECKED_) || (l4 != SPW_L4_TCP && l4 != SPW_L4_UDP))
+        return SPW_CHECKSUM_UNKNOWN;
+    return packet->rx_checksums_ & SPW_L4_OK_ ? SPW_CHECKSUM_GOOD : SPW_CHECKSUM_BAD;
+}
+
+SPW_END_DECLS
+#endif

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Ports and their queues. Ports are numbered from 0: cards by PCI address, then --vdevs in order.
+ * A queue belongs to the first worker that uses it, and no other thread may use it after that.
+ */
+#ifndef SPINWIRE_PORT_H
+#define SPINWIRE_PORT_H
+
+#include <spinwire/base.h>
+
+SPW_BEGIN_DECLS
+
+#define SPW_MAX_PORTS 64
+#define SPW_MAC_LEN 6
+
+struct spw_packet;
+struct spw_pool;
+struct spw_rxq;
+struct spw_txq;
+
+struct spw_port_config {
+    size_t size;
+    bool promiscuous;
+    bool all_multicast;
+    bool rx_pause;           /* obey pause frames */
+    bool tx_pause;           /* send them */
+    uint32_t mtu;            /* default 1500; a frame may be 18 bytes longer */
+    uint32_t rx_queues;      /* default 1; RSS spreads flows over several */
+    uint32_t tx_queues;      /* default: as many as rx_queues */
+    uint32_t rx_descriptors; /* packets in each queue: a power of two from 64. Default 1024 */
+    uint32_t tx_descriptors; /* default: twice that */
+    uint32_t held_packets;   /* how many the app keeps, as in its rings: the pool allows for them */
+    struct spw_pool *pool;   /* for received packets. Default: one that is sized for this port */
+};
+
+struct spw_port_info {
+    size_t size;
+    const char *name;   /* from name=, or else the same as device */
+    const char *device; /* the PCI address or the --vdev name */
+    const char *driver;
+    int32_t numa_node;
+    bool open; /* the rest is filled in only when this is set */
+    uint8_t mac[SPW_MAC_LEN];
+    uint32_t mtu;
+    uint32_t rx_queues;
+    uint32_t tx_queues;
+    struct spw_pool *pool;
+    const char *rx_path; /* the burst functions that were picked, such as "avx2" */
+    const char *tx_path;
+};
+
+struct spw_link {
+    size_t size;
+    bool up;
+    uint32_t speed_mbps; /* 0 if it is unknown */
+    uint64_t flaps;      /* how often it has gone down */
+};
+
+/* Any thread. */
+unsigned spw_port_count(void);
+
+/* The number of the port with this name, device or decimal number. Any thread. */
+int spw_port_find(const char *name);
+
+/* Opens the device and makes its queues. No traffic comes in until the port starts. Not workers. */
+int spw_port_open(unsigned port, const struct spw_port_config *config);
+
+/* Lets traffic in. Only a port that is opened after spw_start() needs this. Not workers. */
+int spw_port_start(unsigned port);
+
+/*
+ * Sends what is queued and frees the device, whose queues the app must no longer use. Counters
+ * carry on if it is opened again. spw_cleanup() closes what is left. Not workers.
+ */
+int spw_port_close(unsigned port);
+
+/* Not workers. */
+int spw_port_info(unsigned port, struct spw_port_info *info);
+
+/* The link as last reported. Any thread. */
+int spw_port_link(unsigned port, struct spw_link *link);
+
+/* Raises or drops the link. Not workers. */
+int spw_port_set_link(unsigned port, bool up);
+
+/*
+ * An open port takes frames for its own address and broadcasts, and whatever these calls add.
+ * An address may be unicast or multicast; a port holds up to 126. Not workers.
+ */
+int spw_port_set_promiscuous(unsigned port, bool on);
+int spw_port_set_all_multicast(unsigned port, bool on);
+int spw_port_add_address(unsigned port, const uint8_t mac[SPW_MAC_LEN]);
+int spw_port_remove_address(unsigned port, const uint8_t mac[SPW_MAC_LEN]);
+
+/* A queue of an open port; NULL, with a message, if there is no such queue. Any thread. */
+struct spw_rxq *spw_port_rxq(unsigned port, unsigned index);
+struct spw_txq *spw_port_txq(unsigned port, unsigned index);
+
+/* Receives up to n packets, which become the caller's, and returns how many. The queue's worker. */
+unsigned spw_rx_burst(struct spw_rxq *queue, struct spw_packet **packets, unsigned n);
+
+/*
+ * Takes up to n packets to send and returns how many; the rest stay the caller's. A packet that
+ * cannot be sent at all is taken, and counted as SPW_DROP_TX_INVALID. The queue's worker.
+ */
+unsigned spw_tx_burst(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n);
+
+/* The same, but drops what does not fit, as SPW_DROP_TX_FULL. Returns how many were not dropped. */
+unsigned spw_tx_burst_or_drop(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n);
+
+SPW_END_DECLS
+#endif

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The life of an app: spw_init(), open ports and add pollers, spw_run(), spw_cleanup(). */
+#ifndef SPINWIRE_RUNTIME_H
+#define SPINWIRE_RUNTIME_H
+
+#include <spinwire/base.h>
+
+SPW_BEGIN_DECLS
+
+enum spw_log_level {
+    SPW_LOG_ERROR = 4, /* numbered as --log-level counts them */
+    SPW_LOG_WARNING,
+    SPW_LOG_NOTICE,
+    SPW_LOG_INFO,
+    SPW_LOG_DEBUG,
+};
+
+struct spw_config {
+    size_t size;
+    /* Leaves SIGINT and SIGTERM to the app, which calls spw_stop() once it has drained. */
+    bool own_signals;
+    /* Takes the library's messages in place of stderr. A message has no newline. */
+    void (*log)(enum spw_log_level level, const char *message);
+};
+
+/*
+ * Reads the runtime options, up to "--", and finds the ports; no device is opened yet. Leaves the
+ * program's name and the app's own options in *argc and *argv. The calling thread, and so any
+ * thread that it starts, moves off the workers' CPUs if another is allowed.
+ * For --help and --version it returns -ECANCELED, with the text to print in spw_error().
+ */
+int spw_init(int *argc, char ***argv, const struct spw_config *config);
+
+/* Starts the open ports, then the workers, and returns. Once for each spw_init(). Not workers. */
+int spw_start(void);
+
+/*
+ * Waits for a stop: a signal, the end of --duration or spw_stop(). Returns -ETIMEDOUT after
+ * timeout_ms (negative: never). Otherwise the workers have ended, the ports have sent what they
+ * held and the counters are final; it returns 0, or -EIO if a port failed. Not workers.
+ */
+int spw_wait(int timeout_ms);
+
+/* spw_start(), then spw_wait() with no timeout. Not workers. */
+int spw_run(void);
+
+/* Asks for a stop. Any thread, and signal handlers. */
+void spw_stop(void);
+
+/* Whether a stop was asked for. Any thread. */
+bool spw_stopping(void);
+
+/*
+ * Stops if need be, closes the ports, writes --stats-json and frees every pool. Returns the first
+ * failure, but goes to the end; spw_init() may then be called again. The thread that called
+ * spw_init(), once no other thread of the app uses the library.
+ */
+int spw_cleanup(void);
+
+/*
+ * Has the control thread call fn(arg) within about 10 ms. This is how a worker gets a blocking
+ * call made. Returns -EAGAIN while 1024 calls wait. Any thread; it never blocks.
+ */
+int spw_control_call(void (*fn)(void *arg), void *arg);
+
+/* The runtime options, as text for an app's --help. Any thread. */
+const char *spw_usage(void);
+
+SPW_END_DECLS
+#endif

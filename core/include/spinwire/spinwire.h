@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Everything that an app needs. base.h has the conventions. */
+#ifndef SPINWIRE_H
+#define SPINWIRE_H
+
+#include <spinwire/base.h>
+#include <spinwire/packet.h>
+#include <spinwire/pool.h>
+#include <spinwire/port.h>
+#include <spinwire/rcu.h>
+#include <spinwire/ring.h>
+#include <spinwire/runtime.h>
+#include <spinwire/stats.h>
+#include <spinwire/timer.h>
+#include <spinwire/worker.h>
+
+#endif

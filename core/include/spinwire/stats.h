@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Counters. Every packet that is lost has a reason, so that for a forwarder, once it has stopped:
+ *     frames on the wire in = rx_packets + the SPW_DROP_RX_ reasons
+ *     rx_packets = tx_packets + all other reasons
+ */
+#ifndef SPINWIRE_STATS_H
+#define SPINWIRE_STATS_H
+
+#include <spinwire/base.h>
+
+SPW_BEGIN_DECLS
+
+struct spw_packet;
+
+enum spw_drop_reason {
+    SPW_DROP_RX_NO_BUFFER, /* the queue was full: the worker was late, or its pool empty */
+    SPW_DROP_RX_OVERSIZE,  /* longer than the MTU allows */
+    SPW_DROP_RX_FILTERED,  /* for an address that the port does not take */
+    SPW_DROP_RX_BAD_FRAME, /* damaged on the wire */
+    SPW_DROP_RX_OVERFLOW,  /* the card's own buffer was full, as when PCIe cannot keep up */
+    SPW_DROP_RX_ERROR,     /* an error completion */
+    SPW_DROP_RX_STOPPED,   /* the port was down, or stopped with the packet still in its queue */
+    SPW_DROP_TX_FULL,      /* the queue had no room, and the app gave up */
+    SPW_DROP_TX_INVALID,   /* shorter than a header, over the MTU, or otherwise unsendable */
+    SPW_DROP_TX_LINK_DOWN,
+    SPW_DROP_TX_ERROR,   /* an error completion, or a failed write */
+    SPW_DROP_TX_STOPPED, /* the port stopped before the card had sent it */
+    SPW_DROP_RING_FULL,  /* this and the next two are for apps to report */
+    SPW_DROP_POOL_EMPTY,
+    SPW_DROP_APP, /* the app's own decision */
+};
+
+#define SPW_MAX_DROP_REASONS 32 /* with room to grow */
+
+struct spw_port_stats {
+    size_t size;
+    uint64_t rx_packets; /* given to the app */
+    uint64_t rx_bytes;
+    uint64_t tx_packets; /* taken from the app, less those since found to be lost */
+    uint64_t tx_bytes;
+    uint64_t dropped; /* the sum of drops[] */
+    uint64_t drops[SPW_MAX_DROP_REASONS];
+};
+
+/* One of a device's own counters. The name is a constant string. */
+struct spw_counter {
+    const char *name;
+    uint64_t value;
+};
+
+/* Frees n packets and counts them against a port. Any thread. */
+void spw_drop(unsigned port, enum spw_drop_reason reason, struct spw_packet *const *packets,
+              unsigned n);
+
+/* Such as "rx_no_buffer"; NULL for a number that is no reason. Any thread. */
+const char *spw_drop_name(unsigned reason);
+
+/* Totals since spw_init(), with what the card dropped. Not workers. */
+int spw_port_stats(unsigned port, struct spw_port_stats *stats);
+
+/* Fills in up to n of the device's own counters, and returns how many it has. Not workers. */
+int spw_port_counters(unsigned port, struct spw_counter *counters, unsigned n);
+
+SPW_END_DECLS
+#endif

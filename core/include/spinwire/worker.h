@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Workers: one pinned thread for each lcore, numbered from 0 (the main lcore, then rising ids).
+ * Each turn a worker calls its pollers, then sees to the devices that it owns.
+ */
+#ifndef SPINWIRE_WORKER_H
+#define SPINWIRE_WORKER_H
+
+#include <spinwire/base.h>
+
+SPW_BEGIN_DECLS
+
+#define SPW_MAX_POLLERS 128 /* on one worker */
+
+/* Does a bounded piece of work without blocking, and returns how much: 0 means idle. */
+typedef unsigned spw_poller_fn(void *arg);
+
+/* Any thread. */
+unsigned spw_worker_count(void);
+
+/* The calling worker's number, or -1 on any other thread. */
+int spw_worker_self(void);
+
+/*
+ * Add or remove a poller, before the start or under traffic. A poller is known by fn and arg
+ * together. Once spw_poller_remove() returns, the worker will not call it again.
+ * That worker itself, or any thread that is not a worker.
+ */
+int spw_poller_add(unsigned worker, spw_poller_fn *fn, void *arg);
+int spw_poller_remove(unsigned worker, spw_poller_fn *fn, void *arg);
+
+/*
+ * Gives a worker the app's own loop in place of pollers. Before spw_start().
+ *     static void loop(void *arg) { while (spw_service(forward(arg))) {} }
+ * If the loop returns early, the worker goes on serving its devices until the stop.
+ */
+int spw_worker_set_loop(unsigned worker, void (*loop)(void *arg), void *arg);
+
+/*
+ * Ends a turn of the app's own loop, in which it did `work` (0: idle). Returns false when the loop
+ * should return. Workers with their own loop only.
+ */
+bool spw_service(unsigned work);
+
+struct spw_worker_stats {
+    size_t size;
+    uint32_t lcore;
+    uint32_t cpu;         /* the lowest, if it may run on several */
+    uint64_t busy_cycles; /* in turns that did work */
+    uint64_t idle_cycles;
+};
+
+/* Any thread. */
+int spw_worker_stats(unsigned worker, struct spw_worker_stats *stats);
+
+/* The processor's constant-rate counter, and its rate once spw_init() has run. Any thread. */
+uint64_t spw_cycles(void);
+uint64_t spw_cycles_per_second(void);
+
+SPW_END_DECLS
+#endif

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "log.h"
+
+#include <fnmatch.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "error.h"
+#include "text.h"
+
+enum { MAX_RULES = 16, PATTERN_MAX = 64 };
+
+static const char *const level_names[] = {
+    NULL, "emergency", "alert", "critical", "error", "warning", "notice", "info", "debug",
+};
+
+static struct {
+    void (*sink)(enum spw_log_level level, const char *message);
+    struct {
+        char pattern[PATTERN_MAX];
+        unsigned level;
+    } rules[MAX_RULES];
+    unsigned rule_count;
+} logger;
+
+void log_reset(void (*sink)(enum spw_log_level level, const char *message))
+{
+    logger.sink = sink;
+    logger.rule_count = 0;
+}
+
+/* DPDK takes any start of a name, such as "err". */
+static unsigned parse_level(const char *text)
+{
+    uint64_t number;
+
+    if (parse_number(text, 1, SPW_LOG_DEBUG, &number))
+        return (unsigned)number;
+    for (unsigned level = SPW_LOG_DEBUG; *text && level; level--)
+        if (!strncasecmp(text, level_names[level], strlen(text)))
+            return level;
+    return 0;
+}
+
+int log_set_level(const char *text)
+{
+    const char *separator = strpbrk(text, ":,");
+    unsigned level = parse_level(separator ? separator + 1 : text);
+
+    if (!level)
+        return fail(
+            EINVAL,
+            "--log-level %s is no level; use error, warning, notice, info, debug or 1 to 8, "
+            "after COMPONENT: if it is for one component",
+            text);
+    if (logger.rule_count == MAX_RULES)
+        return fail(E2BIG, "--log-level is given more than %d times; use fewer", MAX_RULES);
+    snprintf(logger.rules[logger.rule_count].pattern, PATTERN_MAX, "%.*s",
+             separator ? (int)(separator - text) : 1, separator ? text : "*");
+    logger.rules[logger.rule_count++].level = level;
+    return 0;
+}
+
+/* A pattern may also use DPDK's names: lib.eal for the core, pmd.net.NAME for a driver. */
+static bool matches(const char *pattern, const char *component)
+{
+    char alias[PATTERN_MAX] = "lib.eal";
+
+    if (strcmp(component, "core") != 0)
+        snprintf(alias, sizeof(alias), "pmd.net.%s", component);
+    return !fnmatch(pattern, component, 0) || !fnmatch(pattern, alias, 0);
+}
+
+static unsigned level_of(const char *component)
+{
+    for (unsigned i = logger.rule_count; i--;)
+        if (matches(logger.rules[i].pattern, component))
+            return logger.rules[i].level;
+    return SPW_LOG_NOTICE;
+}
+
+void log_write(const char *component, enum spw_log_level level, const char *format, ...)
+{
+    char message[2 * ERROR_MAX];
+    va_list args;
+
+    if (level > level_of(component))
+        return;
+    va_start(args, format);
+    vsnprintf(message, sizeof(message), format, args);
+    va_end(args);
+    if (logger.sink)
+        logger.sink(level, message);
+    else if (level <= SPW_LOG_WARNING)
+        fprintf(stderr, "spinwire: %s: %s\n", level_names[level], message);
+    else
+        fprintf(stderr, "spinwire: %s\n", message);
+}

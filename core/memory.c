@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Carves pages into blocks, so that small rings share a page and a 1 GiB page serves many pools. */
+#include "memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "error.h"
+#include "log.h"
+#include "pages.h"
+#include "util.h"
+
+struct block {
+    struct block *next; /* by rising offset */
+    size_t offset;
+    size_t size;
+};
+
+struct chunk {
+    struct chunk *next;
+    struct pages pages;
+    int node;
+    struct block *blocks;
+};
+
+static struct {
+    struct memory_options options;
+    struct chunk *chunks;
+    bool warned;
+} memory;
+
+void memory_default_options(struct memory_options *options)
+{
+    *options = (struct memory_options){.limit = SIZE_MAX};
+    for (size_t node = 0; node < MAX_NODES; node++)
+        options->node_limit[node] = SIZE_MAX;
+}
+
+void memory_init(const struct memory_options *options)
+{
+    memory.options = *options;
+    memory.warned = false;
+}
+
+/* Bytes in blocks: on one node, or on all if that is negative. */
+static size_t bytes_in_use(int node)
+{
+    size_t total = 0;
+
+    for (const struct chunk *chunk = memory.chunks; chunk; chunk = chunk->next)
+        for (const struct block *block = chunk->blocks; block; block = block->next)
+            total += node < 0 || chunk->node == node ? block->size : 0;
+    return total;
+}
+
+static int check_limit(size_t size, int node, size_t limit, const char *option)
+{
+    size_t need = bytes_in_use(node) + size;
+
+    if (need <= limit)
+        return 0;
+    return fail(ENOMEM, "pools and queues need at least %zu MiB, but %s allows %zu; raise it",
+                (need + MIB - 1) / MIB, option, limit / MIB);
+}
+
+static int usable_node(int wanted)
+{
+    if (wanted < 0 || wanted >= MAX_NODES)
+        wanted = 0;
+    if (memory.options.node_limit[wanted])
+        return wanted;
+    for (int node = 0; node < MAX_NODES; node++)
+        if (memory.options.node_limit[node] && memory.options.node_limit[node] != SIZE_MAX)
+            return node;
+    return wanted;
+}
+
+static int map_pages(struct pages *pages, size_t size, int node)
+{
+    if (!memory.options.no_huge) {
+        int err = pages_map_huge(pages, size, node);
+
+        if (!err || memory.options.require_huge)
+            return err;
+        if (!memory.warned)
+            log_warning("going on with transparent huge pages, as %s", spw_error());
+        memory.warned = true;
+    }
+    return pages_map_transparent(pages, size, node);
+}
+
+/* Puts the block in the first gap that holds it. */
+static bool place(struct chunk *chunk, struct block *block)
+{
+    struct block **link = &chunk->blocks;
+
+    for (block->offset = 0; *link; link = &(*link)->next) {
+        if ((*link)->offset - block->offset >= block->size)
+            break;
+        block->offset = (*link)->offset + (*link)->size;
+    }
+    if (chunk->pages.size - block->offset < block->size)
+        return false;
+    block->next = *link;
+    *link = block;
+    return true;
+}
+
+static int place_anywhere(struct block *block, int node, void **address)
+{
+    struct chunk *chunk;
+
+    for (chunk = memory.chunks; chunk; chunk = chunk->next) {
+        if (chunk->node == node && place(chunk, block)) {
+            *address = memset(chunk->pages.base + block->offset, 0, block->size);
+            return 0;
+        }
+    }
+    chunk = malloc(sizeof(*chunk));
+    if (!chunk)
+        return fail_no_memory();
+    *chunk = (struct chunk){.next = memory.chunks, .node = node, .blocks = block};
+    int err = map_pages(&chunk->pages, block->size, node);
+    if (err) {
+        free(chunk);
+        return err;
+    }
+    block->offset = 0;
+    memory.chunks = chunk;
+    *address = chunk->pages.base;
+    return 0;
+}
+
+int memory_alloc(void **address, size_t size, int node)
+{
+    size = round_up(size, MEMORY_ALIGN);
+    node = usable_node(node);
+
+    int err = check_limit(size, -1, memory.options.limit, "-m");
+    if (!err)
+        err = check_limit(size, node, memory.options.node_limit[node], "--socket-mem");
+    if (err)
+        return err;
+
+    struct block *block = calloc(1, sizeof(*block));
+    if (!block)
+        return fail_no_memory();
+    block->size = size;
+    err = place_anywhere(block, node, address);
+    if (err)
+        free(block);
+    return err;
+}
+
+void memory_free(void *address)
+{
+    for (struct chunk **link = &memory.chunks; *link; link = &(*link)->next) {
+        struct chunk *chunk = *link;
+
+        for (struct block **at = &chunk->blocks; *at; at = &(*at)->next) {
+            struct block *block = *at;
+
+            if (chunk->pages.base + block->offset != address)
+                continue;
+            *at = block->next;
+            free(block);
+            if (!chunk->blocks) {
+                *link = chunk->next;
+                pages_unmap(&chunk->pages);
+                free(chunk);
+            }
+            return;
+        }
+    }
+}
+
+size_t memory_mapped(void)
+{
+    size_t total = 0;
+
+    for (const struct chunk *chunk = memory.chunks; chunk; chunk = chunk->next)
+        total += chunk->pages.size;
+    return total;
+}
+
+bool memory_all_huge(void)
+{
+    for (const struct chunk *chunk = memory.chunks; chunk; chunk = chunk->next)
+        if (!chunk->pages.huge)
+            return false;
+    return memory.chunks;
+}

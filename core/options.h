@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The runtime's part of the command line. */
+#ifndef CORE_OPTIONS_H
+#define CORE_OPTIONS_H
+
+#include <spinwire/port.h>
+
+#include "lcores.h"
+#include "memory.h"
+
+/* Strings point into argv. */
+struct argument_list {
+    const char *items[SPW_MAX_PORTS];
+    unsigned count;
+};
+
+struct options {
+    struct lcores lcores; /* no ids: the default */
+    const char *lcores_option;
+    int main_lcore; /* -1: the lowest */
+    struct argument_list allowed, blocked, vdevs;
+    bool no_pci;
+    struct memory_options memory;
+    const char *instance;
+    const char *stats_json;
+    uint64_t duration_ns; /* 0: until a signal */
+    uint64_t link_wait_ns;
+    uint64_t service_interval_ns;
+};
+
+/* Returns the index of the first argument that is the app's, or a negative errno. */
+int options_parse(struct options *options, int argc, char **argv);
+
+#endif

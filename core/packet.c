@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Allocating, freeing, chaining and sharing packets. */
+#include "packet.h"
+
+#include <assert.h>
+
+#include "error.h"
+
+static_assert(sizeof(struct spw_packet) == CACHE_LINE, "metadata is one cache line");
+static_assert(offsetof(struct spw_packet, timestamp_) == sizeof(struct packet_head), "two halves");
+
+unsigned spw_packet_alloc_bulk(struct spw_pool *pool, struct spw_packet **packets, unsigned n)
+{
+    if (unlikely(!pool_get(pool, packets, n)))
+        return 0;
+    packets_stamp(packets, n, &pool->fresh);
+    return n;
+}
+
+struct spw_packet *spw_packet_alloc(struct spw_pool *pool)
+{
+    struct spw_packet *packet;
+
+    if (unlikely(!pool_get(pool, &packet, 1)))
+        return NULL;
+    packets_stamp(&packet, 1, &pool->fresh);
+    return packet;
+}
+
+/* Returns whether that was the last. The ordering puts every holder's reads before the reuse. */
+static bool drop_reference(struct spw_packet *packet)
+{
+    return !(packet->flags_ & SPW_SHARED_) ||
+           __atomic_sub_fetch(&packet->references_, 1, __ATOMIC_ACQ_REL) == 0;
+}
+
+void spw_packet_free(struct spw_packet *packet)
+{
+    for (struct spw_packet *next; packet; packet = next) {
+        if (SPW_CHECKED)
+            pool_check_packet(packet);
+        if (!drop_reference(packet))
+            return;
+        next = spw_packet_next(packet);
+        pool_put(pools[packet->pool_], &packet, 1);
+    }
+}
+
+void spw_packet_free_bulk(struct spw_packet *const *packets, unsigned n)
+{
+    if (likely(!SPW_CHECKED && n && !(packets[0]->flags_ & PACKET_NOT_PLAIN))) {
+        uint32_t kind = packet_kind(packets[0]), differences = 0;
+
+#pragma GCC unroll 8
+        for (size_t i = 0; i < n; i++)
+            differences |= packet_kind(packets[i]) ^ kind;
+        if (likely(!differences)) {
+            pool_put(pools[packets[0]->pool_], packets, n);
+            return;
+        }
+    }
+    for (size_t i = 0; i < n; i++)
+        spw_packet_free(packets[i]);
+}
+
+int spw_packet_share(struct spw_packet *packet, unsigned n)
+{
+    bool shared = packet->flags_ & SPW_SHARED_;
+    uint16_t count = shared ? __atomic_load_n(&packet->references_, __ATOMIC_RELAXED) : 1;
+
+    do {
+        if (n > (unsigned)(UINT16_MAX - count))
+            return fail_with_text(EOVERFLOW, "a packet has at most 65535 references; copy it");
+    } while (shared &&
+             !__atomic_compare_exchange_n(&packet->references_, &count, (uint16_t)(count + n), true,
+                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    if (!shared && n) {
+        packet->references_ = (uint16_t)(count + n);
+        packet->flags_ |= SPW_SHARED_;
+    }
+    return 0;
+}
+
+int spw_packet_chain(struct spw_packet *packet, struct spw_packet *tail)
+{
+    if ((packet->flags_ | tail->flags_) & SPW_SHARED_)
+        return fail_with_text(EINVAL, "a shared packet cannot be chained; chain it first");
+    while (packet != tail && packet->flags_ & SPW_CHAINED_)
+        packet = packet->next_;
+    if (packet == tail)
+        return fail_with_text(EINVAL, "a packet cannot be chained to itself; pass another");
+    packet->next_ = tail;
+    packet->flags_ |= SPW_CHAINED_;
+    return 0;
+}
+
+bool spw_packet_trim_back(struct spw_packet *packet, uint32_t len)
+{
+    uint32_t kept = spw_packet_total_len(packet);
+
+    if (len > kept)
+        return false;
+    for (kept -= len; kept > packet->len_; packet = packet->next_)
+        kept -= packet->len_;
+    packet->len_ = kept;
+    spw_packet_free(spw_packet_next(packet));
+    packet->flags_ &= (uint16_t)~SPW_CHAINED_;
+    return true;
+}
+
+uint32_t spw_packet_read(const struct spw_packet *packet, uint32_t offset, void *to, uint32_t len)
+{
+    uint32_t copied = 0;
+
+    for (; packet && copied < len; packet = spw_packet_next(packet)) {
+        uint32_t skipped = min_u32(offset, packet->len_);
+        uint32_t part = min_u32(packet->len_ - skipped, len - copied);
+
+        memcpy((uint8_t *)to + copied, spw_packet_data(packet) + skipped, part);
+        offset -= skipped;
+        copied += part;
+    }
+    return copied;
+}

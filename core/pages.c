@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "pages.h"
+
+#include <fcntl.h>
+#include <hugetlbfs.h>
+#include <limits.h>
+#include <numa.h>
+#include <numaif.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "error.h"
+#include "log.h"
+#include "text.h"
+#include "util.h"
+
+#define SMALL_HUGEPAGE (2 * MIB)
+#define LARGE_HUGEPAGE (1024 * MIB)
+#define POOL_FILE "/sys/kernel/mm/hugepages/hugepages-%zukB/%s"
+#define NODE_FILE "/sys/devices/system/node/node%d/hugepages/hugepages-%zukB/%s"
+
+int node_of_cpu(unsigned cpu)
+{
+    int node = numa_available() < 0 ? 0 : numa_node_of_cpu((int)cpu);
+
+    return node < 0 ? 0 : node;
+}
+
+static long pool_count(size_t page, const char *file)
+{
+    long count = 0;
+
+    read_integer(&count, POOL_FILE, page / 1024, file);
+    return count;
+}
+
+static bool have_free(size_t size, size_t page)
+{
+    long count = pool_count(page, "free_hugepages") - pool_count(page, "resv_hugepages") +
+                 pool_count(page, "nr_overcommit_hugepages") -
+                 pool_count(page, "surplus_hugepages");
+
+    return count > 0 && (size_t)count * page >= size;
+}
+
+/* Writes the command that reserves `size` more bytes. */
+static void reserve_command(char *command, size_t room, size_t size, size_t page, int node)
+{
+    long count = 0;
+    char path[128];
+
+    snprintf(path, sizeof(path), NODE_FILE, node, page / 1024, "nr_hugepages");
+    if (!read_integer(&count, "%s", path)) {
+        snprintf(path, sizeof(path), POOL_FILE, page / 1024, "nr_hugepages");
+        read_integer(&count, "%s", path);
+    }
+    /* With room for the pools and queues that come after this one. */
+    snprintf(command, room, "echo %zu | sudo tee %s",
+             round_up((size_t)count + 4 * size / page + 1, page == SMALL_HUGEPAGE ? 128 : 1), path);
+}
+
+/* A preference, not a binding: pages of another node are slower, but they work. */
+static void prefer_node(const struct pages *pages, int node)
+{
+    unsigned long mask = 1UL << node;
+
+    mbind(pages->base, pages->size, MPOL_PREFERRED, &mask, sizeof(mask) * CHAR_BIT + 1, 0);
+}
+
+static void warn_if_remote(const struct pages *pages, size_t page, int node)
+{
+    size_t remote = 0;
+    char command[256];
+
+    for (size_t offset = 0; offset < pages->size; offset += page) {
+        int actual;
+
+        if (!get_mempolicy(&actual, NULL, 0, pages->base + offset, MPOL_F_NODE | MPOL_F_ADDR) &&
+            actual != node)
+            remote += page;
+    }
+    if (!remote)
+        return;
+    reserve_command(command, sizeof(command), remote, page, node);
+    log_warning("NUMA node %d is %zu MiB short of hugepages, so slower ones of another node are "
+                "used; reserve more with: %s",
+                node, remote / MIB, command);
+}
+
+/* The kernel touches each page, so that a cgroup's limit gives an error and not SIGBUS. */
+static bool fault_in(const struct pages *pages, size_t page)
+{
+    int zero = open("/dev/zero", O_RDONLY | O_CLOEXEC);
+    size_t offset = 0;
+
+    if (zero < 0)
+        return false;
+    while (offset < pages->size && read(zero, pages->base + offset, 1) == 1)
+        offset += page;
+    close(zero);
+    return offset >= pages->size;
+}
+
+/* libhugetlbfs deals in the kernel's default size alone. */
+static uint8_t *map_hugetlb(size_t size, size_t page)
+{
+    if ((long)page == gethugepagesize())
+        return get_huge_pages(size, GHP_DEFAULT);
+    void *base = mmap(
+        NULL, size, PROT_READ | PROT_WRITE,
+        MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | __builtin_ctzl(page) << MAP_HUGE_SHIFT, -1, 0);
+    return base == MAP_FAILED ? NULL : base;
+}
+
+static uint8_t *map_aligned(size_t size, size_t page)
+{
+    uint8_t *base =
+        mmap(NULL, size + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (base == MAP_FAILED)
+        return NULL;
+    size_t skipped = -(uintptr_t)base % page;
+    if (skipped)
+        munmap(base, skipped);
+    munmap(base + skipped + size, page - skipped);
+    return base + skipped;
+}
+
+/*
+ * To register memory, libmlx5 44 takes I/O addresses for the smallest aligned power of two that
+ * encloses it, which an IOMMU may not have if the memory lies across a very round address. Such an
+ * address is plugged, so that the kernel picks another place.
+ */
+static uint8_t *map_for_dma(uint8_t *(*map)(size_t, size_t), size_t size, size_t page)
+{
+    const uintptr_t round = (uintptr_t)1 << 34;
+    uint8_t *base = map(size, page);
+    uintptr_t boundary = ((uintptr_t)base + size - 1) & ~(round - 1);
+
+    if (!base || boundary <= (uintptr_t)base || size > round / 2)
+        return base;
+    munmap(base, size);
+    void *plug = mmap((void *)boundary, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    base = map(size, page);
+    if (plug != MAP_FAILED)
+        munmap(plug, 1);
+    return base;
+}
+
+/* The size to use: large pages for large needs, or if they are all that there is. 0: neither. */
+static size_t choose_page(size_t size)
+{
+    bool small = have_free(size, SMALL_HUGEPAGE), large = have_free(size, LARGE_HUGEPAGE);
+
+    if (large && (!small || size >= LARGE_HUGEPAGE / 2))
+        return LARGE_HUGEPAGE;
+    return small ? SMALL_HUGEPAGE : 0;
+}
+
+int pages_map_huge(struct pages *pages, size_t size, int node)
+{
+    size_t page = choose_page(size);
+
+    if (!page) {
+        char command[256];
+
+        size = round_up(size, SMALL_HUGEPAGE);
+        reserve_command(command, sizeof(command), size, SMALL_HUGEPAGE, node);
+        return fail(ENOMEM, "too few hugepages are free for %zu MiB; reserve some with: %s",
+                    size / MIB, command);
+    }
+    *pages = (struct pages){.size = round_up(size, page), .huge = true};
+    pages->base = map_for_dma(map_hugetlb, pages->size, page);
+    if (pages->base) {
+        prefer_node(pages, node);
+        if (fault_in(pages, page)) {
+            /* After a fork, copy-on-write would move the process off the pages that a card has. */
+            madvise(pages->base, pages->size, MADV_DONTFORK);
+            warn_if_remote(pages, page, node);
+            return 0;
+        }
+        pages_unmap(pages);
+    }
+    return fail(ENOMEM,
+                "hugepages are free, but the kernel refused %zu MiB of them; raise the cgroup's "
+                "hugetlb.%s.max, or the pod's hugepages limit",
+                pages->size / MIB, page == SMALL_HUGEPAGE ? "2MB" : "1GB");
+}
+
+int pages_map_transparent(struct pages *pages, size_t size, int node)
+{
+    *pages = (struct pages){.size = round_up(size, SMALL_HUGEPAGE)};
+    pages->base = map_for_dma(map_aligned, pages->size, SMALL_HUGEPAGE);
+    if (!pages->base)
+        return fail(ENOMEM, "cannot map %zu MiB: %s; use smaller pools or fewer queues",
+                    pages->size / MIB, strerror(errno));
+    prefer_node(pages, node);
+    madvise(pages->base, pages->size, MADV_HUGEPAGE);
+    madvise(pages->base, pages->size, MADV_DONTFORK);
+    memset(pages->base, 0, pages->size);
+    return 0;
+}
+
+void pages_unmap(const struct pages *pages)
+{
+    munmap(pages->base, pages->size);
+}

@@ -1,0 +1,272 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Making pools, counting where their buffers are, and destroying them. */
+#include "pool.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "clock.h"
+#include "control.h"
+#include "error.h"
+#include "lcores.h"
+#include "log.h"
+#include "memory.h"
+#include "pages.h"
+#include "port.h"
+
+enum { DEFAULT_PACKETS = 8192, MAX_PACKETS = 1 << 28 };
+#define QUIET_NS (10 * NS_PER_SECOND)
+
+struct spw_pool *pools[MAX_POOLS];
+
+/* The caches together hold at most a quarter of a pool. */
+static uint32_t cache_limit_for(uint32_t packets)
+{
+    uint32_t limit = min_u32(packets / 4 / spw_worker_count(), POOL_CACHE_MAX);
+
+    return limit < POOL_BATCH ? 0 : limit;
+}
+
+uint32_t pool_cached_at_most(uint32_t packets)
+{
+    return cache_limit_for(packets) * spw_worker_count();
+}
+
+/* An odd number of cache lines, so that the headers of a burst fall in different cache sets. */
+static uint32_t stride_for(uint32_t data_room)
+{
+    size_t buffer = SPW_HEADROOM + data_room, batch_list = POOL_BATCH * sizeof(void *);
+    size_t size = sizeof(struct spw_packet) + (buffer < batch_list ? batch_list : buffer);
+
+    return (uint32_t)(round_up(size, CACHE_LINE) | CACHE_LINE);
+}
+
+static void fill(struct spw_pool *pool)
+{
+    struct spw_packet *batch[POOL_BATCH];
+    size_t count = 0;
+
+    for (size_t i = pool->packets; i--;) {
+        struct spw_packet *packet = (struct spw_packet *)(pool->memory + i * pool->stride);
+
+        *packet = pool->fresh;
+        batch[count++] = packet;
+        if (count == POOL_BATCH || i == 0) {
+            pool_store(pool, batch, count);
+            count = 0;
+        }
+    }
+}
+
+static void discard(struct spw_pool *pool)
+{
+    __atomic_store_n(&pools[pool->id], NULL, __ATOMIC_RELEASE);
+    if (pool->memory && ports_unmap_pool(pool))
+        memory_free(pool->memory);
+    free((void *)pool->links);
+    free(pool);
+}
+
+static int read_config(struct spw_pool_config *config, const struct spw_pool_config *given)
+{
+    int err = sized_in(config, sizeof(*config), given, "spw_pool_config");
+
+    if (err)
+        return err;
+    config->packets = config->packets ? config->packets : DEFAULT_PACKETS;
+    config->data_room = config->data_room ? config->data_room : POOL_DEFAULT_ROOM;
+    if (!config->numa_node)
+        config->numa_node = SPW_NODE(node_of_cpu(cpu_set_first(&worker_get(0)->cpus)));
+    if (config->packets > MAX_PACKETS)
+        return fail(EINVAL, "a pool of %u packets is too large; ask for at most %d",
+                    config->packets, MAX_PACKETS);
+    if (config->data_room > POOL_MAX_ROOM)
+        return fail(EINVAL, "a data room of %u bytes is too large; ask for at most %d, and chain",
+                    config->data_room, POOL_MAX_ROOM);
+    if (config->numa_node > MAX_NODES)
+        return fail(EINVAL, "there is no NUMA node %u; give SPW_NODE(n), or 0 for the default",
+                    config->numa_node - 1);
+    return 0;
+}
+
+static struct spw_pool *describe(const struct spw_pool_config *config, uint16_t id)
+{
+    struct spw_pool *pool =
+        alloc_lines(sizeof(*pool) + spw_worker_count() * sizeof(struct pool_cache));
+
+    if (!pool)
+        return NULL;
+    pool->id = id;
+    pool->packets = config->packets;
+    pool->data_room = config->data_room;
+    pool->stride = stride_for(config->data_room);
+    pool->memory_size = (size_t)pool->packets * pool->stride;
+    pool->cache_limit = cache_limit_for(pool->packets);
+    pool->fresh = (struct spw_packet){
+        .offset_ = PACKET_DATA_OFFSET,
+        .pool_ = id,
+        .port_ = SPW_NO_PORT,
+        .buffer_size_ = (uint16_t)(SPW_HEADROOM + config->data_room),
+    };
+    if (config->name)
+        snprintf(pool->name, sizeof(pool->name), "%s", config->name);
+    else
+        snprintf(pool->name, sizeof(pool->name), "pool %u", id);
+    return pool;
+}
+
+int spw_pool_create(struct spw_pool **result, const struct spw_pool_config *given)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct spw_pool_config config;
+    uint16_t id = 0;
+    void *memory = NULL;
+
+    int err = read_config(&config, given);
+    if (err)
+        return err;
+    while (id < MAX_POOLS && pools[id])
+        id++;
+    if (id == MAX_POOLS)
+        return fail(ENOSPC, "there are %d pools already; share or destroy some", MAX_POOLS);
+    struct spw_pool *pool = describe(&config, id);
+    if (!pool)
+        return fail_no_memory();
+
+    pool->links = calloc(pool->packets, sizeof(*pool->links));
+    err = pool->links ? memory_alloc(&memory, pool->memory_size, (int)config.numa_node - 1)
+                      : fail_no_memory();
+    pool->memory = memory;
+    if (!err)
+        err = ports_map_pool(pool);
+    if (err) {
+        discard(pool);
+        return err;
+    }
+    fill(pool);
+    __atomic_store_n(&pools[id], pool, __ATOMIC_RELEASE);
+    *result = pool;
+    return 0;
+}
+
+struct census {
+    const struct spw_pool *pool;
+    struct spw_pool_stats stats;
+};
+
+static int count_on_worker(struct worker *worker, void *arg)
+{
+    struct census *census = arg;
+
+    census->stats.cached += (uint32_t)census->pool->caches[worker->index].count;
+    ports_count_held(worker, census->pool, &census->stats);
+    return 0;
+}
+
+static struct spw_pool_stats take_census(const struct spw_pool *pool)
+{
+    struct census census = {.pool = pool};
+    struct spw_pool_stats *stats = &census.stats;
+
+    for (unsigned i = 0; i < spw_worker_count(); i++)
+        worker_call(worker_get(i), count_on_worker, &census, __func__);
+    ports_count_held(NULL, pool, stats);
+
+    int64_t stored = atomic_load(&pool->stored);
+    stats->available = stored < 0 ? 0 : (uint32_t)stored;
+    uint32_t found = stats->available + stats->cached + stats->in_rx + stats->in_tx;
+    stats->packets = pool->packets;
+    stats->in_app = found < pool->packets ? pool->packets - found : 0;
+    stats->empty_events = atomic_load(&pool->empty_events);
+    return *stats;
+}
+
+static uint32_t count_out(const struct spw_pool *pool)
+{
+    struct spw_pool_stats stats = take_census(pool);
+
+    return stats.in_rx + stats.in_tx + stats.in_app;
+}
+
+int spw_pool_stats(struct spw_pool *pool, struct spw_pool_stats *stats)
+{
+    CONTROL_LOCK_OR_RETURN();
+    const struct spw_pool_stats ours = take_census(pool);
+
+    return sized_out(stats, &ours, sizeof(ours), "spw_pool_stats");
+}
+
+int spw_pool_destroy(struct spw_pool *pool)
+{
+    CONTROL_LOCK_OR_RETURN();
+
+    if (!pool)
+        return 0;
+    const struct port *user = port_using_pool(pool);
+    if (user)
+        return fail(EBUSY, "%s is in use by port %u (%s); close that port first", pool->name,
+                    user->id, user->name);
+    const struct spw_pool_stats stats = take_census(pool);
+    if (stats.in_tx || stats.in_app)
+        return fail(EBUSY,
+                    "%s has %u packets in the app's hands and %u in transmit queues; free them, or "
+                    "let them be sent, first",
+                    pool->name, stats.in_app, stats.in_tx);
+    discard(pool);
+    return 0;
+}
+
+void pool_orphan(struct spw_pool *pool)
+{
+    pool->orphan = true;
+    if (!count_out(pool))
+        discard(pool);
+}
+
+static void warn_of_exhaustion(struct spw_pool *pool)
+{
+    const struct spw_pool_stats stats = take_census(pool);
+
+    pool->empty_reported = stats.empty_events;
+    log_warning(
+        "%s ran out of buffers: of its %u, %u are in the app's hands, %u in transmit queues "
+        "and %u in receive queues; free what the app has done with, or make the pool larger",
+        pool->name, stats.packets, stats.in_app, stats.in_tx, stats.in_rx);
+}
+
+void pools_tend(void)
+{
+    uint64_t now = now_ns();
+
+    for (size_t id = 0; id < MAX_POOLS; id++) {
+        struct spw_pool *pool = pools[id];
+
+        if (!pool || now < pool->quiet_until_ns)
+            continue;
+        if (pool->orphan) {
+            pool->quiet_until_ns = now + NS_PER_SECOND;
+            pool_orphan(pool);
+        } else if (atomic_load(&pool->empty_events) != pool->empty_reported) {
+            pool->quiet_until_ns = now + QUIET_NS;
+            warn_of_exhaustion(pool);
+        }
+    }
+}
+
+uint64_t pools_finish(void)
+{
+    uint64_t leaked = 0;
+
+    for (size_t id = 0; id < MAX_POOLS; id++) {
+        if (!pools[id])
+            continue;
+        uint32_t out = count_out(pools[id]);
+        if (out)
+            log_warning("%u buffers of %s leaked; the app must send or free every packet that it "
+                        "receives or allocates",
+                        out, pools[id]->name);
+        leaked += out;
+        discard(pools[id]);
+    }
+    return leaked;
+}

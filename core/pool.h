@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A pool's insides, and the calls with which drivers move raw buffers in and out of it.
+ * A raw buffer's first 32 bytes are stale: whoever hands it to the app writes them.
+ */
+#ifndef CORE_POOL_H
+#define CORE_POOL_H
+
+#include <spinwire/packet.h>
+#include <spinwire/pool.h>
+
+#include "worker.h"
+
+enum {
+    MAX_POOLS = 256,
+    POOL_BATCH = 64,      /* buffers that move between a cache and the store in one step */
+    POOL_CACHE_MAX = 512, /* buffers that a worker keeps */
+    POOL_DEFAULT_ROOM = 2048,
+    POOL_MAX_ROOM = 65280,
+    PACKET_DATA_OFFSET = sizeof(struct spw_packet) + SPW_HEADROOM,
+};
+
+/* Flags that make freeing more than putting the buffer back. */
+#define PACKET_NOT_PLAIN (SPW_CHAINED_ | SPW_SHARED_ | SPW_EXTERNAL_)
+
+struct pool_cache {
+    _Alignas(CACHE_LINE) size_t count;
+    struct spw_packet *buffers[POOL_CACHE_MAX + POOL_BATCH];
+};
+
+struct spw_pool {
+    struct spw_packet fresh; /* the first half of a packet that has just been allocated */
+    uint32_t cache_limit;    /* 0 in a pool too small to spread over the workers */
+    uint32_t packets;
+    uint32_t data_room;
+    uint32_t stride;
+    uint8_t *memory;
+    size_t memory_size;
+    _Atomic uint32_t *links; /* by buffer: the batch below it in the store */
+    uint16_t id;
+    char name[48];
+
+    /* The control side's. */
+    bool orphan; /* its port has closed; it goes when its packets are back */
+    uint64_t empty_reported, quiet_until_ns;
+
+    /* The store: a stack of batches. A count of changes above, the top batch's number below. */
+    _Alignas(CACHE_LINE) _Atomic uint64_t top;
+    _Atomic int64_t stored;
+    _Atomic uint64_t empty_events;
+
+    struct pool_cache caches[]; /* by worker */
+};
+
+/* By id. */
+extern struct spw_pool *pools[MAX_POOLS];
+
+/* From pool_store.c: the slow halves of the two calls below. */
+bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n);
+void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n);
+void pool_store(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n);
+
+/* The checked build follows each buffer, and stops at one that is freed twice or is no buffer. */
+void pool_check_packet(const struct spw_packet *packet);
+void pool_check_get(struct spw_packet *const *buffers, size_t n);
+void pool_check_put(struct spw_packet *const *buffers, size_t n);
+
+/* Takes n raw buffers, or none. */
+static inline bool pool_get(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
+{
+    const struct worker *worker = this_worker;
+    struct pool_cache *cache = likely(worker) ? &pool->caches[worker->index] : NULL;
+
+    if (likely(cache && cache->count >= n)) {
+        cache->count -= n;
+        memcpy(buffers, &cache->buffers[cache->count], n * sizeof(*buffers));
+    } else if (!pool_get_slow(pool, buffers, n)) {
+        return false;
+    }
+    if (SPW_CHECKED)
+        pool_check_get(buffers, n);
+    return true;
+}
+
+/* Gives back buffers of this pool that nothing else refers to. It cannot fail. */
+static inline void pool_put(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n)
+{
+    const struct worker *worker = this_worker;
+    struct pool_cache *cache = likely(worker) ? &pool->caches[worker->index] : NULL;
+
+    if (SPW_CHECKED)
+        pool_check_put(buffers, n);
+    if (likely(cache && cache->count + n <= pool->cache_limit)) {
+        struct spw_packet **end = &cache->buffers[cache->count];
+
+        cache->count += n;
+        memcpy(end, buffers, n * sizeof(*buffers));
+    } else {
+        pool_put_slow(pool, buffers, n);
+    }
+}
+
+/* The rest is under the control lock. */
+
+/* Buffers that the workers' caches of such a pool may hold between them. */
+uint32_t pool_cached_at_most(uint32_t packets);
+
+/* Lets go of a port's own pool, now or when its last packet is back. */
+void pool_orphan(struct spw_pool *pool);
+
+/* Warns of pools that ran empty, and destroys orphans. */
+void pools_tend(void);
+
+/* Destroys every pool, and returns how many buffers were never given back. */
+uint64_t pools_finish(void);
+
+#endif

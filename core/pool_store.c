@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The buffers that no cache holds: a lock-free stack of batches. A batch's first buffer lists the
+ * others in its own data room, so giving back needs no space and cannot fail or wait, whatever
+ * other threads are doing. (A ring would fill up behind a consumer that was pre-empted.)
+ */
+#include <assert.h>
+
+#include "error.h"
+#include "pool.h"
+
+struct batch {
+    size_t count;
+    struct spw_packet *buffers[POOL_BATCH - 1];
+} __attribute__((may_alias));
+
+static_assert(sizeof(struct batch) == POOL_BATCH * sizeof(void *), "pool.c makes room for this");
+
+static struct batch *batch_in(struct spw_packet *leader)
+{
+    return (struct batch *)(leader + 1);
+}
+
+/* Counting changes keeps a pop from being fooled by a batch that left and came back. */
+static uint64_t next_top(uint64_t top, uint32_t number)
+{
+    return ((top >> 32) + 1) << 32 | number;
+}
+
+/* Batches are known by their leader's number, counted from 1. */
+static void push(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n)
+{
+    struct spw_packet *leader = buffers[n - 1];
+    uint32_t number = (uint32_t)((size_t)((uint8_t *)leader - pool->memory) / pool->stride) + 1;
+    uint64_t top = atomic_load_explicit(&pool->top, memory_order_relaxed);
+
+    batch_in(leader)->count = n - 1;
+    memcpy(batch_in(leader)->buffers, buffers, (n - 1) * sizeof(*buffers));
+    /* The release pairs with pop()'s acquire: it covers the list and all use of the buffers. */
+    do
+        atomic_store_explicit(&pool->links[number - 1], (uint32_t)top, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak_explicit(&pool->top, &top, next_top(top, number),
+                                                  memory_order_release, memory_order_relaxed));
+    atomic_fetch_add_explicit(&pool->stored, (int64_t)n, memory_order_relaxed);
+}
+
+/* Writes up to POOL_BATCH buffers, and returns how many. */
+static size_t pop(struct spw_pool *pool, struct spw_packet **buffers)
+{
+    uint64_t top = atomic_load_explicit(&pool->top, memory_order_acquire);
+    uint32_t number, below;
+
+    do {
+        number = (uint32_t)top;
+        if (!number)
+            return 0;
+        below = atomic_load_explicit(&pool->links[number - 1], memory_order_relaxed);
+    } while (!atomic_compare_exchange_weak_explicit(&pool->top, &top, next_top(top, below),
+                                                    memory_order_acquire, memory_order_acquire));
+
+    struct spw_packet *leader =
+        (struct spw_packet *)(pool->memory + (size_t)(number - 1) * pool->stride);
+    size_t others = batch_in(leader)->count;
+
+    check_use(others < POOL_BATCH, "packet %p was written to after it was freed", (void *)leader);
+    memcpy(buffers, batch_in(leader)->buffers, others * sizeof(*buffers));
+    buffers[others] = leader;
+    atomic_fetch_sub_explicit(&pool->stored, (int64_t)others + 1, memory_order_relaxed);
+    return others + 1;
+}
+
+void pool_store(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n)
+{
+    for (size_t done = 0; done < n; done += POOL_BATCH)
+        push(pool, buffers + done, min_u64(n - done, POOL_BATCH));
+}
+
+static struct pool_cache *own_cache(struct spw_pool *pool)
+{
+    return this_worker && pool->cache_limit ? &pool->caches[this_worker->index] : NULL;
+}
+
+bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
+{
+    struct pool_cache *cache = own_cache(pool);
+    struct spw_packet *scratch[POOL_BATCH], **spare = cache ? cache->buffers : scratch;
+    size_t spare_count = cache ? cache->count : 0, got = 0;
+
+    do {
+        size_t taken = min_u64(spare_count, n - got);
+
+        spare_count -= taken;
+        memcpy(buffers + got, spare + spare_count, taken * sizeof(*buffers));
+        got += taken;
+    } while (got < n && (spare_count = pop(pool, spare)));
+
+    if (cache)
+        cache->count = spare_count;
+    else
+        pool_store(pool, spare, spare_count);
+    if (got == n)
+        return true;
+    pool_store(pool, buffers, got);
+    atomic_fetch_add_explicit(&pool->empty_events, 1, memory_order_relaxed);
+    return false;
+}
+
+void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n)
+{
+    struct pool_cache *cache = own_cache(pool);
+
+    if (!cache || n >= POOL_BATCH) {
+        pool_store(pool, buffers, n);
+        return;
+    }
+    /* Whole batches go to the store, so that a thread that only frees makes few trips. */
+    memcpy(&cache->buffers[cache->count], buffers, n * sizeof(*buffers));
+    cache->count += n - POOL_BATCH;
+    push(pool, &cache->buffers[cache->count], POOL_BATCH);
+}

@@ -1,0 +1,305 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A port's life: open, start, stop, close. */
+#include "port.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include <spinwire/runtime.h>
+
+#include "clock.h"
+#include "control.h"
+#include "log.h"
+#include "pool.h"
+
+#define for_each_port(port) \
+    for (unsigned id_ = 0; id_ < spw_port_count() && ((port) = port_get(id_)); id_++)
+
+/* Set when a device that may still be writing was let go: no pool is ever freed after that. */
+static bool memory_unsafe;
+
+static int own(struct worker *worker, void *arg)
+{
+    struct port *port = arg;
+
+    port->next_owned = worker->owned_ports;
+    worker->owned_ports = port;
+    return 0;
+}
+
+static int disown(struct worker *worker, void *arg)
+{
+    struct port *port = arg, **link = &worker->owned_ports;
+
+    while (*link && *link != port)
+        link = &(*link)->next_owned;
+    if (*link)
+        *link = port->next_owned;
+    return 0;
+}
+
+/* Undoes an opening, whole or in part, and keeps the message of whatever went wrong in it. */
+static void release(struct port *port)
+{
+    char reason[ERROR_MAX];
+
+    snprintf(reason, sizeof(reason), "%s", spw_error());
+    port->state = PORT_CLOSED;
+    memory_unsafe |= !port->driver->close(port);
+    port->state_of_driver = NULL;
+    free(port->rxqs);
+    free(port->txqs);
+    port->rxqs = NULL;
+    port->txqs = NULL;
+    atomic_store(&port->link_up, false);
+    if (port->has_own_pool)
+        pool_orphan(port->config.pool);
+    port->config.pool = NULL;
+    error_set("%s", reason);
+}
+
+static int open_device(struct port *port)
+{
+    port->link_disabled = false;
+    port->rx_path = port->tx_path = "scalar";
+    port->rxqs = calloc(port->config.rx_queues, sizeof(*port->rxqs));
+    port->txqs = calloc(port->config.tx_queues, sizeof(*port->txqs));
+    if (!port->rxqs || !port->txqs)
+        return fail_no_memory();
+    return port->driver->open(port);
+}
+
+int spw_port_open(unsigned id, const struct spw_port_config *config)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct port *port = port_get(id);
+
+    if (!port)
+        return -ENODEV;
+    if (port->state != PORT_CLOSED)
+        return fail(EBUSY, "port %u is open already; close it first to change it", id);
+    int err = port_configure(port, config);
+    if (err)
+        return err;
+    err = open_device(port);
+    if (err) {
+        release(port);
+        return err;
+    }
+    queues_prepare(port);
+    port->state = PORT_OPEN;
+    if (port->driver->service)
+        worker_call(port->owner, own, port, __func__);
+    log_info("port %u (%s) is open: %u RX and %u TX queues, %s receive, %s transmit", id,
+             port->name, port->config.rx_queues, port->config.tx_queues, port->rx_path,
+             port->tx_path);
+    return 0;
+}
+
+static int apply_link(struct port *port)
+{
+    if (port->driver->set_link)
+        return port->driver->set_link(port, !port->link_disabled);
+    port_set_link_state(port, !port->link_disabled, 0);
+    return 0;
+}
+
+static int let_traffic_in(struct port *port)
+{
+    int err = port->driver->start ? port->driver->start(port) : 0;
+
+    if (!err)
+        port->state = PORT_STARTED;
+    return err;
+}
+
+int spw_port_start(unsigned id)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct port *port = port_get_open(id);
+
+    if (!port)
+        return -ENODEV;
+    if (port->state == PORT_STOPPED)
+        return fail(EINVAL, "port %u has stopped; close it and open it again", id);
+    if (port->state == PORT_STARTED)
+        return 0;
+    int err = apply_link(port);
+    return err ? err : let_traffic_in(port);
+}
+
+/* A link takes seconds to train, and until then whatever is forwarded to it would be lost. */
+static int wait_for_link(struct port *port, uint64_t deadline_ns)
+{
+    while (port->driver->poll_link && !port->link_disabled && !spw_stopping()) {
+        int err = port->driver->poll_link(port);
+
+        if (err || atomic_load(&port->link_up))
+            return err;
+        if (now_ns() >= deadline_ns) {
+            log_warning("port %u (%s) has no link yet; check its cable and the far end", port->id,
+                        port->name);
+            break;
+        }
+        nap(5 * NS_PER_MS);
+    }
+    return 0;
+}
+
+int ports_start(uint64_t link_wait_ns)
+{
+    uint64_t deadline_ns = now_ns() + link_wait_ns;
+    struct port *port;
+    int err = 0;
+
+    for_each_port (port)
+        if (!err && port->state == PORT_OPEN)
+            err = apply_link(port);
+    for_each_port (port)
+        if (!err && port->state == PORT_OPEN)
+            err = wait_for_link(port, deadline_ns);
+    for_each_port (port)
+        if (!err && port->state == PORT_OPEN)
+            err = let_traffic_in(port);
+    return err;
+}
+
+static void stop(struct port *port)
+{
+    if (port->state == PORT_CLOSED || port->state == PORT_STOPPED)
+        return;
+    worker_call(port->owner, disown, port, __func__);
+    queues_retire(port);
+    if (port->driver->stop)
+        port->driver->stop(port);
+    port->state = PORT_STOPPED;
+}
+
+int ports_stop(void)
+{
+    struct port *port;
+
+    for_each_port (port)
+        stop(port);
+    for_each_port (port)
+        if (*port->failure)
+            return fail(EIO, "%s", port->failure);
+    return 0;
+}
+
+static void close_port(struct port *port)
+{
+    if (port->state == PORT_CLOSED)
+        return;
+    stop(port);
+    port_keep_stats(port);
+    release(port);
+}
+
+int spw_port_close(unsigned id)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct port *port = port_get(id);
+
+    if (!port)
+        return -ENODEV;
+    close_port(port);
+    return 0;
+}
+
+void ports_close(void)
+{
+    struct port *port;
+
+    for_each_port (port)
+        close_port(port);
+}
+
+void ports_tend(void)
+{
+    struct port *port;
+
+    for_each_port (port)
+        if (port->driver->tend && (port->state == PORT_OPEN || port->state == PORT_STARTED))
+            port->driver->tend(port);
+}
+
+int ports_map_pool(const struct spw_pool *pool)
+{
+    struct port *port;
+    int err = 0;
+
+    for_each_port (port)
+        if (!err && port->state != PORT_CLOSED && port->driver->map_pool)
+            err = port->driver->map_pool(port, pool);
+    return err;
+}
+
+bool ports_unmap_pool(const struct spw_pool *pool)
+{
+    bool safe = !memory_unsafe;
+    struct port *port;
+
+    for_each_port (port)
+        if (port->state != PORT_CLOSED && port->driver->unmap_pool)
+            safe &= port->driver->unmap_pool(port, pool);
+    return safe;
+}
+
+const struct port *port_using_pool(const struct spw_pool *pool)
+{
+    struct port *port;
+
+    for_each_port (port)
+        if (port->state != PORT_CLOSED && port->config.pool == pool)
+            return port;
+    return NULL;
+}
+
+int spw_port_set_link(unsigned id, bool up)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct port *port = port_get_open(id);
+
+    if (!port)
+        return -ENODEV;
+    if (!port->driver->set_link)
+        return fail(ENOTSUP, "port %u is a %s port, whose link cannot be set; close it instead", id,
+                    port->driver->name);
+    port->link_disabled = !up;
+    return apply_link(port);
+}
+
+void port_set_link_state(struct port *port, bool up, uint32_t speed_mbps)
+{
+    atomic_store(&port->speed_mbps, up ? speed_mbps : 0);
+    if (atomic_exchange(&port->link_up, up) == up)
+        return;
+    counter_add(&port->link_flaps, !up);
+    if (port->state == PORT_STARTED)
+        log_notice("port %u (%s): link %s", port->id, port->name, up ? "up" : "down");
+}
+
+void port_fail(struct port *port)
+{
+    if (*port->failure)
+        return;
+    snprintf(port->failure, sizeof(port->failure), "port %u failed: %s", port->id, spw_error());
+    /* Once the app is stopping, spw_wait() tells it. */
+    if (!spw_stopping())
+        log_error("%s", port->failure);
+}
+
+void port_make_up_mac(struct port *port)
+{
+    char identity[256] = "";
+    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
+
+    gethostname(identity, sizeof(identity) / 2);
+    memcpy(identity + strlen(identity), port->device, sizeof(port->device));
+    for (const char *at = identity; *at; at++)
+        hash = (hash ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
+    hash ^= hash >> 32;
+    port->mac[0] = 0x02;
+    memcpy(port->mac + 1, &hash, SPW_MAC_LEN - 1);
+}

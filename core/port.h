@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A port as the core and its driver see it. Under the control lock, except where marked. */
+#ifndef CORE_PORT_H
+#define CORE_PORT_H
+
+#include <spinwire/pool.h>
+
+#include "devargs.h"
+#include "driver.h"
+#include "error.h"
+
+struct options;
+
+enum {
+    ETH_HEADER_LEN = 14,
+    ETH_FRAME_OVERHEAD = 18, /* over the MTU: the header and one VLAN tag */
+    MAX_ADDRESSES = 126,
+};
+
+enum port_state { PORT_CLOSED, PORT_OPEN, PORT_STARTED, PORT_STOPPED };
+
+/* Which frames the port takes, beside its own and broadcasts. */
+struct port_filter {
+    bool promiscuous;
+    bool all_multicast;
+    unsigned address_count;
+    uint8_t addresses[MAX_ADDRESSES][SPW_MAC_LEN];
+};
+
+struct port {
+    unsigned id;
+    const struct driver *driver;
+    struct devargs args;
+    char device[64];
+    const char *name;
+    int numa_node;
+    void *settings; /* the driver's */
+    struct worker *owner;
+    struct port *next_owned;
+
+    _Atomic enum port_state state;
+    struct spw_port_config config; /* with defaults filled in */
+    bool has_own_pool;
+    struct port_filter filter;
+    bool link_disabled;
+    void *state_of_driver;
+    uint8_t mac[SPW_MAC_LEN];
+    const char *rx_path, *tx_path;
+    struct spw_rxq **rxqs;
+    struct spw_txq **txqs;
+
+    /* Any thread. */
+    atomic_bool link_up;
+    _Atomic uint32_t speed_mbps;
+    counter_t link_flaps;
+    counter_t (*drops)[SPW_MAX_DROP_REASONS]; /* a row for each worker, then one for the rest */
+
+    struct spw_port_stats before; /* the queues' and the device's counts from earlier openings */
+    char failure[ERROR_MAX];      /* empty while all is well */
+};
+
+/* port_list.c */
+
+int ports_create(const struct options *options);
+void ports_destroy(void);
+
+/* NULL, with a message, if there is no such port or it is not open. port_get() is for any thread.
+ */
+struct port *port_get(unsigned id);
+struct port *port_get_open(unsigned id);
+
+/* port.c */
+
+/* Raises the links, waits that long for them, and lets traffic in. */
+int ports_start(uint64_t link_wait_ns);
+
+/* Once the workers have ended. ports_stop() returns -EIO, with its message, if a port has failed.
+ */
+int ports_stop(void);
+void ports_close(void);
+void ports_tend(void);
+
+/* ports_unmap_pool() returns false if a device may still write to the pool. */
+int ports_map_pool(const struct spw_pool *pool);
+bool ports_unmap_pool(const struct spw_pool *pool);
+const struct port *port_using_pool(const struct spw_pool *pool);
+
+/* For drivers. port_fail() takes spw_error() as the reason, logs it, and keeps the first. */
+void port_set_link_state(struct port *port, bool up, uint32_t speed_mbps);
+void port_fail(struct port *port);
+
+/* A locally administered address that is the same whenever this host opens this device. */
+void port_make_up_mac(struct port *port);
+
+/* port_config.c: fills in port->config, and finds or makes the pool. */
+int port_configure(struct port *port, const struct spw_port_config *config);
+
+/* queue.c */
+
+void queues_prepare(struct port *port);
+
+/* Takes the queues from their workers. From then on they neither give nor take packets. */
+void queues_retire(struct port *port);
+
+/* Adds up the buffers in that worker's queues; with NULL, in those that no worker has claimed. */
+void ports_count_held(const struct worker *worker, const struct spw_pool *pool,
+                      struct spw_pool_stats *stats);
+
+/* stats.c */
+
+/* Any thread. txq_count_lost() is for packets that the queue has counted as taken. */
+void port_count_drops(struct port *port, enum spw_drop_reason reason, uint64_t n);
+void txq_count_lost(struct spw_txq *queue, enum spw_drop_reason reason, uint64_t n);
+
+/* Moves the counts of a port that is about to close into port->before. */
+void port_keep_stats(struct port *port);
+
+#endif

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A port's options: defaults, limits, and a pool that is large enough. */
+#include <stdio.h>
+
+#include "pool.h"
+#include "port.h"
+
+enum {
+    DEFAULT_MTU = 1500,
+    MIN_MTU = 68,
+    MAX_MTU = POOL_MAX_ROOM - ETH_FRAME_OVERHEAD,
+    MAX_QUEUES = 512,
+    DEFAULT_DESCRIPTORS = 1024,
+    MIN_DESCRIPTORS = 64,
+    MAX_DESCRIPTORS = 32768,
+    BURST_ALLOWANCE = 64, /* packets in each queue's worker's hands */
+};
+
+static int check_range(const struct port *port, const char *field, uint32_t *value,
+                       uint32_t fallback, uint32_t min, uint32_t max)
+{
+    if (!*value)
+        *value = fallback;
+    if (*value < min || *value > max)
+        return fail(EINVAL, "port %u: %s %u is out of range; choose from %u to %u", port->id, field,
+                    *value, min, max);
+    return 0;
+}
+
+static int check_descriptors(const struct port *port, const char *field, uint32_t *value,
+                             uint32_t fallback)
+{
+    if (*value & (*value - 1))
+        return fail(EINVAL, "port %u: %s %u is not a power of two; choose one, such as %d",
+                    port->id, field, *value, DEFAULT_DESCRIPTORS);
+    return check_range(port, field, value, fallback, MIN_DESCRIPTORS, MAX_DESCRIPTORS);
+}
+
+static int check_numbers(const struct port *port, struct spw_port_config *config)
+{
+    int err = check_range(port, "mtu", &config->mtu, DEFAULT_MTU, MIN_MTU, MAX_MTU);
+
+    if (!err)
+        err = check_range(port, "rx_queues", &config->rx_queues, 1, 1, MAX_QUEUES);
+    if (!err)
+        err = check_range(port, "tx_queues", &config->tx_queues, config->rx_queues, 1, MAX_QUEUES);
+    if (!err)
+        err =
+            check_descriptors(port, "rx_descriptors", &config->rx_descriptors, DEFAULT_DESCRIPTORS);
+    /* Room for a whole receive queue, beside what is still waiting for its completion. */
+    if (!err)
+        err = check_descriptors(port, "tx_descriptors", &config->tx_descriptors,
+                                min_u32(2 * config->rx_descriptors, MAX_DESCRIPTORS));
+    if (!err)
+        err = check_range(port, "held_packets", &config->held_packets, 0, 0, 1U << 27);
+    return err;
+}
+
+static uint32_t in_receive_queues(const struct spw_port_config *config)
+{
+    return config->rx_queues * config->rx_descriptors;
+}
+
+static uint32_t in_app(const struct spw_port_config *config)
+{
+    return config->rx_queues * BURST_ALLOWANCE + config->held_packets;
+}
+
+/* The app's pool must fill every receive queue that uses it, and still have packets to move. */
+static int check_pool(const struct port *port, const struct spw_port_config *config)
+{
+    const struct spw_pool *pool = config->pool;
+    uint32_t queued = in_receive_queues(config), held = in_app(config);
+    uint32_t cached = pool_cached_at_most(pool->packets);
+
+    for (unsigned id = 0; id < spw_port_count(); id++) {
+        const struct port *other = port_get(id);
+
+        if (other->state != PORT_CLOSED && other->config.pool == pool) {
+            queued += in_receive_queues(&other->config);
+            held += in_app(&other->config);
+        }
+    }
+    if (pool->packets < (uint64_t)queued + held + cached)
+        return fail(EINVAL,
+                    "port %u: %s has %u packets, but needs at least %u (%u in receive queues + %u "
+                    "in the app's hands + %u in workers' caches); make it larger, with more again "
+                    "for transmit queues, or leave .pool NULL",
+                    port->id, pool->name, pool->packets, queued + held + cached, queued, held,
+                    cached);
+    if (pool->data_room < config->mtu + ETH_FRAME_OVERHEAD)
+        return fail(EINVAL,
+                    "port %u: %s has buffers of %u bytes, but MTU %u needs %u; make them larger, "
+                    "or leave .pool NULL",
+                    port->id, pool->name, pool->data_room, config->mtu,
+                    config->mtu + ETH_FRAME_OVERHEAD);
+    return 0;
+}
+
+/* A port's packets wait in some other port's transmit queues, taken to be as long as its own. */
+static int make_pool(const struct port *port, struct spw_port_config *config)
+{
+    uint32_t frame = config->mtu + ETH_FRAME_OVERHEAD;
+    char name[32];
+    const struct spw_pool_config pool = {
+        .size = sizeof(pool),
+        .name = name,
+        .packets = in_receive_queues(config) + config->tx_queues * config->tx_descriptors +
+                   in_app(config) + spw_worker_count() * POOL_CACHE_MAX,
+        .data_room = frame > POOL_DEFAULT_ROOM ? frame : POOL_DEFAULT_ROOM,
+        .numa_node = SPW_NODE(port->numa_node),
+    };
+
+    snprintf(name, sizeof(name), "the pool of port %u", port->id);
+    return spw_pool_create(&config->pool, &pool);
+}
+
+int port_configure(struct port *port, const struct spw_port_config *given)
+{
+    struct spw_port_config config;
+    int err = sized_in(&config, sizeof(config), given, "spw_port_config");
+
+    if (!err)
+        err = check_numbers(port, &config);
+    if (err)
+        return err;
+    port->has_own_pool = !config.pool;
+    err = config.pool ? check_pool(port, &config) : make_pool(port, &config);
+    if (err)
+        return err;
+    port->config = config;
+    port->filter = (struct port_filter){.promiscuous = config.promiscuous,
+                                        .all_multicast = config.all_multicast};
+    return 0;
+}

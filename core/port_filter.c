@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Which destination addresses a port takes. */
+#include "control.h"
+#include "port.h"
+#include "util.h"
+
+/* A change that the device refuses is taken back. */
+static int apply(struct port *port, const struct port_filter *filter)
+{
+    const struct port_filter before = port->filter;
+
+    port->filter = *filter;
+    int err = port->driver->set_filter ? port->driver->set_filter(port) : 0;
+    if (err) {
+        char reason[ERROR_MAX];
+
+        memcpy(reason, spw_error(), strlen(spw_error()) + 1);
+        port->filter = before;
+        port->driver->set_filter(port);
+        error_set("%s", reason);
+    }
+    return err;
+}
+
+/* `which` is the offset of a flag in struct port_filter. */
+static int set_flag(unsigned id, size_t which, bool on)
+{
+    struct port *port = port_get_open(id);
+
+    if (!port)
+        return -ENODEV;
+    struct port_filter filter = port->filter;
+    memcpy((uint8_t *)&filter + which, &on, sizeof(on));
+    return apply(port, &filter);
+}
+
+int spw_port_set_promiscuous(unsigned id, bool on)
+{
+    CONTROL_LOCK_OR_RETURN();
+    return set_flag(id, offsetof(struct port_filter, promiscuous), on);
+}
+
+int spw_port_set_all_multicast(unsigned id, bool on)
+{
+    CONTROL_LOCK_OR_RETURN();
+    return set_flag(id, offsetof(struct port_filter, all_multicast), on);
+}
+
+static int set_address(unsigned id, const uint8_t mac[SPW_MAC_LEN], bool wanted)
+{
+    struct port *port = port_get_open(id);
+    unsigned index = 0;
+
+    if (!port)
+        return -ENODEV;
+    struct port_filter filter = port->filter;
+    while (index < filter.address_count && memcmp(filter.addresses[index], mac, SPW_MAC_LEN) != 0)
+        index++;
+
+    bool present = index < filter.address_count;
+    if (wanted && present)
+        return 0;
+    if (!wanted && !present)
+        return fail(ENOENT, "port %u was not given that address; remove only what was added", id);
+    if (index == MAX_ADDRESSES)
+        return fail(ENOSPC, "port %u has %d addresses already; make it promiscuous instead", id,
+                    MAX_ADDRESSES);
+    if (wanted)
+        memcpy(filter.addresses[filter.address_count++], mac, SPW_MAC_LEN);
+    else
+        memmove(filter.addresses[index], filter.addresses[--filter.address_count], SPW_MAC_LEN);
+    return apply(port, &filter);
+}
+
+int spw_port_add_address(unsigned id, const uint8_t mac[SPW_MAC_LEN])
+{
+    CONTROL_LOCK_OR_RETURN();
+    return set_address(id, mac, true);
+}
+
+int spw_port_remove_address(unsigned id, const uint8_t mac[SPW_MAC_LEN])
+{
+    CONTROL_LOCK_OR_RETURN();
+    return set_address(id, mac, false);
+}

@@ -1,0 +1,298 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Which ports there are: from -a, --vdev and what is bound to vfio-pci. */
+#include <ctype.h>
+#include <stdio.h>
+
+#include "control.h"
+#include "log.h"
+#include "options.h"
+#include "pages.h"
+#include "pci.h"
+#include "port.h"
+#include "text.h"
+#include "worker.h"
+
+static struct {
+    struct port *all[SPW_MAX_PORTS];
+    unsigned count;
+    char why_none[ERROR_MAX / 2];
+} ports;
+
+unsigned spw_port_count(void)
+{
+    return ports.count;
+}
+
+struct port *port_get(unsigned id)
+{
+    if (likely(id < ports.count))
+        return ports.all[id];
+    if (ports.count)
+        error_set("there is no port %u, only %u numbered from 0; add more with -a or --vdev", id,
+                  ports.count);
+    else
+        error_set("there are no ports: %s. With no card, run under spinwire-sim or add a --vdev",
+                  *ports.why_none ? ports.why_none : "none was given");
+    return NULL;
+}
+
+struct port *port_get_open(unsigned id)
+{
+    struct port *port = port_get(id);
+
+    if (!port || port->state != PORT_CLOSED)
+        return port;
+    error_set("port %u is not open; call spw_port_open() first", id);
+    return NULL;
+}
+
+int spw_port_find(const char *name)
+{
+    char address[PCI_ADDRESS_LEN];
+    const char *device = pci_parse_address(name, address) ? address : name;
+    uint64_t id;
+
+    if (parse_number(name, 0, INT32_MAX, &id))
+        return port_get((unsigned)id) ? (int)id : -ENODEV;
+    for (unsigned i = 0; i < ports.count; i++)
+        if (!strcmp(ports.all[i]->name, name) || !strcmp(ports.all[i]->device, device))
+            return (int)i;
+    return fail(ENODEV, "there is no port '%s'; give a port's number, device or name=", name);
+}
+
+static void free_port(struct port *port)
+{
+    devargs_free(&port->args);
+    free(port->settings);
+    free((void *)port->drops);
+    free(port);
+}
+
+static int identify_card(struct port *port)
+{
+    struct pci_device card;
+
+    if (!pci_parse_address(port->args.device, port->device))
+        return fail(EINVAL,
+                    "-a '%s' is not a PCI address; write it as lspci -D does, as in 0000:3b:00.0",
+                    port->args.device);
+    int err = pci_describe(port->device, &card);
+    if (err)
+        return err;
+    for (const struct driver *const *driver = drivers; *driver; driver++)
+        if ((*driver)->pci_vendor && (*driver)->pci_vendor == card.vendor && card.is_network)
+            port->driver = *driver;
+    if (!port->driver)
+        return fail(ENODEV,
+                    "%s (%04x:%04x) is not a card that Spinwire drives; find a ConnectX with: "
+                    "lspci -D -d 15b3:",
+                    port->device, card.vendor, card.id);
+    if (card.numa_node >= 0)
+        port->numa_node = card.numa_node;
+    return pci_check_vfio(port->device);
+}
+
+static int identify_vdev(struct port *port)
+{
+    const char *device = port->args.device;
+    bool has_prefix = !strncmp(device, "net_", 4) || !strncmp(device, "eth_", 4);
+    char known[128] = "";
+
+    if (strlen(device) >= sizeof(port->device))
+        return fail(EINVAL, "--vdev '%.20s...' has too long a name; keep it under %zu characters",
+                    device, sizeof(port->device));
+    memcpy(port->device, device, strlen(device));
+    for (const struct driver *const *at = drivers; *at; at++) {
+        const struct driver *driver = *at;
+
+        if (driver->pci_vendor)
+            continue;
+        append_text(known, sizeof(known), "%snet_%s0", *known ? ", " : "", driver->name);
+        if (!has_prefix || strncmp(device + 4, driver->name, strlen(driver->name)) != 0)
+            continue;
+        if (driver->missing)
+            return fail(ENOTSUP, "net_%s was left out of this build; install %s and build again",
+                        driver->name, driver->missing);
+        port->driver = driver;
+        return 0;
+    }
+    return fail(EINVAL, "--vdev '%s' names no driver; use one such as: %s", device, known);
+}
+
+/* The keys that every kind of port has, then the driver's. */
+static int read_keys(struct port *port)
+{
+    const char *name = devargs_text(&port->args, "name");
+    uint32_t lcore = UINT32_MAX;
+    char unused[256];
+
+    if (name && !isalpha((unsigned char)*name))
+        return fail(EINVAL, "%s: name='%s' could pass for a number; start it with a letter",
+                    port->device, name);
+    port->name = name ? name : port->device;
+    int err = devargs_number(&port->args, "owner", 0, MAX_LCORES - 1, &lcore);
+    if (!err && lcore != UINT32_MAX && !(port->owner = worker_of_lcore(lcore)))
+        err = fail(EINVAL, "%s: owner=%u is not an lcore; choose one from -l", port->device, lcore);
+    if (!err)
+        err = port->driver->probe(port);
+    if (err || !devargs_unused(&port->args, unused, sizeof(unused)))
+        return err;
+    /* Scripts carry many of DPDK's keys for cards. A software port's is more likely a slip. */
+    if (!port->driver->pci_vendor)
+        return fail(EINVAL, "%s has no key %s; docs/ports.md lists its keys", port->device, unused);
+    log_warning("%s: ignoring %s, which Spinwire does not have", port->device, unused);
+    return 0;
+}
+
+static int check_unique(const struct port *port)
+{
+    for (unsigned i = 0; i < ports.count; i++) {
+        if (!strcmp(ports.all[i]->device, port->device))
+            return fail(EINVAL, "%s is given twice; give it once", port->device);
+        if (!strcmp(ports.all[i]->name, port->name))
+            return fail(EINVAL, "two ports are named %s; give each its own name", port->name);
+    }
+    return 0;
+}
+
+static int add_port(const char *text, int (*identify)(struct port *port))
+{
+    if (ports.count == SPW_MAX_PORTS)
+        return fail(E2BIG, "there are more than %d ports; choose some with -a", SPW_MAX_PORTS);
+    struct port *port = calloc(1, sizeof(*port));
+    if (!port)
+        return fail_no_memory();
+
+    port->numa_node = node_of_cpu(cpu_set_first(&worker_get(0)->cpus));
+    port->drops = alloc_lines((spw_worker_count() + 1) * sizeof(*port->drops));
+    int err = port->drops ? devargs_parse(&port->args, text) : fail_no_memory();
+    if (!err)
+        err = identify(port);
+    if (!err)
+        err = read_keys(port);
+    if (!err)
+        err = check_unique(port);
+    if (err)
+        free_port(port);
+    else
+        ports.all[ports.count++] = port;
+    return err;
+}
+
+static int is_blocked(const struct argument_list *blocked, const char *address)
+{
+    char other[PCI_ADDRESS_LEN];
+    bool found = false;
+
+    for (unsigned i = 0; i < blocked->count; i++) {
+        if (!pci_parse_address(blocked->items[i], other))
+            return fail(EINVAL, "-b '%s' is not a PCI address; write it as in 0000:3b:00.0",
+                        blocked->items[i]);
+        found |= !strcmp(address, other);
+    }
+    return found;
+}
+
+/* Takes every usable card. The first that is not usable may be why there turn out to be none. */
+static void find_cards_on(const char *kernel_driver, uint16_t vendor,
+                          const struct argument_list *blocked)
+{
+    char addresses[4 * SPW_MAX_PORTS][PCI_ADDRESS_LEN];
+    size_t count = pci_list_bound(kernel_driver, addresses, ARRAY_SIZE(addresses));
+
+    for (size_t i = 0; i < count; i++) {
+        struct pci_device card;
+
+        if (is_blocked(blocked, addresses[i]) || pci_describe(addresses[i], &card) ||
+            card.vendor != vendor || !add_port(addresses[i], identify_card))
+            continue;
+        log_info("leaving out a card: %s", spw_error());
+        if (!*ports.why_none)
+            snprintf(ports.why_none, sizeof(ports.why_none), "%s", spw_error());
+    }
+}
+
+static int find_cards(const struct argument_list *blocked)
+{
+    if (is_blocked(blocked, "") < 0)
+        return -EINVAL;
+    for (const struct driver *const *driver = drivers; *driver; driver++) {
+        if (!(*driver)->pci_vendor)
+            continue;
+        find_cards_on("vfio-pci", (*driver)->pci_vendor, blocked);
+        find_cards_on((*driver)->kernel_driver, (*driver)->pci_vendor, blocked);
+    }
+    if (!*ports.why_none)
+        snprintf(ports.why_none, sizeof(ports.why_none),
+                 "no ConnectX is bound to vfio-pci; bind one as docs/cards.md shows");
+    return 0;
+}
+
+static int by_address(const void *a, const void *b)
+{
+    return strcmp((*(struct port *const *)a)->device, (*(struct port *const *)b)->device);
+}
+
+int ports_create(const struct options *options)
+{
+    int err = options->allowed.count || options->no_pci ? 0 : find_cards(&options->blocked);
+
+    for (unsigned i = 0; !err && i < options->allowed.count; i++)
+        err = add_port(options->allowed.items[i], identify_card);
+    qsort(ports.all, ports.count, sizeof(ports.all[0]), by_address);
+    for (unsigned i = 0; !err && i < options->vdevs.count; i++)
+        err = add_port(options->vdevs.items[i], identify_vdev);
+    for (unsigned id = 0; id < ports.count; id++) {
+        ports.all[id]->id = id;
+        if (!ports.all[id]->owner)
+            ports.all[id]->owner = worker_get(id % spw_worker_count());
+    }
+    return err;
+}
+
+void ports_destroy(void)
+{
+    for (unsigned id = 0; id < ports.count; id++)
+        free_port(ports.all[id]);
+    memset(&ports, 0, sizeof(ports));
+}
+
+int spw_port_info(unsigned id, struct spw_port_info *info)
+{
+    CONTROL_LOCK_OR_RETURN();
+    const struct port *port = port_get(id);
+
+    if (!port)
+        return -ENODEV;
+    struct spw_port_info ours = {
+        .name = port->name,
+        .device = port->device,
+        .driver = port->driver->name,
+        .numa_node = port->numa_node,
+        .open = port->state != PORT_CLOSED,
+    };
+    if (ours.open) {
+        memcpy(ours.mac, port->mac, SPW_MAC_LEN);
+        ours.mtu = port->config.mtu;
+        ours.rx_queues = port->config.rx_queues;
+        ours.tx_queues = port->config.tx_queues;
+        ours.pool = port->config.pool;
+        ours.rx_path = port->rx_path;
+        ours.tx_path = port->tx_path;
+    }
+    return sized_out(info, &ours, sizeof(ours), "spw_port_info");
+}
+
+int spw_port_link(unsigned id, struct spw_link *link)
+{
+    const struct port *port = port_get(id);
+
+    if (!port)
+        return -ENODEV;
+    const struct spw_link ours = {
+        .up = atomic_load(&port->link_up),
+        .speed_mbps = atomic_load(&port->speed_mbps),
+        .flaps = counter_read(&port->link_flaps),
+    };
+    return sized_out(link, &ours, sizeof(ours), "spw_link");
+}

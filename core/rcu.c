@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "rcu.h"
+
+#include <assert.h>
+#include <stdatomic.h>
+#include <urcu/urcu-qsbr.h>
+
+#include <spinwire/rcu.h>
+
+#include "control.h"
+#include "error.h"
+#include "worker.h"
+
+struct retired {
+    union {
+        struct rcu_head rcu;
+        struct retired *next; /* until it is handed over */
+    };
+    void (*release)(void *object);
+    void *object;
+} __attribute__((may_alias));
+
+static_assert(sizeof(struct retired) <= sizeof(struct spw_rcu_head), "the public head has room");
+
+static _Atomic(struct retired *) waiting;
+static atomic_bool handed_over;
+static _Thread_local unsigned depth;
+
+void rcu_worker_begin(void)
+{
+    urcu_qsbr_register_thread();
+}
+
+void rcu_worker_quiescent(void)
+{
+    urcu_qsbr_quiescent_state();
+}
+
+void rcu_worker_end(void)
+{
+    urcu_qsbr_unregister_thread();
+}
+
+void spw_rcu_enter(void)
+{
+    if (!this_worker && depth++ == 0)
+        urcu_qsbr_register_thread();
+}
+
+void spw_rcu_leave(void)
+{
+    if (!this_worker && depth && --depth == 0)
+        urcu_qsbr_unregister_thread();
+}
+
+int spw_rcu_synchronize(void)
+{
+    int err = refuse_worker(__func__);
+
+    if (err)
+        return err;
+    if (depth)
+        return fail(EDEADLK, "a reader cannot wait for readers; call spw_rcu_leave() first");
+    urcu_qsbr_synchronize_rcu();
+    return 0;
+}
+
+void spw_rcu_retire(struct spw_rcu_head *head, void (*release)(void *object), void *object)
+{
+    struct retired *retired = (struct retired *)head;
+
+    retired->release = release;
+    retired->object = object;
+    retired->next = atomic_load_explicit(&waiting, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak(&waiting, &retired->next, retired)) {
+    }
+}
+
+static void release_retired(struct rcu_head *head)
+{
+    const struct retired *retired = (const struct retired *)head;
+
+    retired->release(retired->object);
+}
+
+void rcu_hand_over_retired(void)
+{
+    struct retired *retired = atomic_exchange(&waiting, NULL);
+
+    if (!retired)
+        return;
+    spw_rcu_enter();
+    for (struct retired *next; retired; retired = next) {
+        next = retired->next;
+        urcu_qsbr_call_rcu(&retired->rcu, release_retired);
+    }
+    spw_rcu_leave();
+    atomic_store(&handed_over, true);
+}
+
+void rcu_finish(void)
+{
+    /* A release function may retire more. */
+    for (rcu_hand_over_retired(); atomic_exchange(&handed_over, false); rcu_hand_over_retired())
+        urcu_qsbr_barrier();
+}

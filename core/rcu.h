@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The library's side of RCU. */
+#ifndef CORE_RCU_H
+#define CORE_RCU_H
+
+/* A worker's life as a reader. */
+void rcu_worker_begin(void);
+void rcu_worker_quiescent(void);
+void rcu_worker_end(void);
+
+/* Passes what was retired to liburcu, which may lock and wake a thread: not for workers. */
+void rcu_hand_over_retired(void);
+
+/* Returns once everything that was retired has been released. */
+void rcu_finish(void);
+
+#endif

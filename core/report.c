@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "report.h"
+
+#include <fcntl.h>
+#include <jansson.h>
+#include <unistd.h>
+
+#include <spinwire/spinwire.h>
+
+#include "clock.h"
+#include "error.h"
+#include "memory.h"
+#include "util.h"
+
+static int fail_to_write(const char *path)
+{
+    int code = errno ? errno : EIO;
+
+    return fail(code, "cannot write --stats-json %s: %s; give a file that can be written", path,
+                strerror(code));
+}
+
+int report_check(const char *path)
+{
+    if (!access(path, F_OK)) {
+        int directory = open(path, O_DIRECTORY | O_CLOEXEC);
+
+        if (directory < 0)
+            return access(path, W_OK) ? fail_to_write(path) : 0;
+        close(directory);
+        errno = EISDIR;
+        return fail_to_write(path);
+    }
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return fail_to_write(path);
+    close(fd);
+    unlink(path);
+    return 0;
+}
+
+static void set_count(json_t *object, const char *key, uint64_t value)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)value));
+}
+
+/* JSON holds only UTF-8, and a name from the command line need not be that. */
+static void set_text(json_t *object, const char *key, const char *text)
+{
+    json_t *value = json_string(text);
+
+    json_object_set_new(object, key, value ? value : json_string("?"));
+}
+
+static json_t *describe_counters(unsigned id)
+{
+    struct spw_counter counters[64];
+    int count = spw_port_counters(id, counters, ARRAY_SIZE(counters));
+    json_t *object = json_object();
+
+    for (int i = 0; i < count && i < (int)ARRAY_SIZE(counters); i++)
+        set_count(object, counters[i].name, counters[i].value);
+    return object;
+}
+
+static json_t *describe_port(unsigned id)
+{
+    struct spw_port_info info = {.size = sizeof(info)};
+    struct spw_port_stats stats = {.size = sizeof(stats)};
+    struct spw_link link = {.size = sizeof(link)};
+    json_t *port = json_object(), *drops = json_object();
+
+    spw_port_info(id, &info);
+    spw_port_stats(id, &stats);
+    spw_port_link(id, &link);
+    set_count(port, "id", id);
+    set_text(port, "name", info.name);
+    set_text(port, "device", info.device);
+    set_text(port, "driver", info.driver);
+    set_count(port, "rx_packets", stats.rx_packets);
+    set_count(port, "rx_bytes", stats.rx_bytes);
+    set_count(port, "tx_packets", stats.tx_packets);
+    set_count(port, "tx_bytes", stats.tx_bytes);
+    for (unsigned reason = 0; spw_drop_name(reason); reason++)
+        set_count(drops, spw_drop_name(reason), stats.drops[reason]);
+    json_object_set_new(port, "drops", drops);
+    set_count(port, "link_flaps", link.flaps);
+    if (info.open) {
+        set_text(port, "rx_path", info.rx_path);
+        set_text(port, "tx_path", info.tx_path);
+        json_object_set_new(port, "counters", describe_counters(id));
+    }
+    return port;
+}
+
+static json_t *describe_worker(unsigned index)
+{
+    struct spw_worker_stats stats = {.size = sizeof(stats)};
+    json_t *worker = json_object();
+
+    spw_worker_stats(index, &stats);
+    set_count(worker, "lcore", stats.lcore);
+    set_count(worker, "cpu", stats.cpu);
+    set_count(worker, "busy_cycles", stats.busy_cycles);
+    set_count(worker, "idle_cycles", stats.idle_cycles);
+    return worker;
+}
+
+json_t *report_begin(const char *instance, uint64_t run_ns)
+{
+    json_t *report = json_object(), *ports = json_array(), *workers = json_array();
+
+    for (unsigned id = 0; id < spw_port_count(); id++)
+        json_array_append_new(ports, describe_port(id));
+    for (unsigned index = 0; index < spw_worker_count(); index++)
+        json_array_append_new(workers, describe_worker(index));
+    set_text(report, "instance", instance);
+    json_object_set_new(report, "seconds", json_real((double)run_ns / (double)NS_PER_SECOND));
+    set_count(report, "cycles_per_second", spw_cycles_per_second());
+    set_count(report, "memory_bytes", memory_mapped());
+    json_object_set_new(report, "hugetlb", json_boolean(memory_all_huge()));
+    json_object_set_new(report, "ports", ports);
+    json_object_set_new(report, "workers", workers);
+    return report;
+}
+
+int report_write(json_t *report, const char *path, uint64_t buffers_leaked)
+{
+    set_count(report, "buffers_leaked", buffers_leaked);
+    errno = 0;
+    int failed = json_dump_file(report, path, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    int err = failed ? fail_to_write(path) : 0;
+
+    json_decref(report);
+    return err;
+}

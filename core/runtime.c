@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The life of an app, in the order that it happens. */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "control.h"
+#include "log.h"
+#include "options.h"
+#include "pool.h"
+#include "port.h"
+#include "rcu.h"
+#include "report.h"
+
+static const int stop_signals[] = {SIGINT, SIGTERM};
+
+static struct {
+    enum { ABSENT, READY, RUNNING, STOPPED } phase;
+    struct options options;
+    cpu_set_t allowed_cpus;
+    bool has_signals;
+    struct sigaction old_actions[ARRAY_SIZE(stop_signals)];
+    uint64_t started_ns, stopped_ns;
+} runtime;
+
+/* Readable once a stop has been asked for. */
+static atomic_int stop_fd = -1;
+
+void spw_stop(void)
+{
+    int saved = errno;
+
+    if (!atomic_exchange(&stop_asked, true))
+        eventfd_write(atomic_load(&stop_fd), 1);
+    errno = saved;
+}
+
+bool spw_stopping(void)
+{
+    return atomic_load_explicit(&stop_asked, memory_order_relaxed);
+}
+
+static void on_stop_signal(int number)
+{
+    (void)number;
+    spw_stop();
+}
+
+static void take_signals(void)
+{
+    const struct sigaction action = {.sa_handler = on_stop_signal, .sa_flags = SA_RESTART};
+
+    for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++)
+        sigaction(stop_signals[i], &action, &runtime.old_actions[i]);
+    runtime.has_signals = true;
+}
+
+/* Undoes spw_init(), whole or in part, all but the control thread. */
+static void dismantle(void)
+{
+    for (size_t i = 0; runtime.has_signals && i < ARRAY_SIZE(stop_signals); i++)
+        sigaction(stop_signals[i], &runtime.old_actions[i], NULL);
+    runtime.has_signals = false;
+    ports_destroy();
+    workers_destroy();
+    int fd = atomic_exchange(&stop_fd, -1);
+    if (fd >= 0)
+        close(fd);
+    runtime.phase = ABSENT;
+}
+
+static int choose_cpus(struct options *options, cpu_set_t *spare)
+{
+    if (sched_getaffinity(0, sizeof(runtime.allowed_cpus), &runtime.allowed_cpus))
+        return fail(ENOTSUP, "this host has more than %d CPUs, which Spinwire cannot number",
+                    MAX_LCORES);
+    if (!options->lcores_option)
+        lcores_default(&options->lcores, &runtime.allowed_cpus);
+    return lcores_check(&options->lcores, &runtime.allowed_cpus, spare);
+}
+
+static int assemble(struct options *options)
+{
+    cpu_set_t spare;
+    int err = choose_cpus(options, &spare);
+
+    if (!err && options->stats_json)
+        err = report_check(options->stats_json);
+    if (err)
+        return err;
+    atomic_store(&stop_asked, false);
+    atomic_store(&stop_fd, eventfd(0, EFD_CLOEXEC));
+    if (atomic_load(&stop_fd) < 0)
+        return fail(EMFILE, "cannot make an eventfd: %s; raise ulimit -n", strerror(errno));
+    clock_calibrate();
+    memory_init(&options->memory);
+    err = workers_create(options);
+    if (!err)
+        err = ports_create(options);
+    if (!err)
+        err = control_start(&spare);
+    if (!err)
+        sched_setaffinity(0, sizeof(spare), &spare);
+    return err;
+}
+
+int spw_init(int *argc, char ***argv, const struct spw_config *given)
+{
+    struct spw_config config;
+
+    if (runtime.phase != ABSENT)
+        return fail(EALREADY, "spw_init() has been called already; call spw_cleanup() first");
+    if (!argc || !argv || *argc < 1)
+        return fail(EINVAL, "spw_init() has no command line; pass &argc and &argv from main()");
+    int err = sized_in(&config, sizeof(config), given, "spw_config");
+    if (err)
+        return err;
+    log_reset(config.log);
+    int first = options_parse(&runtime.options, *argc, *argv);
+    if (first < 0)
+        return first;
+    err = assemble(&runtime.options);
+    if (err) {
+        dismantle();
+        return err;
+    }
+    if (!config.own_signals)
+        take_signals();
+    runtime.phase = READY;
+    runtime.started_ns = runtime.stopped_ns = 0;
+
+    /* The program's name takes the place of the last word that was ours. */
+    (*argv)[first - 1] = (*argv)[0];
+    *argv += first - 1;
+    *argc -= first - 1;
+    return 0;
+}
+
+int spw_start(void)
+{
+    CONTROL_LOCK_OR_RETURN();
+
+    if (runtime.phase != READY)
+        return fail(EALREADY, "the workers have been started already; call spw_start() once");
+    runtime.phase = RUNNING;
+    int err = workers_spawn();
+    if (!err)
+        err = ports_start(runtime.options.link_wait_ns);
+    if (err)
+        spw_stop();
+    runtime.started_ns = now_ns();
+    if (runtime.options.duration_ns)
+        control_stop_at(runtime.started_ns + runtime.options.duration_ns);
+    workers_release();
+    return err;
+}
+
+/* Workers end first, so that nothing feeds a queue that is being emptied. */
+static int finish_run(void)
+{
+    CONTROL_LOCK_OR_RETURN();
+
+    if (runtime.phase == RUNNING) {
+        workers_join();
+        runtime.stopped_ns = now_ns();
+    }
+    runtime.phase = STOPPED;
+    return ports_stop();
+}
+
+static int check_started(void)
+{
+    CONTROL_LOCK_OR_RETURN();
+
+    if (runtime.phase == READY)
+        return fail(EINVAL, "there is nothing to wait for; call spw_start() first");
+    return 0;
+}
+
+int spw_wait(int timeout_ms)
+{
+    uint64_t deadline_ns = now_ns() + (uint64_t)(timeout_ms < 0 ? 0 : timeout_ms) * NS_PER_MS;
+    int err = refuse_worker(__func__);
+
+    if (err || (err = check_started()))
+        return err;
+    while (!spw_stopping()) {
+        struct pollfd stop = {.fd = atomic_load(&stop_fd), .events = POLLIN};
+        uint64_t now = now_ns();
+
+        if (timeout_ms >= 0 && now >= deadline_ns)
+            return fail_with_text(ETIMEDOUT, "the workers are still running; wait again");
+        poll(&stop, 1, timeout_ms < 0 ? -1 : (int)((deadline_ns - now - 1) / NS_PER_MS + 1));
+    }
+    return finish_run();
+}
+
+int spw_run(void)
+{
+    int err = spw_start();
+
+    return err ? err : spw_wait(-1);
+}
+
+/* Closes the ports and frees the pools, and writes down what became of the packets. */
+static int settle_accounts(void)
+{
+    CONTROL_LOCK_OR_RETURN();
+    const char *path = runtime.options.stats_json;
+    json_t *report =
+        path ? report_begin(runtime.options.instance, runtime.stopped_ns - runtime.started_ns)
+             : NULL;
+
+    ports_close();
+    uint64_t leaked = pools_finish();
+    int err = path ? report_write(report, path, leaked) : 0;
+    int failure = ports_stop();
+    return failure ? failure : err;
+}
+
+int spw_cleanup(void)
+{
+    int err = refuse_worker(__func__);
+
+    if (err || runtime.phase == ABSENT)
+        return err;
+    spw_stop();
+    finish_run();
+    control_stop_thread();
+    rcu_finish();
+    err = settle_accounts();
+    control_finish();
+    dismantle();
+    sched_setaffinity(0, sizeof(runtime.allowed_cpus), &runtime.allowed_cpus);
+    return err;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Small parsers and formatters. A parser returns false unless the whole text is good. */
+#ifndef CORE_TEXT_H
+#define CORE_TEXT_H
+
+#include <spinwire/base.h>
+
+/* Decimal digits only, from min to max. */
+bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *value);
+
+/* Reads the digits at *text and steps past them. */
+bool scan_number(const char **text, uint64_t max, uint64_t *value);
+
+/* A decimal number of seconds, which may have a fraction. */
+bool parse_seconds(const char *text, uint64_t *nanoseconds);
+
+/* Appends to a string; what does not fit is cut. */
+void append_text(char *buffer, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* The first line of a small file such as those of sysfs, or the number in it. */
+bool read_line(char *line, size_t size, const char *path_format, ...)
+    __attribute__((format(printf, 3, 4)));
+bool read_integer(long *value, const char *path_format, ...) __attribute__((format(printf, 2, 3)));
+
+#endif

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Ordering between the processor and the card, each barrier named for its job. */
+#ifndef MLX5_BARRIER_H
+#define MLX5_BARRIER_H
+
+#include <endian.h>
+#include <stdint.h>
+
+#if defined(__x86_64__)
+/* x86 keeps loads in order, and stores, even to the uncached BAR. Only the compiler needs telling.
+ */
+#define MLX5_ORDER(instruction) __asm__ volatile("" ::: "memory")
+#else
+#define MLX5_ORDER(instruction) __asm__ volatile(instruction ::: "memory")
+#endif
+
+/* Descriptors before the record that announces them, and the record before the doorbell. */
+static inline void order_stores_to_card(void)
+{
+    MLX5_ORDER("dmb oshst");
+}
+
+/* An entry's ownership before the rest of it, and the rest before the record that gives it back. */
+static inline void order_loads_from_card(void)
+{
+    MLX5_ORDER("dmb oshld");
+}
+
+/* A byte that the card may write at any time. */
+static inline uint8_t load_from_card(const uint8_t *byte)
+{
+    return *(const volatile uint8_t *)byte;
+}
+
+/* A doorbell record or a register. */
+static inline void store_to_card(volatile uint32_t *word, uint32_t value)
+{
+    *word = htobe32(value);
+}
+
+static inline uint32_t load_register(const volatile uint8_t *bar, uint32_t offset)
+{
+    return be32toh(*(const volatile uint32_t *)(bar + offset));
+}
+
+#endif

@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "device.h"
+
+#include <stdio.h>
+
+#include "clock.h"
+#include "control.h"
+#include "text.h"
+
+enum { COMMAND_PATIENCE_S = 10, NAPS_PER_SECOND = 10, MAX_REGISTER_SIZE = PRM_SIZE_ppcnt_reg };
+
+static void *command_thread(void *arg)
+{
+    struct device *device = arg;
+    struct command_thread *commands = &device->commands;
+
+    for (;;) {
+        while (sem_wait(&commands->asked)) {
+        }
+        if (!commands->call.fn)
+            return NULL;
+        while (atomic_exchange(&commands->provider_taken, true))
+            nap(NS_PER_US);
+        errno = 0;
+        commands->result = commands->call.fn(device, &commands->call);
+        atomic_store(&commands->provider_taken, false);
+        sem_post(&commands->answered);
+    }
+}
+
+int mlx5_start_command_thread(struct device *device)
+{
+    struct command_thread *commands = &device->commands;
+
+    sem_init(&commands->asked, 0, 0);
+    sem_init(&commands->answered, 0, 0);
+    int err = thread_start(&commands->thread, "spw-mlx5-cmd", NULL, command_thread, device);
+    commands->started = !err;
+    return err;
+}
+
+void mlx5_stop_command_thread(struct device *device)
+{
+    struct command_thread *commands = &device->commands;
+
+    if (!commands->started)
+        return;
+    commands->call.fn = NULL;
+    sem_post(&commands->asked);
+    pthread_join(commands->thread, NULL);
+    sem_destroy(&commands->asked);
+    sem_destroy(&commands->answered);
+    free(commands->buffer);
+}
+
+/* Counts naps and not time, so that a process that was itself stopped does not blame the card. */
+static bool wait_for_answer(struct command_thread *commands, unsigned seconds)
+{
+    for (unsigned naps = 0; naps < seconds * NAPS_PER_SECOND; naps++) {
+        uint64_t end = now_ns() + NS_PER_SECOND / NAPS_PER_SECOND;
+        const struct timespec deadline = {(time_t)(end / NS_PER_SECOND),
+                                          (long)(end % NS_PER_SECOND)};
+        int failed;
+
+        while ((failed = sem_clockwait(&commands->answered, CLOCK_MONOTONIC, &deadline)) &&
+               errno == EINTR) {
+        }
+        if (!failed)
+            return true;
+    }
+    return false;
+}
+
+static const char *opcode_name(uint32_t opcode)
+{
+#define PRM_NAME(name, value) \
+    case value:               \
+        return #name;
+    switch (opcode) {
+        PRM_COMMANDS(PRM_NAME)
+    default:
+        return "a command";
+    }
+}
+
+static void describe(const struct call *call, char *text, size_t size)
+{
+    if (!call->in) {
+        snprintf(text, size, "%s", call->name);
+        return;
+    }
+    uint32_t opcode = prm_get(call->in, mbox_in, opcode);
+    snprintf(text, size, "%s (opcode %#x, op_mod %#x", opcode_name(opcode), opcode,
+             prm_get(call->in, mbox_in, op_mod));
+    if (opcode == OP_ACCESS_REG)
+        append_text(text, size, ", register %#x",
+                    prm_get(call->in, access_register_in, register_id));
+    append_text(text, size, ")");
+}
+
+static const char *status_name(uint32_t status)
+{
+    static const char *const names[] = {
+        [0x01] = "internal error",   [0x02] = "bad operation",      [0x03] = "bad parameter",
+        [0x04] = "bad system state", [0x05] = "bad resource",       [0x06] = "resource busy",
+        [0x08] = "limit exceeded",   [0x09] = "bad resource state", [0x0a] = "bad index",
+        [0x0f] = "no resources",     [0x50] = "bad input length",   [0x51] = "bad output length",
+    };
+
+    return status < ARRAY_SIZE(names) && names[status] ? names[status] : "unknown";
+}
+
+static int explain(const struct device *device, const struct call *call, const char *what, int code)
+{
+    if (code == EREMOTEIO && call->out) {
+        uint32_t status = prm_get(call->out, mbox_out, status);
+
+        return fail(EREMOTEIO,
+                    "%s: firmware refused %s with status %#x (%s), syndrome %#x; update the card's "
+                    "firmware, and if that does not help, report this line",
+                    device->address, what, status, status_name(status),
+                    prm_get(call->out, mbox_out, syndrome));
+    }
+    return fail(code, "%s: %s failed: %s; %s", device->address, what, strerror(code),
+                code == ENOMEM ? "raise the limit on locked memory (ulimit -l)"
+                               : "set MLX5_DEBUG_FILE=/dev/stderr to see what libmlx5 saw");
+}
+
+static int hand_over(struct command_thread *commands, const struct call *call)
+{
+    free(commands->buffer);
+    commands->buffer = calloc(1, round_up(call->in_size, 8) + call->out_size + 1);
+    if (!commands->buffer)
+        return fail_no_memory();
+    commands->call = *call;
+    if (call->in)
+        commands->call.in = memcpy(commands->buffer, call->in, call->in_size);
+    commands->call.out = commands->buffer + round_up(call->in_size, 8);
+    sem_post(&commands->asked);
+    return 0;
+}
+
+int mlx5_call(struct device *device, struct call *call)
+{
+    struct command_thread *commands = &device->commands;
+    unsigned patience = call->patience_s ? call->patience_s : COMMAND_PATIENCE_S;
+    char what[96];
+
+    describe(call, what, sizeof(what));
+    if (device->dead)
+        return fail(EIO, "%s has failed, so %s was not tried; reset the card", device->address,
+                    what);
+    int err = hand_over(commands, call);
+    if (err)
+        return err;
+    if (!wait_for_answer(commands, patience)) {
+        device->dead = true;
+        return fail(ETIMEDOUT,
+                    "%s: firmware has not finished %s after %u s; reset the card, and check that "
+                    "its MSI-X interrupts are delivered",
+                    device->address, what, patience);
+    }
+    call->handle = commands->call.handle;
+    if (call->out)
+        memcpy(call->out, commands->call.out, call->out_size);
+    log_debug("%s: %s: %s", device->address, what, strerror(commands->result));
+    return commands->result ? explain(device, call, what, commands->result) : 0;
+}
+
+static int send_general(struct device *device, struct call *call)
+{
+    return mlx5dv_devx_general_cmd(device->context, call->in, call->in_size, call->out,
+                                   call->out_size);
+}
+
+int mlx5_command(struct device *device, const uint8_t *in, size_t in_size, uint8_t *out,
+                 size_t out_size)
+{
+    uint8_t status[PRM_SIZE(mbox_out)];
+
+    return mlx5_call(device, &(struct call){.fn = send_general,
+                                            .in = in,
+                                            .in_size = in_size,
+                                            .out = out ? out : status,
+                                            .out_size = out ? out_size : sizeof(status)});
+}
+
+static int access_register(struct device *device, enum prm_register id, bool read, uint8_t *data,
+                           size_t size)
+{
+    PRM_COMMAND(in, PRM_SIZE(access_register_in) + MAX_REGISTER_SIZE, ACCESS_REG);
+    uint8_t out[PRM_SIZE(access_register_out) + MAX_REGISTER_SIZE];
+
+    prm_set(in, mbox_in, op_mod, read);
+    prm_set(in, access_register_in, register_id, id);
+    /* Each function knows its own port as 1, and all these registers have the field in one place.
+     */
+    prm_set(data, paos_reg, local_port, 1);
+    memcpy(prm_at(in, access_register_in, register_data), data, size);
+    int err = mlx5_command(device, in, PRM_SIZE(access_register_in) + size, out,
+                           PRM_SIZE(access_register_out) + size);
+    if (!err)
+        memcpy(data, prm_at(out, access_register_out, register_data), size);
+    return err;
+}
+
+int mlx5_read_register(struct device *device, enum prm_register id, uint8_t *data, size_t size)
+{
+    return access_register(device, id, true, data, size);
+}
+
+int mlx5_write_register(struct device *device, enum prm_register id, uint8_t *data, size_t size)
+{
+    return access_register(device, id, false, data, size);
+}

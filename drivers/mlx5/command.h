@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The command thread. Every call into libmlx5 that may wait for firmware is made there, because
+ * such a wait has no timeout and is broken by any signal. Callers hold the control lock, and wait
+ * with a deadline; after one has passed, the device is dead, and the thread and all that it uses
+ * are leaked.
+ */
+#ifndef MLX5_COMMAND_H
+#define MLX5_COMMAND_H
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "prm.h"
+
+struct device;
+struct call;
+
+/* Runs on the command thread, and returns 0 or a positive errno as libmlx5 does. */
+typedef int call_fn(struct device *device, struct call *call);
+
+/* The thread works on a copy of this and of both buffers, so a caller that gave up can return. */
+struct call {
+    call_fn *fn;
+    const char *name; /* for messages, if there is no command in `in` */
+    const uint8_t *in;
+    size_t in_size;
+    uint8_t *out;
+    size_t out_size;
+    void *handle; /* copied back */
+    void *address;
+    size_t size;
+    unsigned patience_s; /* 0: as for a command */
+};
+
+struct command_thread {
+    pthread_t thread;
+    bool started;
+    sem_t asked, answered;
+    struct call call;
+    uint8_t *buffer;
+    int result;
+    /* Whoever sets this may call libmlx5: a command's wait and process_events share a lock. */
+    atomic_bool provider_taken;
+};
+
+int mlx5_start_command_thread(struct device *device);
+void mlx5_stop_command_thread(struct device *device);
+
+/* A refusal by firmware is -EREMOTEIO, with the command, status and syndrome in the message. */
+int mlx5_call(struct device *device, struct call *call);
+
+/* Sends a command that creates nothing. `out` may be NULL if the status is all that it returns. */
+int mlx5_command(struct device *device, const uint8_t *in, size_t in_size, uint8_t *out,
+                 size_t out_size);
+
+/* Reads or writes a port register. `data` holds its index fields, and is overwritten. */
+int mlx5_read_register(struct device *device, enum prm_register id, uint8_t *data, size_t size);
+int mlx5_write_register(struct device *device, enum prm_register id, uint8_t *data, size_t size);
+
+#endif

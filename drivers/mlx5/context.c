@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The VFIO context, the domains that all else belongs to, and the keys to packet memory. */
+#include "device.h"
+
+#include <unistd.h>
+
+enum { ADAPTER_PAGE = 4096, OPEN_PATIENCE_S = 130 /* libmlx5 gives firmware 120 s to boot */ };
+
+/* What firmware takes of the host's memory, with room for its mailboxes and later requests. */
+#define FIRMWARE_MEMORY (64 * MIB)
+
+static size_t queue_memory(const struct spw_port_config *config)
+{
+    return 2 * BLOCK_SIZE *
+           ((size_t)config->rx_queues * 2 * config->rx_descriptors +
+            (size_t)config->tx_queues * config->tx_descriptors);
+}
+
+/*
+ * libmlx5 does not survive a mapping that fails inside a command, so the limit is checked ahead.
+ * Each card pins every pool anew.
+ */
+static int check_memlock(const struct device *device, size_t new_pool)
+{
+    size_t all_pools = new_pool, total = 0;
+
+    for (size_t id = 0; id < MAX_POOLS; id++)
+        all_pools += pools[id] ? pools[id]->memory_size : 0;
+    for (unsigned id = 0; id < spw_port_count(); id++) {
+        const struct port *port = port_get(id);
+
+        if (port->driver == device->port->driver && device_of(port))
+            total += FIRMWARE_MEMORY + all_pools + queue_memory(&port->config);
+    }
+    return pci_check_memlock(total);
+}
+
+static int open_context(struct device *device, struct call *call)
+{
+    struct mlx5dv_vfio_context_attr attributes = {
+        .pci_name = device->address,
+        .flags = device->settings.init_link_down ? MLX5DV_VFIO_CTX_FLAGS_INIT_LINK_DOWN : 0,
+    };
+    struct ibv_device **list = mlx5dv_get_vfio_device_list(&attributes);
+
+    if (!list)
+        return ENODEV;
+    int err = mlx5_take_handle(call, ibv_open_device(list[0]));
+    ibv_free_device_list(list);
+    return err;
+}
+
+static int close_context(struct device *device, struct call *call)
+{
+    (void)call;
+    return ibv_close_device(device->context) ? EIO : 0;
+}
+
+static int explain_busy(const struct device *device)
+{
+    int group = pci_iommu_group(device->address);
+
+    for (unsigned id = 0; id < spw_port_count(); id++) {
+        const struct port *other = port_get(id);
+
+        if (other->state != PORT_CLOSED && other->driver == device->port->driver &&
+            pci_iommu_group(other->device) == group)
+            return fail(EBUSY,
+                        "%s and %s are both in IOMMU group %d, and libmlx5 opens one function of a "
+                        "group; turn on ACS in the host's firmware, or use VFs",
+                        device->address, other->device, group);
+    }
+    int holder = pci_find_holder(device->address);
+    if (holder)
+        return fail(EBUSY, "%s is open in process %d; stop that, or use another card",
+                    device->address, holder);
+    return fail(EBUSY, "%s is open in another process; stop that, or use another card",
+                device->address);
+}
+
+int mlx5_open_context(struct device *device)
+{
+    struct call call = {.fn = open_context, .name = "opening it", .patience_s = OPEN_PATIENCE_S};
+
+    if (sysconf(_SC_PAGESIZE) != ADAPTER_PAGE)
+        return fail(ENOTSUP,
+                    "libmlx5 drives VFIO only with 4 KiB pages; boot a kernel that has them");
+    int err = check_memlock(device, 0);
+    if (!err)
+        err = mlx5_call(device, &call);
+    device->context = call.handle;
+    if (err == -EBUSY)
+        return explain_busy(device);
+    if (err == -ENODEV)
+        return fail(ENODEV,
+                    "%s is not a card that this libmlx5 knows; use a ConnectX-4 or later, and an "
+                    "rdma-core that is newer than the card",
+                    device->address);
+    if (err == -EOPNOTSUPP)
+        return fail(ENOTSUP, "%s has firmware too old for VFIO (it lacks umem_uid_0); update it",
+                    device->address);
+    return err;
+}
+
+bool mlx5_close_context(struct device *device)
+{
+    if (device->context && !device->dead) {
+        int err = mlx5_destroy_all(device);
+
+        if (!err)
+            err = mlx5_call(device, &(struct call){.fn = close_context, .name = "closing it"});
+        if (err) {
+            port_fail(device->port);
+            device->dead = true;
+        }
+    }
+    return !device->dead;
+}
+
+static int alloc_pd(struct device *device, struct call *call)
+{
+    return mlx5_take_handle(call, ibv_alloc_pd(device->context));
+}
+
+static int free_pd(struct device *device, struct call *call)
+{
+    (void)device;
+    return ibv_dealloc_pd(call->handle);
+}
+
+static int create_pd(struct device *device)
+{
+    struct call call = {.fn = alloc_pd, .name = "ALLOC_PD"};
+    struct mlx5dv_pd numbers = {0};
+    struct object *object;
+    int err = mlx5_keep(device, &call, free_pd, &object);
+
+    if (err)
+        return err;
+    device->pd = object->handle;
+    if (mlx5dv_init_obj(&(struct mlx5dv_obj){.pd = {device->pd, &numbers}}, MLX5DV_OBJ_PD))
+        return fail(ENOTSUP, "libmlx5 does not tell a PD's number; use rdma-core 44 or later");
+    device->pdn = numbers.pdn;
+    return 0;
+}
+
+static int alloc_uar(struct device *device, struct call *call)
+{
+    return mlx5_take_handle(call, mlx5dv_devx_alloc_uar(device->context, MLX5DV_UAR_ALLOC_TYPE_NC));
+}
+
+static int free_uar(struct device *device, struct call *call)
+{
+    (void)device;
+    mlx5dv_devx_free_uar(call->handle);
+    return 0;
+}
+
+/* Under VFIO there is one UAR page, uncached, within a mapping of the whole BAR. */
+static int create_uar(struct device *device)
+{
+    struct call call = {.fn = alloc_uar, .name = "ALLOC_UAR"};
+    struct object *object;
+    int err = mlx5_keep(device, &call, free_uar, &object);
+
+    if (err)
+        return err;
+    const struct mlx5dv_devx_uar *uar = object->handle;
+    device->uar_page = uar->page_id;
+    device->uar = uar->base_addr;
+    device->bar = device->uar - (size_t)uar->page_id * ADAPTER_PAGE;
+
+    uint32_t version = load_register(device->bar, 0);
+    log_info("%s is a %s with firmware %u.%u.%u", device->address, device->caps.is_pf ? "PF" : "VF",
+             version & 0xffff, version >> 16, load_register(device->bar, 4) & 0xffff);
+    return 0;
+}
+
+/* With one transport domain for sending and receiving, the card never loops our frames back. */
+static int create_transport(struct device *device)
+{
+    PRM_COMMAND(domain, PRM_SIZE(mbox_in), ALLOC_TRANSPORT_DOMAIN);
+    PRM_COMMAND(tis, PRM_SIZE(create_tis_in), CREATE_TIS);
+    int err = mlx5_create(device, domain, sizeof(domain), &device->transport_domain, NULL);
+
+    prm_set(prm_at(tis, create_tis_in, ctx), tisc, transport_domain, device->transport_domain);
+    return err ? err : mlx5_create(device, tis, sizeof(tis), &device->tis, NULL);
+}
+
+int mlx5_create_domains(struct device *device)
+{
+    int err = create_pd(device);
+
+    if (!err)
+        err = create_uar(device);
+    return err ? err : create_transport(device);
+}
+
+static int register_memory(struct device *device, struct call *call)
+{
+    return mlx5_take_handle(
+        call, ibv_reg_mr(device->pd, call->address, call->size, IBV_ACCESS_LOCAL_WRITE));
+}
+
+static int deregister_memory(struct device *device, struct call *call)
+{
+    (void)device;
+    return ibv_dereg_mr(call->handle);
+}
+
+static int map_pool(struct device *device, const struct spw_pool *pool)
+{
+    struct call call = {.fn = register_memory,
+                        .name = "registering a pool",
+                        .address = pool->memory,
+                        .size = pool->memory_size,
+                        .patience_s = OPEN_PATIENCE_S};
+    int err = mlx5_keep(device, &call, deregister_memory, &device->pool_keys[pool->id]);
+
+    if (!err)
+        device->lkeys[pool->id] = htobe32(((struct ibv_mr *)call.handle)->lkey);
+    return err;
+}
+
+int mlx5_map_pools(struct device *device)
+{
+    int err = 0;
+
+    for (size_t id = 0; !err && id < MAX_POOLS; id++)
+        if (pools[id])
+            err = map_pool(device, pools[id]);
+    return err;
+}
+
+int mlx5_map_pool(struct port *port, const struct spw_pool *pool)
+{
+    struct device *device = device_of(port);
+
+    if (device->dead)
+        return 0;
+    int err = check_memlock(device, pool->memory_size);
+    return err ? err : map_pool(device, pool);
+}
+
+bool mlx5_unmap_pool(struct port *port, const struct spw_pool *pool)
+{
+    return !mlx5_destroy(device_of(port), &device_of(port)->pool_keys[pool->id]);
+}

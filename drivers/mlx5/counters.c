@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The card's own counters, from the port's opening, and the drops among them. */
+#include "device.h"
+
+#include "clock.h"
+
+/* In the order that they are read: the wire's side first, so that no frame seems lost on the way.
+ */
+enum source { IEEE_802_3, RFC_2863, VPORT, VNIC, QUEUES, SOURCES };
+enum { SOURCE_SIZE = PRM_SIZE_query_vport_counter_out };
+
+#define IEEE(field) IEEE_802_3, PRM_BYTE(eth_802_3_cntrs_grp_data_layout, field##_high), 8
+#define RFC(field) RFC_2863, PRM_BYTE(eth_2863_cntrs_grp_data_layout, field##_high), 8
+#define PACKETS(field) VPORT, PRM_BYTE(query_vport_counter_out, field), 8
+#define DIAGNOSTIC(field, size, cap) \
+    VNIC, PRM_BYTE(vnic_diagnostic_statistics, field), size, PRM_cmd_hca_cap__##cap
+
+/* The names are those of Linux's ethtool -S. */
+#define COUNTERS(X)                                                                                \
+    X(rx_packets_phy, IEEE(a_frames_received_ok), 0)                                               \
+    X(rx_bytes_phy, IEEE(a_octets_received_ok), 0)                                                 \
+    X(tx_packets_phy, IEEE(a_frames_transmitted_ok), 0)                                            \
+    X(tx_bytes_phy, IEEE(a_octets_transmitted_ok), 0)                                              \
+    X(rx_crc_errors_phy, IEEE(a_frame_check_sequence_errors), 0)                                   \
+    X(rx_oversize_pkts_phy, IEEE(a_frame_too_long_errors), 0)                                      \
+    X(rx_mac_control_phy, IEEE(a_mac_control_frames_received), 0)                                  \
+    X(rx_pause_ctrl_phy, IEEE(a_pause_mac_ctrl_frames_received), 0)                                \
+    X(tx_pause_ctrl_phy, IEEE(a_pause_mac_ctrl_frames_transmitted), 0)                             \
+    X(rx_discards_phy, RFC(if_in_discards), 0)                                                     \
+    X(tx_discards_phy, RFC(if_out_discards), 0)                                                    \
+    X(tx_errors_phy, RFC(if_out_errors), 0)                                                        \
+    X(rx_vport_unicast_packets, PACKETS(received_eth_unicast), 0)                                  \
+    X(rx_vport_multicast_packets, PACKETS(received_eth_multicast), 0)                              \
+    X(rx_vport_broadcast_packets, PACKETS(received_eth_broadcast), 0)                              \
+    X(tx_vport_unicast_packets, PACKETS(transmitted_eth_unicast), 0)                               \
+    X(tx_vport_multicast_packets, PACKETS(transmitted_eth_multicast), 0)                           \
+    X(tx_vport_broadcast_packets, PACKETS(transmitted_eth_broadcast), 0)                           \
+    X(rx_steer_missed_packets,                                                                     \
+      DIAGNOSTIC(nic_receive_steering_discard, 8, nic_receive_steering_discard))                   \
+    X(rx_if_down_packets, DIAGNOSTIC(receive_discard_vport_down, 8, receive_discard_vport_down))   \
+    X(tx_if_down_packets, DIAGNOSTIC(transmit_discard_vport_down, 8, transmit_discard_vport_down)) \
+    X(rx_oversize_pkts_buffer, DIAGNOSTIC(eth_wqe_too_small, 4, eth_wqe_too_small))                \
+    X(rx_out_of_buffer, QUEUES, PRM_BYTE(query_q_counter_out, out_of_buffer), 4, 0)
+
+#define AS_INDEX(name, ...) name,
+enum { COUNTERS(AS_INDEX) COUNTER_COUNT };
+static_assert((int)COUNTER_COUNT <= (int)MAX_CARD_COUNTERS, "struct counters has room");
+
+#define AS_ROW(name, ...) {#name, __VA_ARGS__},
+static const struct counter {
+    const char *name;
+    enum source source;
+    size_t offset;
+    size_t size;
+    uint32_t capability; /* the general one that says it exists; 0 if it needs none */
+} table[] = {COUNTERS(AS_ROW)};
+
+static bool exists(const struct device *device, const struct counter *counter)
+{
+    if (counter->capability)
+        return prm_read(device->caps.general, counter->capability);
+    if (counter->source == QUEUES)
+        return device->counters.queue_counter;
+    /* The physical port's counts are not a VF's own. */
+    return counter->source == VPORT ? general_cap(device, vport_counters) : device->caps.is_pf;
+}
+
+static int read_port_group(struct device *device, uint32_t group, uint8_t *data)
+{
+    uint8_t port[PRM_SIZE(ppcnt_reg)] = {0};
+
+    prm_set(port, ppcnt_reg, grp, group);
+    int err = mlx5_read_register(device, REG_PPCNT, port, sizeof(port));
+    memcpy(data, prm_at(port, ppcnt_reg, counter_set), PRM_SIZE(eth_802_3_cntrs_grp_data_layout));
+    return err;
+}
+
+static int read_source(struct device *device, enum source source, uint8_t data[SOURCE_SIZE])
+{
+    PRM_COMMAND(vport, PRM_SIZE(query_vport_counter_in), QUERY_VPORT_COUNTER);
+    PRM_COMMAND(vnic, PRM_SIZE(mbox_in), QUERY_VNIC_ENV);
+    PRM_COMMAND(queues, PRM_SIZE(query_q_counter_in), QUERY_Q_COUNTER);
+    int err;
+
+    switch (source) {
+    case VPORT:
+        return mlx5_command(device, vport, sizeof(vport), data, PRM_SIZE(query_vport_counter_out));
+    case VNIC:
+        err = mlx5_command(device, vnic, sizeof(vnic), data, PRM_SIZE(query_vnic_env_out));
+        memmove(data, prm_at(data, query_vnic_env_out, vport_env),
+                PRM_SIZE(vnic_diagnostic_statistics));
+        return err;
+    case QUEUES:
+        prm_set(queues, query_q_counter_in, counter_set_id, device->counters.queue_counter);
+        return mlx5_command(device, queues, sizeof(queues), data, PRM_SIZE(query_q_counter_out));
+    default:
+        return read_port_group(device, source, data);
+    }
+}
+
+/* Gives how much each counter has grown. */
+static int read_growth(struct device *device, uint64_t growth[COUNTER_COUNT])
+{
+    struct counters *counters = &device->counters;
+    enum source loaded = SOURCES;
+    uint8_t data[SOURCE_SIZE] = {0};
+
+    for (size_t i = 0; i < COUNTER_COUNT; i++) {
+        const struct counter *counter = &table[i];
+
+        if (!exists(device, counter))
+            continue;
+        int err = counter->source == loaded ? 0 : read_source(device, counter->source, data);
+        if (err)
+            return err;
+        loaded = counter->source;
+
+        const uint8_t *at = data + counter->offset;
+        uint64_t raw = counter->size == 8 ? load_be64(at) : load_be32(at);
+        growth[i] = (raw - counters->raw[i]) & (counter->size == 8 ? UINT64_MAX : UINT32_MAX);
+        counters->raw[i] = raw;
+    }
+    return 0;
+}
+
+int mlx5_update_counters(struct device *device)
+{
+    struct counters *counters = &device->counters;
+    uint64_t growth[COUNTER_COUNT] = {0};
+
+    counters->read_at_ns = now_ns();
+    int err = read_growth(device, growth);
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        counters->total[i] += growth[i];
+    if (!device->steering.gate_rule)
+        counters->missed_while_shut += growth[rx_steer_missed_packets];
+
+    /* No counter has the frames that were for some other address: they are what is left over. */
+    if (exists(device, &table[rx_packets_phy]) &&
+        exists(device, &table[rx_vport_unicast_packets]) && !device->steering.everything_rule)
+        counters->not_addressed +=
+            (int64_t)(growth[rx_packets_phy] - growth[rx_mac_control_phy] -
+                      growth[rx_discards_phy] - growth[rx_if_down_packets] -
+                      growth[rx_vport_unicast_packets] - growth[rx_vport_multicast_packets] -
+                      growth[rx_vport_broadcast_packets]);
+    return err;
+}
+
+int mlx5_create_counters(struct device *device)
+{
+    PRM_COMMAND(in, PRM_SIZE(mbox_in), ALLOC_Q_COUNTER);
+    uint64_t before_us[COUNTER_COUNT];
+    int err = mlx5_create(device, in, sizeof(in), &device->counters.queue_counter, NULL);
+
+    if (err == -EREMOTEIO)
+        log_warning("%s has no queue counter to spare, so rx_no_buffer will stay 0; a reset of the "
+                    "card frees them",
+                    device->address);
+    else if (err)
+        return err;
+    return read_growth(device, before_us);
+}
+
+int mlx5_add_drops(struct port *port, struct spw_port_stats *stats)
+{
+    int err = mlx5_update_counters(device_of(port));
+    const struct counters *counters = &device_of(port)->counters;
+    const uint64_t *total = counters->total;
+    uint64_t *drops = stats->drops;
+
+    drops[SPW_DROP_RX_NO_BUFFER] += total[rx_out_of_buffer];
+    drops[SPW_DROP_RX_OVERSIZE] += total[rx_oversize_pkts_phy] + total[rx_oversize_pkts_buffer];
+    drops[SPW_DROP_RX_FILTERED] +=
+        total[rx_steer_missed_packets] - counters->missed_while_shut +
+        (uint64_t)(counters->not_addressed > 0 ? counters->not_addressed : 0);
+    drops[SPW_DROP_RX_BAD_FRAME] += total[rx_crc_errors_phy];
+    drops[SPW_DROP_RX_OVERFLOW] += total[rx_discards_phy];
+    drops[SPW_DROP_RX_STOPPED] += total[rx_if_down_packets] + counters->missed_while_shut;
+    drops[SPW_DROP_TX_LINK_DOWN] += total[tx_if_down_packets] + total[tx_discards_phy];
+    drops[SPW_DROP_TX_ERROR] += total[tx_errors_phy];
+    stats->tx_packets -= total[tx_if_down_packets] + total[tx_discards_phy] + total[tx_errors_phy];
+    return err;
+}
+
+static void add(struct spw_counter *counters, unsigned n, unsigned *count, struct spw_counter one)
+{
+    if (*count < n)
+        counters[*count] = one;
+    ++*count;
+}
+
+int mlx5_read_counters(struct port *port, struct spw_counter *counters, unsigned n)
+{
+    struct device *device = device_of(port);
+    const struct health *health = &device->health;
+    const struct spw_counter service[] = {
+        {"process_events_calls", counter_read(&health->calls)},
+        {"process_events_cycles", counter_read(&health->cycles)},
+        {"process_events_longest_cycles", counter_read(&health->longest_cycles)},
+    };
+    unsigned count = 0;
+
+    if (mlx5_update_counters(device))
+        port_fail(port);
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        if (exists(device, &table[i]))
+            add(counters, n, &count,
+                (struct spw_counter){table[i].name, device->counters.total[i]});
+    for (size_t i = 0; i < ARRAY_SIZE(service); i++)
+        add(counters, n, &count, service[i]);
+    return (int)count;
+}

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One open ConnectX function. driver.c has the order in which it is brought up; a packet's way is
+ * in rx.h and tx.h. All that is declared here runs under the control lock, except where marked.
+ */
+#ifndef MLX5_DEVICE_H
+#define MLX5_DEVICE_H
+
+#define LOG_COMPONENT "mlx5"
+
+#include <spinwire/ring.h>
+
+#include "barrier.h"
+#include "command.h"
+#include "descriptors.h"
+#include "log.h"
+#include "object.h"
+#include "pci.h"
+#include "pool.h"
+#include "port.h"
+
+/* From the port's keys. */
+struct settings {
+    bool init_link_down;
+    bool rx_vector;
+    bool tx_vector;
+    bool tx_mpw;
+};
+
+/* What the card can do, and who we are to it. */
+struct caps {
+    uint8_t general[PRM_SIZE(cmd_hca_cap)];
+    uint8_t ethernet[PRM_SIZE(per_protocol_networking_offload_caps)];
+    uint8_t receive_tables[PRM_SIZE(flow_table_prop_layout)];
+    bool is_pf;
+    enum prm_inline_mode inline_mode;
+    enum prm_inline_mode sq_inline_mode; /* what an SQ's context must say */
+};
+
+#define general_cap(device, field) prm_get((device)->caps.general, cmd_hca_cap, field)
+#define ethernet_cap(device, field) \
+    prm_get((device)->caps.ethernet, per_protocol_networking_offload_caps, field)
+#define table_cap(device, field) \
+    prm_get((device)->caps.receive_tables, flow_table_prop_layout, field)
+
+/* The owning worker writes it; the control thread reads the last two lines. */
+struct health {
+    uint64_t sampled_after_ms, sampled_before_ms;
+    bool sample_time_known;
+    uint32_t counter;
+    unsigned misses;
+    _Atomic(const char *) trouble;
+    counter_t calls, cycles, longest_cycles; /* of process_events */
+};
+
+struct events {
+    const struct eqe *entries;
+    uint32_t eqn;
+    uint32_t index;          /* the owning worker's */
+    struct spw_ring *queued; /* from it to the control thread */
+};
+
+enum { MAX_FILTER_ADDRESSES = MAX_ADDRESSES + 2, RSS_TIRS = 6, MAX_CARD_COUNTERS = 32 };
+
+struct flow_group {
+    uint32_t table;
+    uint32_t id;
+    uint32_t first; /* its lowest index */
+};
+
+/* A frame passes the gate, then the address filter, then the table that picks a TIR for it. */
+struct steering {
+    struct flow_group gate, by_address, multicast, everything;
+    uint32_t rss_table;
+    struct object *gate_rule, *multicast_rule, *everything_rule;
+    struct filter_slot {
+        uint8_t mac[SPW_MAC_LEN];
+        struct object *rule;
+        struct object *l2_entry;
+    } slots[MAX_FILTER_ADDRESSES];
+    uint32_t rqt;
+    uint32_t tirs[RSS_TIRS];
+};
+
+struct counters {
+    uint32_t queue_counter; /* 0 if the card had none to spare */
+    uint64_t read_at_ns;
+    uint64_t raw[MAX_CARD_COUNTERS], total[MAX_CARD_COUNTERS];
+    uint64_t missed_while_shut; /* steering misses while the gate was shut */
+    int64_t not_addressed;      /* frames that reached the port but not the function */
+};
+
+struct device {
+    struct port *port;
+    char address[PCI_ADDRESS_LEN];
+    struct settings settings;
+    bool dead; /* it gets no more commands, and is never closed */
+    struct command_thread commands;
+    struct object *newest;
+
+    struct ibv_context *context;
+    struct ibv_pd *pd;
+    uint32_t pdn, transport_domain, tis, uar_page;
+    volatile uint8_t *bar, *uar;
+    struct object *pool_keys[MAX_POOLS];
+    __be32 lkeys[MAX_POOLS]; /* by pool; read by workers */
+
+    struct caps caps;
+    struct health health;
+    struct events events;
+    struct steering steering;
+    struct counters counters;
+};
+
+static inline struct device *device_of(const struct port *port)
+{
+    return port->state_of_driver;
+}
+
+/* context.c. mlx5_close_context() returns false if the device had to be abandoned. */
+int mlx5_open_context(struct device *device);
+bool mlx5_close_context(struct device *device);
+int mlx5_create_domains(struct device *device);
+int mlx5_map_pools(struct device *device);
+int mlx5_map_pool(struct port *port, const struct spw_pool *pool);
+bool mlx5_unmap_pool(struct port *port, const struct spw_pool *pool);
+
+/* caps.c. The second gives a queue's ts_format for a capability of the same name. */
+int mlx5_read_caps(struct device *device);
+uint32_t mlx5_timestamp_format(uint32_t capability);
+
+/* events.c. mlx5_service() is the owning worker's. */
+int mlx5_create_eq(struct device *device);
+void mlx5_service(struct port *port);
+void mlx5_handle_events(struct device *device);
+
+/* health.c. The first is the owning worker's; the second fails if that found the card unwell. */
+void mlx5_process_events(struct device *device);
+int mlx5_check_health(struct device *device);
+
+/* link.c */
+int mlx5_query_vport(struct device *device, uint8_t context[PRM_SIZE(nic_vport_context)]);
+int mlx5_set_up_port(struct device *device);
+int mlx5_set_link(struct port *port, bool up);
+int mlx5_poll_link(struct port *port);
+
+/* rxq.c and txq.c. The checks fail if a queue has stopped on an error. */
+int mlx5_create_rxqs(struct device *device);
+int mlx5_create_txqs(struct device *device);
+int mlx5_fill_rxqs(struct device *device);
+int mlx5_check_rxqs(struct device *device);
+int mlx5_check_txqs(struct device *device);
+int mlx5_stop_rxqs(struct device *device);
+int mlx5_stop_txqs(struct device *device);
+uint32_t mlx5_rqn(const struct device *device, uint32_t queue);
+
+/* rss.c */
+int mlx5_create_rss(struct device *device);
+
+/* filter.c */
+int mlx5_create_filter(struct device *device);
+int mlx5_set_filter(struct port *port);
+int mlx5_set_gate(struct device *device, bool open);
+
+/* counters.c */
+int mlx5_create_counters(struct device *device);
+int mlx5_update_counters(struct device *device);
+int mlx5_add_drops(struct port *port, struct spw_port_stats *stats);
+int mlx5_read_counters(struct port *port, struct spw_counter *counters, unsigned n);
+
+#endif

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The ConnectX driver's life: the steps of bring-up, and of stopping. */
+#include <spinwire/mlx5.h>
+
+#include "device.h"
+
+#include "clock.h"
+#include "control.h"
+
+enum { VENDOR_MELLANOX = 0x15b3 };
+
+extern const struct driver mlx5_driver;
+
+static int probe(struct port *port)
+{
+    struct settings *settings = port->settings = malloc(sizeof(*settings));
+
+    if (!settings)
+        return fail_no_memory();
+    *settings = (struct settings){.rx_vector = true, .tx_vector = true, .tx_mpw = true};
+
+    const struct {
+        const char *key;
+        bool *value;
+    } switches[] = {
+        {"init_link_down", &settings->init_link_down},
+        {"rx_vec_en", &settings->rx_vector},
+        {"tx_vec_en", &settings->tx_vector},
+        {"txq_mpw_en", &settings->tx_mpw},
+    };
+    int err = 0;
+    for (size_t i = 0; !err && i < ARRAY_SIZE(switches); i++)
+        err = devargs_bool(&port->args, switches[i].key, switches[i].value);
+    return err;
+}
+
+static int (*const bring_up[])(struct device *device) = {
+    mlx5_start_command_thread,
+    mlx5_open_context,
+    mlx5_read_caps,
+    mlx5_create_domains,
+    mlx5_create_eq,
+    mlx5_map_pools,
+    mlx5_set_up_port,
+    mlx5_create_counters,
+    mlx5_create_txqs,
+    mlx5_create_rxqs,
+    mlx5_create_rss,
+    mlx5_create_filter,
+    mlx5_fill_rxqs,
+};
+
+static int open_port(struct port *port)
+{
+    struct device *device = port->state_of_driver = alloc_lines(sizeof(*device));
+    int err = 0;
+
+    if (!device)
+        return fail_no_memory();
+    device->port = port;
+    device->settings = *(struct settings *)port->settings;
+    memcpy(device->address, port->device, sizeof(device->address));
+    for (size_t step = 0; !err && step < ARRAY_SIZE(bring_up); step++)
+        err = bring_up[step](device);
+    return err;
+}
+
+static bool close_port(struct port *port)
+{
+    struct device *device = device_of(port);
+
+    if (!device)
+        return true;
+    bool closed = mlx5_close_context(device);
+    for (uint32_t i = 0; i < port->config.rx_queues; i++)
+        free(port->rxqs[i]);
+    for (uint32_t i = 0; i < port->config.tx_queues; i++)
+        free(port->txqs[i]);
+    spw_ring_destroy(device->events.queued);
+    if (closed) {
+        mlx5_stop_command_thread(device);
+        free(device);
+    }
+    return closed;
+}
+
+static int start(struct port *port)
+{
+    return mlx5_set_gate(device_of(port), true);
+}
+
+/* Each step is tried whatever became of the others, as each saves something. */
+static void stop(struct port *port)
+{
+    struct device *device = device_of(port);
+
+    if (mlx5_set_gate(device, false))
+        port_fail(port);
+    if (mlx5_stop_txqs(device))
+        port_fail(port);
+    if (mlx5_stop_rxqs(device))
+        port_fail(port);
+    if (mlx5_set_link(port, false))
+        port_fail(port);
+}
+
+static void tend(struct port *port)
+{
+    struct device *device = device_of(port);
+
+    if (device->dead)
+        return;
+    if (mlx5_check_health(device) || mlx5_check_rxqs(device) || mlx5_check_txqs(device))
+        port_fail(port);
+    mlx5_handle_events(device);
+    /* Some counters have 32 bits, which a fast link can wrap in seconds. */
+    if (now_ns() - device->counters.read_at_ns >= NS_PER_SECOND && mlx5_update_counters(device))
+        port_fail(port);
+}
+
+int spw_mlx5_events_fd(unsigned id)
+{
+    CONTROL_LOCK_OR_RETURN();
+    const struct port *port = port_get_open(id);
+
+    if (!port)
+        return -ENODEV;
+    if (port->driver != &mlx5_driver)
+        return fail(ENOTSUP, "port %u is a %s port; pass a ConnectX's", id, port->driver->name);
+    return mlx5dv_vfio_get_events_fd(device_of(port)->context);
+}
+
+const struct driver mlx5_driver = {
+    .name = "mlx5",
+    .pci_vendor = VENDOR_MELLANOX,
+    .kernel_driver = "mlx5_core",
+    .probe = probe,
+    .open = open_port,
+    .close = close_port,
+    .start = start,
+    .stop = stop,
+    .set_link = mlx5_set_link,
+    .poll_link = mlx5_poll_link,
+    .set_filter = mlx5_set_filter,
+    .map_pool = mlx5_map_pool,
+    .unmap_pool = mlx5_unmap_pool,
+    .add_drops = mlx5_add_drops,
+    .read_counters = mlx5_read_counters,
+    .service = mlx5_service,
+    .tend = tend,
+};

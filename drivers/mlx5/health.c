@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Calling mlx5dv_vfio_process_events() safely. Once a second that call samples the card's health,
+ * and it aborts the process if the card is unwell. So we keep track of when it last sampled, and
+ * read the same registers just before it can do so again. They take a microsecond each to read, too
+ * long for every call. A card that dies between our reading and libmlx5's still ends the process.
+ */
+#include "device.h"
+
+#include <sys/time.h>
+
+#include "clock.h"
+
+/* Offsets in the BAR's initialisation segment. */
+enum {
+    INTERFACE_STATE = 0x14,
+    HEALTH_FIRMWARE_VERSION = 0x230,
+    HEALTH_RESET_REQUEST = 0x238,
+    HEALTH_SYNDROMES = 0x23c,
+    HEALTH_COUNTER = 0x1010,
+};
+enum { INTERFACE_DISABLED = 1, INTERFACE_RESETTING = 7 };
+enum { SAMPLE_PERIOD_MS = 1000, MARGIN_MS = 5, MAX_MISSES = 3 };
+
+/* The clock that libmlx5 goes by. */
+static uint64_t wall_ms(void)
+{
+    struct timeval now;
+
+    gettimeofday(&now, NULL);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_usec / 1000;
+}
+
+static uint32_t syndrome(const struct device *device)
+{
+    return load_register(device->bar, HEALTH_SYNDROMES) >> 16 & 0xff;
+}
+
+static const char *read_fatal_sensors(const struct device *device)
+{
+    uint32_t state = load_register(device->bar, INTERFACE_STATE) >> 8 & 7;
+
+    if (load_register(device->bar, HEALTH_FIRMWARE_VERSION) == UINT32_MAX)
+        return "it has gone from the PCI bus";
+    if (state == INTERFACE_DISABLED || state == INTERFACE_RESETTING)
+        return "it was disabled or reset";
+    if (load_register(device->bar, HEALTH_RESET_REQUEST) >> 31 && syndrome(device))
+        return "its firmware has crashed";
+    return NULL;
+}
+
+/* Misses are counted and not timed, so that a process that was stopped does not blame the card. */
+static bool looks_well(struct device *device)
+{
+    struct health *health = &device->health;
+    const char *trouble = read_fatal_sensors(device);
+    uint32_t counter = load_register(device->bar, HEALTH_COUNTER) & 0xffffff;
+
+    health->misses = counter == health->counter ? health->misses + 1 : 0;
+    health->counter = counter;
+    if (!trouble && health->misses >= MAX_MISSES)
+        trouble = "its firmware has stalled";
+    atomic_store(&health->trouble, trouble);
+    return !trouble && !health->misses;
+}
+
+static void process_events(struct device *device)
+{
+    struct health *health = &device->health;
+    uint64_t now = wall_ms();
+    bool will_sample = now - health->sampled_before_ms >= SAMPLE_PERIOD_MS;
+    bool cannot_sample =
+        health->sample_time_known && now - health->sampled_after_ms < SAMPLE_PERIOD_MS - MARGIN_MS;
+
+    /* In between, for a few milliseconds each second, we could not tell whether it had. */
+    if (!will_sample && !cannot_sample)
+        return;
+    if (will_sample && !looks_well(device)) {
+        health->sampled_before_ms = now;
+        health->sample_time_known = false;
+        return;
+    }
+    if (mlx5dv_vfio_process_events(device->context))
+        atomic_store(&health->trouble, "its firmware asked for memory that could not be mapped");
+
+    uint64_t end = wall_ms();
+    if (will_sample || end - health->sampled_after_ms >= SAMPLE_PERIOD_MS) {
+        health->sample_time_known = will_sample;
+        health->sampled_after_ms = now;
+        health->sampled_before_ms = end;
+    }
+}
+
+void mlx5_process_events(struct device *device)
+{
+    /* A command in flight serves the same events while it waits. */
+    if (atomic_load_explicit(&device->health.trouble, memory_order_relaxed) ||
+        atomic_exchange(&device->commands.provider_taken, true))
+        return;
+    uint64_t start = read_cycles();
+    process_events(device);
+    uint64_t cycles = read_cycles() - start;
+    atomic_store_explicit(&device->commands.provider_taken, false, memory_order_release);
+
+    counter_add(&device->health.calls, 1);
+    counter_add(&device->health.cycles, cycles);
+    if (cycles > counter_read(&device->health.longest_cycles))
+        atomic_store_explicit(&device->health.longest_cycles, cycles, memory_order_relaxed);
+}
+
+int mlx5_check_health(struct device *device)
+{
+    const char *trouble = atomic_load(&device->health.trouble);
+
+    if (!trouble)
+        return 0;
+    device->dead = true;
+    return fail(EIO, "%s is unusable, as %s (health syndrome %#x); reset the card", device->address,
+                trouble, syndrome(device));
+}

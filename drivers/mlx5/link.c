@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The port itself: its address, MTU, pause and link. */
+#include "device.h"
+
+enum { FCS_LEN = 4, ADMIN_UP = 1, ADMIN_DOWN = 2, PROTOCOL_ETHERNET = 4 };
+enum { VPORT_UPLINK = 2, VPORT_DOWN = 0, VPORT_UP = 1, VPORT_FOLLOWS_LINK = 2 };
+
+/* Speeds by their bit in PTYS, in hundreds of Mb/s. */
+static const uint16_t extended_speeds[32] = {
+    [0] = 1,     [1] = 10,    [3] = 50,    [4] = 100,   [5] = 400,   [6] = 250,
+    [7] = 500,   [8] = 500,   [9] = 1000,  [10] = 1000, [11] = 1000, [12] = 2000,
+    [13] = 2000, [15] = 4000, [16] = 4000, [19] = 8000,
+};
+static const uint16_t legacy_speeds[32] = {
+    [0] = 10,   [1] = 10,    [2] = 100,   [3] = 100,   [4] = 100,   [5] = 200,  [6] = 400,
+    [7] = 400,  [8] = 560,   [12] = 100,  [13] = 100,  [14] = 100,  [15] = 400, [16] = 400,
+    [18] = 500, [20] = 1000, [21] = 1000, [22] = 1000, [23] = 1000, [24] = 1,   [25] = 10,
+    [26] = 100, [27] = 250,  [28] = 250,  [29] = 250,  [30] = 500,  [31] = 500,
+};
+
+int mlx5_query_vport(struct device *device, uint8_t context[PRM_SIZE(nic_vport_context)])
+{
+    PRM_COMMAND(in, PRM_SIZE(mbox_in), QUERY_NIC_VPORT_CONTEXT);
+    uint8_t out[PRM_SIZE(query_nic_vport_context_out)];
+    int err = mlx5_command(device, in, sizeof(in), out, sizeof(out));
+
+    if (!err)
+        memcpy(context, prm_at(out, query_nic_vport_context_out, nic_vport_context),
+               PRM_SIZE(nic_vport_context));
+    return err;
+}
+
+/* `select` and `field` are one field's names in the command's selector and in the context. */
+static int modify_vport(struct device *device, uint32_t select, uint32_t field, uint32_t value)
+{
+    PRM_COMMAND(in, PRM_SIZE(modify_nic_vport_context_in), MODIFY_NIC_VPORT_CONTEXT);
+
+    prm_write(prm_at(in, modify_nic_vport_context_in, field_select), select, 1);
+    prm_write(prm_at(in, modify_nic_vport_context_in, nic_vport_context), field, value);
+    return mlx5_command(device, in, sizeof(in), NULL, 0);
+}
+#define set_vport(device, field, value)                              \
+    modify_vport(device, PRM_modify_nic_vport_field_select__##field, \
+                 PRM_nic_vport_context__##field, value)
+
+/* For what the card may refuse at no great cost. */
+static int tolerate(int err)
+{
+    if (err != -EREMOTEIO)
+        return err;
+    log_info("going on, although %s", spw_error());
+    return 0;
+}
+
+static int read_address(struct device *device)
+{
+    static const uint8_t none[SPW_MAC_LEN];
+    uint8_t vport[PRM_SIZE(nic_vport_context)];
+    int err = mlx5_query_vport(device, vport);
+
+    if (err)
+        return err;
+    memcpy(device->port->mac, prm_at(vport, nic_vport_context, permanent_address) + 2, SPW_MAC_LEN);
+    if (!memcmp(device->port->mac, none, SPW_MAC_LEN))
+        port_make_up_mac(device->port);
+    return 0;
+}
+
+/* The card counts the whole frame. On a VF the port's register succeeds and changes nothing. */
+static int set_mtu(struct device *device)
+{
+    const uint32_t overhead = ETH_FRAME_OVERHEAD + FCS_LEN, mtu = device->port->config.mtu;
+    uint8_t current[PRM_SIZE(pmtu_reg)] = {0}, wanted[PRM_SIZE(pmtu_reg)] = {0};
+    int err = mlx5_read_register(device, REG_PMTU, current, sizeof(current));
+
+    if (err)
+        return err;
+    if (mtu + overhead > prm_get(current, pmtu_reg, max_mtu))
+        return fail(EINVAL, "%s cannot have an MTU of %u; choose at most %u", device->address, mtu,
+                    prm_get(current, pmtu_reg, max_mtu) - overhead);
+    prm_set(wanted, pmtu_reg, admin_mtu, mtu + overhead);
+    err = mlx5_write_register(device, REG_PMTU, wanted, sizeof(wanted));
+    if (!err)
+        err = set_vport(device, mtu, mtu + overhead);
+    if (!err)
+        err = mlx5_read_register(device, REG_PMTU, current, sizeof(current));
+    if (!err && prm_get(current, pmtu_reg, oper_mtu) < mtu + overhead)
+        log_warning("%s: the physical port's MTU is %u, not %u; raise it on the PF",
+                    device->address, prm_get(current, pmtu_reg, oper_mtu) - overhead, mtu);
+    return err;
+}
+
+/* Always written, as what firmware or an earlier driver left is not known. */
+static int set_pause(struct device *device)
+{
+    const struct spw_port_config *config = &device->port->config;
+    uint8_t pause[PRM_SIZE(pfcc_reg)] = {0};
+
+    if (!device->caps.is_pf && (config->rx_pause || config->tx_pause))
+        return fail(ENOTSUP, "%s is a VF, which cannot set pause; set it on the PF with ethtool -A",
+                    device->address);
+    if (!device->caps.is_pf)
+        return 0;
+    prm_set(pause, pfcc_reg, pprx, config->rx_pause);
+    prm_set(pause, pfcc_reg, pptx, config->tx_pause);
+    return mlx5_write_register(device, REG_PFCC, pause, sizeof(pause));
+}
+
+int mlx5_set_up_port(struct device *device)
+{
+    /* libmlx5 turns RoCE on, which may keep its UDP port from our tables. */
+    int err = tolerate(set_vport(device, roce_en, 0));
+
+    if (!err)
+        err = read_address(device);
+    if (!err)
+        err = set_mtu(device);
+    return err ? err : set_pause(device);
+}
+
+static int set_uplink(struct device *device, bool up)
+{
+    PRM_COMMAND(in, PRM_SIZE(modify_vport_state_in), MODIFY_VPORT_STATE);
+
+    prm_set(in, mbox_in, op_mod, VPORT_UPLINK);
+    prm_set(in, modify_vport_state_in, admin_state, up ? VPORT_FOLLOWS_LINK : VPORT_DOWN);
+    return mlx5_command(device, in, sizeof(in), NULL, 0);
+}
+
+int mlx5_set_link(struct port *port, bool up)
+{
+    struct device *device = device_of(port);
+    uint8_t admin[PRM_SIZE(paos_reg)] = {0};
+
+    prm_set(admin, paos_reg, admin_status, up ? ADMIN_UP : ADMIN_DOWN);
+    prm_set(admin, paos_reg, ase, 1);
+    int err = mlx5_write_register(device, REG_PAOS, admin, sizeof(admin));
+    if (!device->caps.is_pf)
+        return tolerate(err);
+    return err || !general_cap(device, uplink_follow) ? err : set_uplink(device, up);
+}
+
+static int read_speed(struct device *device, uint32_t *mbps)
+{
+    uint8_t speeds[PRM_SIZE(ptys_reg)] = {0};
+
+    prm_set(speeds, ptys_reg, proto_mask, PROTOCOL_ETHERNET);
+    int err = mlx5_read_register(device, REG_PTYS, speeds, sizeof(speeds));
+    if (err)
+        return tolerate(err);
+    bool extended = prm_get(speeds, ptys_reg, ext_eth_proto_capability);
+    uint32_t modes = extended ? prm_get(speeds, ptys_reg, ext_eth_proto_oper)
+                              : prm_get(speeds, ptys_reg, eth_proto_oper);
+    if (modes)
+        *mbps = 100U * (extended ? extended_speeds : legacy_speeds)[__builtin_ctz(modes)];
+    return 0;
+}
+
+int mlx5_poll_link(struct port *port)
+{
+    PRM_COMMAND(in, PRM_SIZE(mbox_in), QUERY_VPORT_STATE);
+    uint8_t out[PRM_SIZE(query_vport_state_out)];
+    uint32_t mbps = 0;
+    int err = mlx5_command(device_of(port), in, sizeof(in), out, sizeof(out));
+    bool up = !err && prm_get(out, query_vport_state_out, state) == VPORT_UP;
+
+    if (up)
+        err = read_speed(device_of(port), &mbps);
+    port_set_link_state(port, up, mbps);
+    return err;
+}

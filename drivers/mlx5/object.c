@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "device.h"
+
+#include "memory.h"
+
+int mlx5_take_handle(struct call *call, void *handle)
+{
+    call->handle = handle;
+    return handle ? 0 : errno ? errno : EIO;
+}
+
+int mlx5_keep(struct device *device, struct call *call, call_fn *destroy, struct object **result)
+{
+    struct object *object = malloc(sizeof(*object));
+
+    if (!object)
+        return fail_no_memory();
+    int err = mlx5_call(device, call);
+    if (err) {
+        free(object);
+        return err;
+    }
+    *object = (struct object){.older = device->newest, .destroy = destroy, .handle = call->handle};
+    /* Every create command gives its id in the place where CREATE_CQ does. */
+    if (call->out)
+        object->id = prm_get(call->out, create_cq_out, cqn);
+    device->newest = *result = object;
+    return 0;
+}
+
+static int create_devx(struct device *device, struct call *call)
+{
+    return mlx5_take_handle(call, mlx5dv_devx_obj_create(device->context, call->in, call->in_size,
+                                                         call->out, call->out_size));
+}
+
+static int destroy_devx(struct device *device, struct call *call)
+{
+    (void)device;
+    return mlx5dv_devx_obj_destroy(call->handle);
+}
+
+int mlx5_create(struct device *device, const uint8_t *in, size_t in_size, uint32_t *id,
+                struct object **result)
+{
+    uint8_t out[PRM_SIZE(mbox_out)];
+    struct call call = {
+        .fn = create_devx, .in = in, .in_size = in_size, .out = out, .out_size = sizeof(out)};
+    struct object *object;
+    int err = mlx5_keep(device, &call, destroy_devx, &object);
+
+    if (!err && id)
+        *id = object->id;
+    if (!err && result)
+        *result = object;
+    return err;
+}
+
+int mlx5_destroy(struct device *device, struct object **pointer)
+{
+    struct object *object = *pointer, **link = &device->newest;
+
+    if (!object)
+        return 0;
+    int err = mlx5_call(device, &(struct call){.fn = object->destroy,
+                                               .name = "destroying an object",
+                                               .handle = object->handle});
+    if (err)
+        return err;
+    *pointer = NULL;
+    while (*link != object)
+        link = &(*link)->older;
+    *link = object->older;
+    memory_free(object->memory);
+    free(object);
+    return 0;
+}
+
+int mlx5_destroy_all(struct device *device)
+{
+    int err = 0;
+
+    for (struct object *object; !err && (object = device->newest);)
+        err = mlx5_destroy(device, &object);
+    return err;
+}

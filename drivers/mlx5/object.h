@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What the driver has made in the card. An object is made after whatever it uses, so destroying
+ * them newest first is always a right order.
+ */
+#ifndef MLX5_OBJECT_H
+#define MLX5_OBJECT_H
+
+#include "command.h"
+
+struct object {
+    struct object *older;
+    call_fn *destroy;
+    void *handle; /* libmlx5's */
+    void *memory; /* to free once the card has let go of it */
+    uint32_t id;  /* from the create command's output, where it has one */
+};
+
+/* Makes the call, which leaves a handle, and keeps that with the way to destroy it. */
+int mlx5_keep(struct device *device, struct call *call, call_fn *destroy, struct object **object);
+
+/* Sends a command that creates a DevX object. Either result may be NULL. */
+int mlx5_create(struct device *device, const uint8_t *in, size_t in_size, uint32_t *id,
+                struct object **object);
+
+/* Destroys *object, if there is one, and clears the pointer. */
+int mlx5_destroy(struct device *device, struct object **object);
+
+/* Stops at the first failure, as the rest may still be in use. */
+int mlx5_destroy_all(struct device *device);
+
+/* For a call_fn whose libmlx5 function returns a pointer, and sets errno. */
+int mlx5_take_handle(struct call *call, void *handle);
+
+#endif

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "queue_memory.h"
+
+#include "memory.h"
+
+enum { RECORD_SIZE = 64, WQ_CYCLIC = 1 };
+
+int mlx5_check_queue_sizes(const struct device *device, uint32_t count, uint32_t log_max_count,
+                           uint32_t descriptors)
+{
+    if (log2_up(count) > log_max_count)
+        return fail(EINVAL, "%s cannot have %u queues; ask for at most %u", device->address, count,
+                    1U << log_max_count);
+    if (log2_up(descriptors) > general_cap(device, log_max_wq_sz))
+        return fail(EINVAL, "%s cannot have %u descriptors in a queue; ask for at most %u",
+                    device->address, descriptors, 1U << general_cap(device, log_max_wq_sz));
+    return 0;
+}
+
+static int register_umem(struct device *device, struct call *call)
+{
+    return mlx5_take_handle(call, mlx5dv_devx_umem_reg(device->context, call->address, call->size,
+                                                       IBV_ACCESS_LOCAL_WRITE));
+}
+
+static int deregister_umem(struct device *device, struct call *call)
+{
+    (void)device;
+    return mlx5dv_devx_umem_dereg(call->handle);
+}
+
+int mlx5_create_ring(struct device *device, size_t size, struct ring_memory *ring)
+{
+    struct call call = {.fn = register_umem, .name = "CREATE_UMEM", .size = size + RECORD_SIZE};
+    struct object *object;
+    int err = memory_alloc(&call.address, call.size, device->port->numa_node);
+
+    if (err)
+        return err;
+    err = mlx5_keep(device, &call, deregister_umem, &object);
+    if (err) {
+        if (!device->dead)
+            memory_free(call.address);
+        return err;
+    }
+    object->memory = call.address;
+    *ring = (struct ring_memory){
+        .entries = call.address,
+        .record = (uint32_t *)((uint8_t *)call.address + size),
+        .umem = ((struct mlx5dv_devx_umem *)call.handle)->umem_id,
+        .record_offset = size,
+    };
+    return 0;
+}
+
+/* The kernel would set the valid bits for us; under VFIO nobody does. */
+void mlx5_describe_wq(const struct device *device, uint8_t *wq, const struct ring_memory *ring,
+                      uint32_t entries, uint32_t entry_size)
+{
+    prm_set(wq, wq, wq_type, WQ_CYCLIC);
+    prm_set(wq, wq, pd, device->pdn);
+    prm_set(wq, wq, log_wq_sz, log2_up(entries));
+    prm_set(wq, wq, log_wq_stride, log2_up(entry_size));
+    prm_set(wq, wq, wq_umem_id, ring->umem);
+    prm_set(wq, wq, wq_umem_valid, 1);
+    prm_set(wq, wq, dbr_umem_id, ring->umem);
+    prm_set(wq, wq, dbr_umem_valid, 1);
+    prm_set(wq, wq, dbr_addr, ring->record_offset);
+}
+
+int mlx5_move_queue(struct device *device, enum prm_opcode opcode, uint32_t number,
+                    enum prm_queue_state from, enum prm_queue_state to)
+{
+    uint8_t in[PRM_SIZE(modify_rq_in)] = {0};
+
+    static_assert(PRM_SIZE_modify_rq_in == PRM_SIZE_modify_sq_in &&
+                      PRM_modify_rq_in__rq_state == PRM_modify_sq_in__sq_state &&
+                      PRM_modify_rq_in__rqn == PRM_modify_sq_in__sqn &&
+                      PRM_modify_rq_in__ctx == PRM_modify_sq_in__ctx &&
+                      PRM_rqc__state == PRM_sqc__state,
+                  "the two commands have one layout");
+    prm_set(in, mbox_in, opcode, opcode);
+    prm_set(in, modify_rq_in, rqn, number);
+    prm_set(in, modify_rq_in, rq_state, from);
+    prm_set(prm_at(in, modify_rq_in, ctx), rqc, state, to);
+    return mlx5_command(device, in, sizeof(in), NULL, 0);
+}
+
+int mlx5_create_cq(struct device *device, uint32_t entries, struct cq *cq)
+{
+    PRM_COMMAND(in, PRM_SIZE(create_cq_in), CREATE_CQ);
+    uint8_t *context = prm_at(in, create_cq_in, cq_context);
+    struct ring_memory ring;
+
+    if (log2_up(entries) > min_u32(general_cap(device, log_max_cq_sz), 22))
+        return fail(EINVAL, "%s cannot have a CQ of %u entries; ask for fewer descriptors",
+                    device->address, entries);
+    int err = mlx5_create_ring(device, entries * sizeof(struct cqe), &ring);
+    if (err)
+        return err;
+    *cq = (struct cq){.entries = ring.entries, .record = ring.record, .size = entries};
+    for (uint32_t i = 0; i < entries; i++) {
+        cq->entries[i].op_own = CQE_UNWRITTEN;
+        cq->entries[i].lap = UINT8_MAX;
+    }
+    prm_set(in, create_cq_in, cq_umem_id, ring.umem);
+    prm_set(in, create_cq_in, cq_umem_valid, 1);
+    prm_set(context, cqc, dbr_umem_id, ring.umem);
+    prm_set(context, cqc, dbr_umem_valid, 1);
+    prm_set(context, cqc, dbr_addr, ring.record_offset);
+    prm_set(context, cqc, log_cq_size, log2_up(entries));
+    /* Both must be real, even for a CQ that is never armed. */
+    prm_set(context, cqc, uar_page, device->uar_page);
+    prm_set(context, cqc, c_eqn_or_apu_element, device->events.eqn);
+    return mlx5_create(device, in, sizeof(in), &cq->number, NULL);
+}
+
+int mlx5_explain_failure(const struct device *device, const char *kind, uint32_t queue,
+                         uint32_t failure)
+{
+    if (!failure)
+        return 0;
+    return fail(EIO,
+                "%s: %s queue %u stopped on an error completion with syndrome %#x, vendor syndrome "
+                "%#x; open the port again, and report this line",
+                device->address, kind, queue, failure & 0xff, failure >> 8 & 0xff);
+}

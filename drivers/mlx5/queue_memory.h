@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What receive and transmit queues have in common: a ring in a UMEM, and a CQ. */
+#ifndef MLX5_QUEUE_MEMORY_H
+#define MLX5_QUEUE_MEMORY_H
+
+#include "device.h"
+
+/*
+ * A ring has a UMEM to itself and starts it, as the card can express few other offsets. The
+ * doorbell record comes after it.
+ */
+struct ring_memory {
+    void *entries;
+    volatile uint32_t *record;
+    uint32_t umem;
+    size_t record_offset;
+};
+
+/* Refuses more or longer queues than the card allows. */
+int mlx5_check_queue_sizes(const struct device *device, uint32_t count, uint32_t log_max_count,
+                           uint32_t descriptors);
+
+int mlx5_create_ring(struct device *device, size_t size, struct ring_memory *ring);
+
+/* Fills in the part of an RQ's or SQ's context that says where its ring is. */
+void mlx5_describe_wq(const struct device *device, uint8_t *wq, const struct ring_memory *ring,
+                      uint32_t entries, uint32_t entry_size);
+
+/* `opcode` is that of MODIFY_RQ or MODIFY_SQ. */
+int mlx5_move_queue(struct device *device, enum prm_opcode opcode, uint32_t number,
+                    enum prm_queue_state from, enum prm_queue_state to);
+
+struct cq {
+    struct cqe *entries;
+    volatile uint32_t *record;
+    uint32_t index; /* of the next entry; it runs on freely */
+    uint32_t size;
+    uint32_t number;
+};
+
+int mlx5_create_cq(struct device *device, uint32_t entries, struct cq *cq);
+
+static inline struct cqe *cq_entry(const struct cq *cq, uint32_t index)
+{
+    return &cq->entries[index & (cq->size - 1)];
+}
+
+/* The owner bit that the card writes on this lap. */
+static inline uint8_t cq_owner(const struct cq *cq)
+{
+    return (cq->index & cq->size) != 0;
+}
+
+/* The next entry, or NULL if the card has not written it. */
+static inline const struct cqe *cq_peek(const struct cq *cq)
+{
+    const struct cqe *cqe = cq_entry(cq, cq->index);
+    uint8_t op_own = load_from_card(&cqe->op_own);
+
+    if ((op_own & MLX5_CQE_OWNER_MASK) != cq_owner(cq) || op_own == CQE_UNWRITTEN)
+        return NULL;
+    order_loads_from_card();
+    return cqe;
+}
+
+/* Gives the entries before `index` back to the card. */
+static inline void cq_release(const struct cq *cq)
+{
+    order_loads_from_card();
+    store_to_card(cq->record, cq->index & 0xffffff);
+}
+
+/* An error completion's two syndromes, with a bit that keeps the result from being 0. */
+static inline uint32_t cqe_failure(const struct cqe *cqe)
+{
+    return 1U << 16 | (uint32_t)cqe->vendor_syndrome << 8 | cqe->syndrome;
+}
+
+/* Fails, with a message, unless `failure` is 0. */
+int mlx5_explain_failure(const struct device *device, const char *kind, uint32_t queue,
+                         uint32_t failure);
+
+#endif

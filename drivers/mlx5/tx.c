@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Transmit completions. */
+#include "tx.h"
+
+void mlx5_free_until(struct txq *queue, struct tx_position end)
+{
+    for (uint32_t next = queue->tail.packet, n; next != end.packet; next += n) {
+        uint32_t slot = next & (queue->size - 1);
+
+        n = min_u32(end.packet - next, queue->size - slot);
+        if (likely(!queue->mixed)) {
+            pool_put(pools[queue->plain_pool], &queue->packets[slot], n);
+        } else {
+            spw_packet_free_bulk(&queue->packets[slot], n);
+            queue->mixed -= min_u32(queue->mixed, n);
+        }
+    }
+    queue->tail = end;
+}
+
+/* The WQEs before the one that failed were sent; the card will send nothing after it. */
+__attribute__((cold)) static void take_error(struct txq *queue, const struct cqe *cqe)
+{
+    struct tx_position sent = queue->tail;
+
+    while (sent.block != queue->head.block && (uint16_t)sent.block != be16toh(cqe->wqe_counter))
+        sent = queue->ends[sent.block & (queue->size - 1)];
+    txq_count_lost(&queue->base, SPW_DROP_TX_ERROR, queue->head.packet - sent.packet);
+    mlx5_free_until(queue, queue->head);
+    queue->signalled = queue->head;
+    atomic_store(&queue->failure, cqe_failure(cqe));
+}
+
+void mlx5_take_completions(struct txq *queue)
+{
+    const struct cqe *cqe = cq_peek(&queue->cq);
+    struct tx_position end = queue->tail;
+
+    if (!cqe || unlikely(atomic_load_explicit(&queue->failure, memory_order_relaxed)))
+        return;
+    do {
+        if (unlikely(cqe->op_own >> 4 != MLX5_CQE_REQ)) {
+            take_error(queue, cqe);
+            return;
+        }
+        end = queue->ends[be16toh(cqe->wqe_counter) & (queue->size - 1)];
+        queue->cq.index++;
+    } while ((cqe = cq_peek(&queue->cq)));
+    cq_release(&queue->cq);
+    mlx5_free_until(queue, end);
+}
+
+void mlx5_flush(struct txq *queue)
+{
+    if (queue->signalled.block == queue->head.block || !tx_free_blocks(queue))
+        return;
+    tx_end_wqe(queue, tx_begin_wqe(queue, MLX5_OPCODE_NOP), 1);
+    tx_ring_doorbell(queue, true);
+}

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Making and stopping transmit queues. */
+#include "tx.h"
+
+#include "clock.h"
+
+enum { DRAIN_NAPS = 2000 };
+#define DRAIN_NAP_NS (500 * NS_PER_US)
+
+static struct txq *txq_of(const struct device *device, uint32_t index)
+{
+    return (struct txq *)device->port->txqs[index];
+}
+
+/* Once the queue has stood still for a tick, its last few packets are flushed out too. */
+static void reclaim(struct spw_txq *base)
+{
+    struct txq *queue = (struct txq *)base;
+
+    if (queue->head.block == queue->tail.block)
+        return;
+    mlx5_take_completions(queue);
+    if (queue->head.block == queue->block_at_tick)
+        mlx5_flush(queue);
+    queue->block_at_tick = queue->head.block;
+}
+
+static uint32_t count_held(const struct spw_txq *base, const struct spw_pool *pool)
+{
+    const struct txq *queue = (const struct txq *)base;
+    uint32_t count = 0;
+
+    for (uint32_t i = queue->tail.packet; i != queue->head.packet; i++)
+        for (const struct spw_packet *segment = queue->packets[i & (queue->size - 1)]; segment;
+             segment = spw_packet_next(segment))
+            count += segment->pool_ == pool->id;
+    return count;
+}
+
+static bool uses_mpw(const struct device *device)
+{
+    return device->settings.tx_mpw && device->caps.inline_mode == INLINE_NONE &&
+           ethernet_cap(device, enhanced_multi_pkt_send_wqe);
+}
+
+static void choose_path(const struct device *device, struct txq *queue)
+{
+    queue->base.reclaim = reclaim;
+    queue->base.count_held = count_held;
+    queue->base.transmit = mlx5_transmit;
+    if (!uses_mpw(device))
+        return;
+    queue->base.transmit = mlx5_transmit_mpw;
+    device->port->tx_path = "mpw";
+#if defined(__x86_64__)
+    if (device->settings.tx_vector && cpu_has_avx2()) {
+        queue->base.transmit = mlx5_transmit_avx2;
+        device->port->tx_path = "mpw-avx2";
+    }
+#endif
+}
+
+static int create_sq(struct device *device, struct txq *queue)
+{
+    PRM_COMMAND(in, PRM_SIZE(create_sq_in), CREATE_SQ);
+    uint8_t *context = prm_at(in, create_sq_in, ctx), *wq = prm_at(context, sqc, wq);
+    struct ring_memory ring;
+    int err = mlx5_create_ring(device, (size_t)queue->size * BLOCK_SIZE + SQ_SPILL, &ring);
+
+    if (err)
+        return err;
+    queue->blocks = ring.entries;
+    queue->record = &ring.record[MLX5_SND_DBR];
+    mlx5_describe_wq(device, wq, &ring, queue->size, BLOCK_SIZE);
+    prm_set(wq, wq, uar_page, device->uar_page);
+    prm_set(context, sqc, cqn, queue->cq.number);
+    prm_set(context, sqc, tis_lst_sz, 1);
+    prm_set(context, sqc, tis_num_0, device->tis);
+    prm_set(context, sqc, flush_in_error_en, 1);
+    prm_set(context, sqc, allow_multi_pkt_send_wqe, uses_mpw(device));
+    prm_set(context, sqc, min_wqe_inline_mode, device->caps.sq_inline_mode);
+    prm_set(context, sqc, ts_format, mlx5_timestamp_format(general_cap(device, sq_ts_format)));
+    err = mlx5_create(device, in, sizeof(in), &queue->number, NULL);
+    return err ? err
+               : mlx5_move_queue(device, OP_MODIFY_SQ, queue->number, QUEUE_RESET, QUEUE_READY);
+}
+
+static int create_txq(struct device *device, uint32_t index)
+{
+    const struct port *port = device->port;
+    uint32_t size = port->config.tx_descriptors;
+    struct txq *queue =
+        alloc_lines(sizeof(*queue) + size * (sizeof(queue->packets[0]) + sizeof(*queue->ends)));
+
+    if (!queue)
+        return fail_no_memory();
+    port->txqs[index] = &queue->base;
+    queue->size = size;
+    queue->ends = (struct tx_position *)&queue->packets[size];
+    queue->max_len = port->config.mtu + ETH_FRAME_OVERHEAD;
+    queue->max_segments =
+        min_u32(MAX_WQE_SEGMENTS, general_cap(device, max_wqe_sz_sq) / SEGMENT_SIZE);
+    queue->vector_packets = (queue->max_segments - HEADER_SEGMENTS) / 4 * 4;
+    queue->doorbell = (volatile uint64_t *)(device->uar + UAR_SEND);
+    queue->lkeys = device->lkeys;
+    queue->inline_mode = device->caps.inline_mode;
+    choose_path(device, queue);
+
+    /* An entry for each block, so that not even a flush of them all can overrun it. */
+    int err = mlx5_create_cq(device, size, &queue->cq);
+    return err ? err : create_sq(device, queue);
+}
+
+int mlx5_create_txqs(struct device *device)
+{
+    const struct spw_port_config *config = &device->port->config;
+    int err = mlx5_check_queue_sizes(device, config->tx_queues, general_cap(device, log_max_sq),
+                                     config->tx_descriptors);
+
+    for (uint32_t i = 0; !err && i < config->tx_queues; i++)
+        err = create_txq(device, i);
+    return err;
+}
+
+int mlx5_check_txqs(struct device *device)
+{
+    int err = 0;
+
+    for (uint32_t i = 0; !err && i < device->port->config.tx_queues; i++)
+        err = mlx5_explain_failure(device, "transmit", i, atomic_load(&txq_of(device, i)->failure));
+    return err;
+}
+
+static bool drained(struct device *device)
+{
+    bool empty = true;
+
+    for (uint32_t i = 0; i < device->port->config.tx_queues; i++) {
+        struct txq *queue = txq_of(device, i);
+
+        mlx5_take_completions(queue);
+        mlx5_flush(queue);
+        empty &= queue->head.block == queue->tail.block;
+    }
+    return empty;
+}
+
+static int stop_txq(struct device *device, struct txq *queue)
+{
+    int err =
+        mlx5_move_queue(device, OP_MODIFY_SQ, queue->number,
+                        atomic_load(&queue->failure) ? QUEUE_ERROR : QUEUE_READY, QUEUE_RESET);
+
+    /* The card only reads these buffers, so they can be freed whatever has become of it. */
+    mlx5_take_completions(queue);
+    txq_count_lost(&queue->base, SPW_DROP_TX_STOPPED, queue->head.packet - queue->tail.packet);
+    mlx5_free_until(queue, queue->head);
+    return err;
+}
+
+int mlx5_stop_txqs(struct device *device)
+{
+    int err = 0;
+
+    for (int naps = 0; !device->dead && !drained(device) && naps < DRAIN_NAPS; naps++)
+        nap(DRAIN_NAP_NS);
+    for (uint32_t i = 0; i < device->port->config.tx_queues; i++)
+        err = stop_txq(device, txq_of(device, i)) ? -EIO : err;
+    return mlx5_check_txqs(device) ? -EIO : err;
+}

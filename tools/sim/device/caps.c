@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The capability pages. They offer only what the model has. */
+#include "device/model.h"
+
+enum { PAGE_GENERAL = 0, PAGE_ETHERNET = 1, PAGE_FLOW_TABLE = 7, PAGE_GENERAL_2 = 0x20 };
+enum { PORT_TYPE_ETHERNET = 1 };
+
+#define GENERAL(field, value) SET(cmd_hca_cap, page, field, value)
+#define ETHERNET(field, value) SET(per_protocol_networking_offload_caps, page, field, value)
+
+unsigned log_min_striding_buffer(const struct card *card)
+{
+    return card->sixth_generation ? 12 : 14;
+}
+
+static void describe_limits(uint8_t *page)
+{
+    GENERAL(log_max_cq, objects_log_limit(KIND_CQ));
+    GENERAL(log_max_eq, objects_log_limit(KIND_EQ));
+    GENERAL(log_max_mkey, objects_log_limit(KIND_MKEY));
+    GENERAL(log_max_pd, objects_log_limit(KIND_PD));
+    GENERAL(log_max_transport_domain, objects_log_limit(KIND_TD));
+    GENERAL(log_max_rq, objects_log_limit(KIND_RQ));
+    GENERAL(log_max_sq, objects_log_limit(KIND_SQ));
+    GENERAL(log_max_tir, objects_log_limit(KIND_TIR));
+    GENERAL(log_max_tis, objects_log_limit(KIND_TIS));
+    GENERAL(log_max_rqt, objects_log_limit(KIND_RQT));
+    GENERAL(max_qp_cnt, 1u << objects_log_limit(KIND_Q_COUNTER));
+    GENERAL(log_max_cq_sz, LOG_MAX_CQ_SIZE);
+    GENERAL(log_max_eq_sz, LOG_MAX_EQ_SIZE);
+    GENERAL(log_max_wq_sz, LOG_MAX_WQ_SIZE);
+    GENERAL(log_max_rqt_size, LOG_MAX_RQT_SIZE);
+    GENERAL(max_wqe_sz_sq, MAX_SEND_WQE_BYTES);
+    GENERAL(max_wqe_sz_rq, MAX_RECEIVE_WQE_BYTES);
+    GENERAL(log_max_current_uc_list, LOG_MAX_LIST);
+    GENERAL(log_max_current_mc_list, LOG_MAX_LIST);
+    GENERAL(log_max_vlan_list, LOG_MAX_LIST);
+    GENERAL(log_pg_sz, PAGE_SHIFT_4K);
+}
+
+static void describe_port(const struct device *device, uint8_t *page)
+{
+    const struct card *card = device->card;
+    bool physical = !card->virtual_function;
+
+    GENERAL(port_type, PORT_TYPE_ETHERNET);
+    GENERAL(num_ports, 1);
+    GENERAL(eth_net_offloads, 1);
+    GENERAL(nic_flow_table, 1);
+    GENERAL(disable_link_up, device->firmware.keeps_link_down);
+    GENERAL(vport_group_manager, physical);
+    GENERAL(eswitch_manager, physical);
+    GENERAL(log_max_l2_table, physical ? objects_log_limit(KIND_L2_ENTRY) : 0);
+    GENERAL(uplink_follow, physical && card->sixth_generation);
+    GENERAL(port_module_event, physical);
+    GENERAL(temp_warn_event, physical);
+    GENERAL(pcam_reg, 1);
+    GENERAL(vport_counters, 1);
+    GENERAL(nic_receive_steering_discard, 1);
+    GENERAL(receive_discard_vport_down, 1);
+    GENERAL(transmit_discard_vport_down, 1);
+    GENERAL(vnic_env_queue_counters, 1);
+    GENERAL(vnic_env_cq_overrun, card->sixth_generation);
+    GENERAL(eth_wqe_too_small, !card->oversize_error_cqe);
+}
+
+static void describe_queues(const struct card *card, uint8_t *page)
+{
+    GENERAL(umem_uid_0, 1);
+    GENERAL(hca_cap_2, card->sixth_generation);
+    GENERAL(terminate_scatter_list_mkey, card->sixth_generation);
+    GENERAL(cqe_version, 1);
+    GENERAL(cq_oi, 1);
+    GENERAL(striding_rq, 1);
+    GENERAL(ext_stride_num_range, card->sixth_generation);
+    GENERAL(log_min_stride_sz_rq, LOG_MIN_STRIDE);
+    GENERAL(log_max_stride_sz_rq, LOG_MAX_STRIDE);
+    GENERAL(cqe_compression, 1);
+    GENERAL(cqe_compression_max_num, card->longest_run);
+    GENERAL(enhanced_cqe_compression, card->sixth_generation);
+    GENERAL(mini_cqe_resp_stride_index, card->mini_cqe_stride_index);
+    GENERAL(mini_cqe_resp_flow_tag, card->sixth_generation);
+    GENERAL(mini_cqe_resp_l3_l4_tag, card->sixth_generation);
+    GENERAL(rq_ts_format, card->timestamps);
+    GENERAL(sq_ts_format, card->timestamps);
+    GENERAL(device_frequency_khz, card->clock_khz);
+    GENERAL(device_frequency_mhz, card->clock_khz / 1000);
+}
+
+static void describe_general(const struct device *device, uint8_t *page)
+{
+    describe_limits(page);
+    describe_port(device, page);
+    describe_queues(device->card, page);
+}
+
+static void describe_ethernet(const struct card *card, uint8_t *page)
+{
+    ETHERNET(csum_cap, 1);
+    ETHERNET(vlan_cap, 1);
+    ETHERNET(self_lb_en_modifiable, 1);
+    ETHERNET(max_lso_cap, LOG_MAX_LSO);
+    ETHERNET(rss_ind_tbl_cap, LOG_MAX_RQT_SIZE);
+    ETHERNET(wqe_inline_mode, card->inline_cap);
+    ETHERNET(wqe_vlan_insert, card->vlan_insert);
+    ETHERNET(enhanced_multi_pkt_send_wqe, card->enhanced_mpw);
+}
+
+static void query_hca_cap(struct command *command)
+{
+    const struct card *card = command->device->card;
+    uint8_t *page = AT(query_hca_cap_out, command->out, capability);
+    uint32_t type = command->op_mod >> 1;
+    bool current = command->op_mod & 1;
+
+    if (type == PAGE_GENERAL)
+        describe_general(command->device, page);
+    else if (type == PAGE_ETHERNET)
+        describe_ethernet(card, page);
+    else if (type == PAGE_FLOW_TABLE)
+        steering_describe(AT(flow_table_nic_cap, page, flow_table_properties_nic_receive));
+    else if (type == PAGE_GENERAL_2 && card->sixth_generation)
+        SET(cmd_hca_cap_2, page, log_min_stride_wqe_sz, log_min_striding_buffer(card));
+    else
+        refuse(command, STATUS_BAD_PARAMETER, "the card has no capability page %#x", type);
+    /* A maximum that is not in force, for a driver that reads the wrong page. */
+    if (type == PAGE_GENERAL && !current)
+        GENERAL(log_max_wq_sz, LOG_MAX_WQ_SIZE + 1);
+}
+
+static void set_hca_cap(struct command *command)
+{
+    struct firmware *firmware = &command->device->firmware;
+    const uint8_t *page = AT(set_hca_cap_in, command->in, capability);
+
+    if (firmware->initialised)
+        refuse(command, STATUS_BAD_SYSTEM_STATE, "capabilities are fixed by INIT_HCA");
+    else
+        firmware->keeps_link_down = GET(cmd_hca_cap, page, disable_link_up);
+}
+
+static void query_special_contexts(struct command *command)
+{
+    if (command->device->card->sixth_generation)
+        SET(query_special_contexts_out, command->out, terminate_scatter_list_mkey,
+            SPECIAL_LIST_END_KEY);
+}
+
+const struct command_type capability_commands[] = {
+    {0x100, "QUERY_HCA_CAP", .run = query_hca_cap, .out_bytes = 16 + BYTES(cmd_hca_cap),
+     .max_op_mod = MASK_16, .before_init = true},
+    {0x109, "SET_HCA_CAP", .run = set_hca_cap, .in_bytes = BYTES(set_hca_cap_in),
+     .before_init = true},
+    {0x203, "QUERY_SPECIAL_CONTEXTS", .run = query_special_contexts},
+    {0},
+};

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What sets one kind of card apart from another. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum inline_cap { INLINE_CAP_L2, INLINE_CAP_VPORT, INLINE_CAP_NONE };
+enum timestamp_cap { TIMESTAMP_FREE_RUNNING, TIMESTAMP_REAL_TIME, TIMESTAMP_BOTH };
+
+struct card {
+    const char *name;
+    uint16_t pci_device;
+    uint16_t firmware[3];
+    uint32_t init_pages;
+    uint32_t clock_khz;
+    enum timestamp_cap timestamps;
+    enum inline_cap inline_cap;
+    bool needs_inline_l2;
+    bool virtual_function;
+    bool enhanced_mpw;
+    bool vlan_insert;
+    bool oversize_error_cqe; /* else a frame too large for its buffer is a counted drop */
+    bool mini_cqe_stride_index;
+    bool sixth_generation; /* enhanced CQE compression, short striding WQEs, extended PTYS... */
+    uint32_t longest_run;  /* of compressed CQEs */
+    unsigned speed_bit;    /* in PTYS */
+};
+
+/* The first is the default. */
+enum { CARD_KINDS = 4 };
+extern const struct card cards[CARD_KINDS];

@@ -1,0 +1,225 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Completion queues: entries, overrun and arming. */
+#include "device/model.h"
+
+enum { STATUS_OVERRUN = 9, STATUS_WRITE_FAILED = 10 };
+enum { CQ_ERROR_OVERRUN = 1, CQ_ERROR_ACCESS = 2, EQE_CQ_SYNDROME = 0x2b };
+enum { RECORD_CONSUMED, RECORD_ARM };
+enum { ARM_SOLICITED_ONLY = 1 << 24 };
+
+static void kill_cq(struct device *device, struct cq *cq, uint32_t status, uint8_t syndrome)
+{
+    uint8_t eqe[EQE_BYTES] = {[EQE_TYPE] = EVENT_CQ_ERROR, [EQE_CQ_SYNDROME] = syndrome};
+
+    cq->status = status;
+    store32(eqe + EQE_DATA, cq->object.id);
+    eq_broadcast(device, eqe);
+}
+
+/* Reads the doorbell record only when the last reading leaves `limit` or more. */
+static uint32_t unread(struct device *device, struct cq *cq, uint32_t limit)
+{
+    if (cq->ignores_overrun)
+        return 0;
+    if (((cq->produced - cq->consumed) & MASK_24) >= limit)
+        cq->consumed = record_read(device, &cq->record, RECORD_CONSUMED) & MASK_24;
+    return (cq->produced - cq->consumed) & MASK_24;
+}
+
+uint32_t cq_backlog(struct device *device, struct cq *cq, uint32_t limit)
+{
+    uint32_t held = cq->compression.held;
+
+    return cq->status ? 0 : held + unread(device, cq, limit - MIN(held, limit));
+}
+
+bool cq_reserve(struct device *device, struct cq *cq, uint32_t count)
+{
+    uint32_t size = 1u << cq->log_size;
+
+    if (cq->status)
+        return false;
+    if (!cq->ring.region->writable) {
+        violation(device, "CQ %#x: its UMEM has no write access", cq->object.id);
+        kill_cq(device, cq, STATUS_WRITE_FAILED, CQ_ERROR_ACCESS);
+        return false;
+    }
+    if (unread(device, cq, size + 1 - MIN(count, size)) + count <= size)
+        return true;
+    violation(device, "CQ %#x: overrun of its %u entries at index %#x; the consumer index is %#x",
+              cq->object.id, size, cq->produced & MASK_24, cq->consumed);
+    device->counters.cq_overruns++;
+    kill_cq(device, cq, STATUS_OVERRUN, CQ_ERROR_OVERRUN);
+    return false;
+}
+
+uint8_t *cq_slot(struct device *device, struct cq *cq, uint32_t index)
+{
+    return area_at(device, &cq->ring, (index & ((1u << cq->log_size) - 1)) * CQE_BYTES);
+}
+
+void cq_publish(struct device *device, struct cq *cq, const uint8_t *cqe, uint32_t count)
+{
+    uint8_t *slot = cq_slot(device, cq, cq->produced);
+    uint32_t lap = cq->produced >> cq->log_size;
+    uint32_t op_own = cqe[CQE_OP_OWN] | (lap & 1);
+
+    if (!slot) {
+        kill_cq(device, cq, STATUS_WRITE_FAILED, CQ_ERROR_ACCESS);
+        return;
+    }
+    memcpy(slot, cqe, CQE_VALIDITY);
+    /* One store, since either byte may be the one that the driver polls. */
+    __atomic_store_n((uint16_t *)(slot + CQE_VALIDITY),
+                     htobe16((uint16_t)((cq->compression.enhanced ? lap << 8 : 0) | op_own)),
+                     __ATOMIC_RELEASE);
+    cq->produced += count;
+    count_dma_write(device, CQE_BYTES);
+}
+
+void cq_complete(struct device *device, struct cq *cq, const uint8_t *cqe)
+{
+    compression_flush(device, cq);
+    cq->compression.title_rqn = 0;
+    if (cq_reserve(device, cq, 1))
+        cq_publish(device, cq, cqe, 1);
+}
+
+void cq_raise_event(struct device *device, struct cq *cq)
+{
+    uint8_t eqe[EQE_BYTES] = {[EQE_TYPE] = EVENT_COMPLETION};
+
+    store32(eqe + EQE_QUEUE, cq->object.id);
+    device->tally->completion_events++;
+    eq_post(device, cq->eq->id, eqe);
+}
+
+static uint32_t sequence_of(uint32_t request)
+{
+    return request >> 28 & 3;
+}
+
+/* A request with the sequence number that has already had its event is a repeat. */
+static void arm(struct cq *cq, uint32_t request)
+{
+    if (cq->arm.has_fired && sequence_of(request) == cq->arm.fired_sequence)
+        return;
+    cq->arm.armed = !(request & ARM_SOLICITED_ONLY);
+    cq->arm.request = request;
+}
+
+void cq_arm_doorbell(struct device *device, const struct object *uar, uint64_t value)
+{
+    uint32_t request = (uint32_t)(value >> 32), cqn = (uint32_t)value & MASK_24;
+    struct cq *cq = object_in(&device->objects[KIND_CQ], cqn);
+
+    device->tally->doorbells++;
+    if (!cq || cq->uar != uar)
+        violation(device, "a doorbell for CQ %#x, which is not on UAR %#x", cqn, uar->id);
+    else if (record_read(device, &cq->record, RECORD_ARM) != request)
+        violation(device, "CQ %#x: the arm doorbell record is behind the UAR write", cqn);
+    else
+        arm(cq, request);
+}
+
+/*
+ * With a polled BAR the record stands for the doorbell. A first request at index 0 leaves it zero,
+ * so once any CQ has been armed a zero counts too: a spare event is better than a lost one.
+ */
+static void poll_arm_record(struct device *device, struct cq *cq)
+{
+    if (!device->arm_doorbell_seen || !device->firmware.initialised)
+        return;
+    uint32_t request = record_read(device, &cq->record, RECORD_ARM);
+
+    cq->arm.record_in_use |= !request || request != cq->arm.first_record;
+    if (cq->arm.record_in_use)
+        arm(cq, request);
+}
+
+void cq_notify(struct device *device, struct cq *cq)
+{
+    poll_arm_record(device, cq);
+    uint32_t news = (cq->produced - cq->arm.request) & MASK_24;
+
+    if (!cq->arm.armed || !news || news > MASK_24 / 2)
+        return;
+    cq->arm.armed = false;
+    cq->arm.has_fired = true;
+    cq->arm.fired_sequence = sequence_of(cq->arm.request);
+    cq_raise_event(device, cq);
+}
+
+static void set_up_compression(struct command *command, struct compression *compression,
+                               const uint8_t *context)
+{
+    const struct card *card = command->device->card;
+    uint32_t layout = GET(cqc, context, cqe_compression_layout);
+    uint32_t format = GET(cqc, context, mini_cqe_res_format) |
+                      GET(cqc, context, mini_cqe_res_format_ext) << 2;
+    bool offered = format <= MINI_CHECKSUM ||
+                   (format == MINI_CHECKSUM_STRIDE && card->mini_cqe_stride_index) ||
+                   (format <= MINI_L3_L4 && card->sixth_generation);
+
+    compression->enabled = GET(cqc, context, cqe_comp_en);
+    compression->enhanced = layout;
+    compression->format = format;
+    REQUIRE(command, layout <= (card->sixth_generation && compression->enabled),
+            "the card does not offer CQE compression layout %u here", layout);
+    REQUIRE(command, offered, "the card does not offer mini-CQE format %u", format);
+}
+
+static void place_cq(struct command *command, struct cq *cq, const uint8_t *context)
+{
+    const uint8_t *in = command->in;
+    struct placement ring = {GET(create_cq_in, in, cq_umem_valid), GET(create_cq_in, in, cq_umem_id),
+                             GET64(create_cq_in, in, cq_umem_offset),
+                             (uint64_t)CQE_BYTES << cq->log_size};
+    struct placement record = {GET(cqc, context, dbr_umem_valid), GET(cqc, context, dbr_umem_id),
+                               .offset = GET64(cqc, context, dbr_addr)};
+
+    REQUIRE(command, !GET(cqc, context, page_offset), "page_offset must be 0 with a UMEM");
+    if (place_ring(command, &cq->object, ring, &cq->ring) &&
+        place_record(command, &cq->object, record, &cq->record))
+        cq->arm.first_record = record_read(command->device, &cq->record, RECORD_ARM);
+}
+
+static void create_cq(struct command *command)
+{
+    const uint8_t *context = AT(create_cq_in, command->in, cq_context);
+    struct cq *cq = object_create(command, sizeof(*cq));
+
+    if (!cq)
+        return;
+    memcpy(cq->context, context, sizeof(cq->context));
+    cq->log_size = GET(cqc, context, log_cq_size);
+    cq->ignores_overrun = GET(cqc, context, oi);
+    require_at_most(command, "log_cq_size", cq->log_size, LOG_MAX_CQ_SIZE);
+    REQUIRE(command, !GET(cqc, context, cqe_sz), "only CQEs of 64 bytes are modelled");
+    REQUIRE_CLEAR(command, cqc, context, cq_period);
+    REQUIRE_CLEAR(command, cqc, context, cq_max_count);
+    cq->eq = object_use(command, &cq->object, KIND_EQ, GET(cqc, context, c_eqn_or_apu_element));
+    cq->uar = object_use(command, &cq->object, KIND_UAR, GET(cqc, context, uar_page));
+    set_up_compression(command, &cq->compression, context);
+    place_cq(command, cq, context);
+}
+
+static void query_cq(struct command *command)
+{
+    uint8_t *context = AT(query_cq_out, command->out, cq_context);
+    struct cq *cq = object_named(command);
+
+    if (!cq)
+        return;
+    memcpy(context, cq->context, sizeof(cq->context));
+    SET(cqc, context, status, cq->status);
+    SET(cqc, context, producer_counter, cq->produced);
+    SET(cqc, context, consumer_counter, record_read(command->device, &cq->record, RECORD_CONSUMED));
+}
+
+const struct command_type cq_commands[] = {
+    {0x400, "CREATE_CQ", .run = create_cq, KIND_CQ, BYTES(create_cq_in)},
+    {0x401, "DESTROY_CQ", .run = destroy_named_object, KIND_CQ},
+    {0x402, "QUERY_CQ", .run = query_cq, KIND_CQ, .out_bytes = BYTES(query_cq_out)},
+    {0},
+};

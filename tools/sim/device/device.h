@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One simulated ConnectX function, as its host and its wire see it. The device has no thread and
+ * no lock: the host makes one call at a time.
+ */
+#pragma once
+
+#include "device/cards.h"
+#include "device/tally.h"
+
+enum { DEVICE_BAR_BYTES = 1 << 20, DEVICE_VECTORS = 64, MIN_FRAME = 60, FCS_BYTES = 4 };
+
+struct device_host {
+    void *context;
+    /* BAR0, zeroed. Unless the host reports writes, the device polls it for doorbells. */
+    uint8_t *bar;
+    bool reports_writes;
+    /* The memory at an IOVA and how many bytes of its mapping follow, or NULL. */
+    uint8_t *(*translate)(void *context, uint64_t iova, uint64_t *length);
+    void (*interrupt)(void *context, unsigned vector);
+    void (*violation)(void *context, const char *text);
+};
+
+struct device_wire {
+    void *context;
+    /* Whether to start on another WQE. */
+    bool (*has_room)(void *context);
+    bool (*send)(void *context, const uint8_t *frame, uint32_t length);
+};
+
+struct device_setup {
+    const struct card *card;
+    uint64_t mac;
+    bool trusted; /* a VF whose promiscuous flags count */
+    bool steady;  /* nothing that would make instruction counts vary */
+    uint64_t seed;
+    struct device_host host;
+    struct device_wire wire;
+    struct tally *tally;
+};
+
+struct device;
+
+/* Times are nanoseconds of the host's monotonic clock. */
+struct device *device_create(const struct device_setup *setup, uint64_t now);
+void device_destroy(struct device *device);
+
+void device_bar_write(struct device *device, uint32_t offset, const uint8_t *bytes, unsigned size);
+/* Voids every pointer that `translate` has returned. */
+void device_forget_mappings(struct device *device);
+
+/* Moves the clock on and serves doorbells, commands and events. True if a command ran. */
+bool device_serve(struct device *device, uint64_t now);
+/* Carries out the WQEs that were rung. True if there were any. */
+bool device_transmit(struct device *device);
+
+enum arrival {
+    ARRIVE_NOW,         /* a full queue drops the frame */
+    ARRIVE_WITH_BUFFER, /* it waits for a buffer */
+    ARRIVE_GENTLY,      /* it also waits while the driver has many completions to read */
+};
+
+/* Offers a frame of at least MIN_FRAME bytes. False if it has to wait, and is to be offered again. */
+bool device_receive(struct device *device, const uint8_t *frame, uint32_t length, enum arrival how);
+/* Writes the completions that were held back for compression, and raises their events. */
+void device_end_burst(struct device *device);
+
+/* Whether the root table has the rule that lets traffic in. */
+bool device_admits_traffic(const struct device *device);
+bool device_has_link(const struct device *device);
+bool device_has_tx_work(const struct device *device);
+bool device_has_unread_rx(struct device *device);
+/* The unicast address that the function answers to. */
+uint64_t device_address(const struct device *device);

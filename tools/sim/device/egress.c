@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A packet's way from an SQ to the wire: segmentation, checksums, padding, the port. */
+#include "device/model.h"
+
+static void fill_checksums(uint8_t *frame, uint32_t length, unsigned offloads)
+{
+    struct headers headers;
+
+    headers_parse(&headers, frame, length);
+    if (offloads & OFFLOAD_L3)
+        set_ip_checksum(&headers, frame);
+    if (offloads & OFFLOAD_L4)
+        set_l4_checksum(&headers, frame);
+}
+
+void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t length,
+                 unsigned offloads)
+{
+    if (!device->port.link) {
+        count_drop(device, DROP_TX_LINK_DOWN);
+        return;
+    }
+    count_traffic(&device->counters.vport_tx[cast_of(load48(frame))], MAX(length, MIN_FRAME));
+    if (length + FCS_BYTES > device->port.settings.mtu) {
+        count_drop(device, DROP_TX_TOO_LONG);
+        return;
+    }
+    if (offloads)
+        fill_checksums(frame, length, offloads);
+    if (length < MIN_FRAME) {
+        memset(frame + length, 0, MIN_FRAME - length);
+        length = MIN_FRAME;
+    }
+    loop_back(device, sq, frame, length);
+    if (!device->wire.send(device->wire.context, frame, length)) {
+        count_drop(device, DROP_TX_WIRE_FULL);
+        return;
+    }
+    count_traffic(&device->counters.port_tx, length + FCS_BYTES);
+    device->tally->wire_out++;
+}
+
+/* Makes the headers fit the `number`th segment, whose data starts `offset` bytes in. */
+static void adjust_headers(const struct headers *whole, uint8_t *segment, uint32_t number,
+                           uint32_t offset, uint32_t size)
+{
+    uint8_t *ip = segment + whole->l3, *tcp = segment + whole->l4;
+    uint32_t ip_length = whole->payload - whole->l3 + size;
+
+    if (whole->ip_version == 4) {
+        store16(ip + 2, ip_length);
+        store16(ip + 4, load16(ip + 4) + number);
+    } else {
+        store16(ip + 4, ip_length - 40);
+    }
+    store32(tcp + 4, load32(tcp + 4) + offset);
+    if (number)
+        tcp[TCP_FLAGS] &= (uint8_t)~TCP_CWR;
+    if (whole->payload + offset + size < whole->length)
+        tcp[TCP_FLAGS] &= (uint8_t)~(TCP_FIN | TCP_PSH);
+}
+
+void egress_segment(struct device *device, struct sq *sq, const struct headers *whole, uint32_t mss)
+{
+    uint32_t header = whole->payload, data = whole->length - header;
+    uint8_t *segment = device->segment;
+
+    for (uint32_t number = 0, offset = 0; !number || offset < data; number++, offset += mss) {
+        uint32_t size = MIN(mss, data - offset);
+
+        /* What does not fit is over any MTU, and is dropped unread. */
+        memcpy(segment, whole->frame, header);
+        memcpy(segment + header, whole->frame + header + offset, MIN(size, MAX_MTU - header));
+        adjust_headers(whole, segment, number, offset, size);
+        egress_send(device, sq, segment, header + size, OFFLOAD_L3 | OFFLOAD_L4);
+    }
+}

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "device/headers.h"
+
+#include "device/fields.h"
+
+enum { ETHERTYPE_QINQ = 0x88a8, MAX_TAGS = 2, IPV4_BYTES = 20, IPV6_BYTES = 40, TCP_BYTES = 20 };
+enum { IPV6_HOP_BY_HOP = 0, IPV6_ROUTING = 43, IPV6_FRAGMENT = 44, IPV6_OPTIONS = 60 };
+
+static void parse_l4(struct headers *headers, uint32_t at)
+{
+    uint32_t size = 0;
+
+    if (headers->protocol == PROTOCOL_UDP) {
+        size = UDP_BYTES;
+    } else if (headers->protocol == PROTOCOL_TCP && at + TCP_BYTES <= headers->length) {
+        size = (headers->frame[at + 12] >> 4) * 4u;
+        if (size < TCP_BYTES)
+            return;
+    }
+    if (size && !headers->fragment && at + size <= headers->length) {
+        headers->l4 = at;
+        headers->payload = at + size;
+    }
+}
+
+static void parse_ipv4(struct headers *headers)
+{
+    const uint8_t *ip = headers->frame + headers->l3;
+    uint32_t size = (ip[0] & 15) * 4u;
+
+    if (ip[0] >> 4 != 4 || size < IPV4_BYTES || headers->l3 + size > headers->length)
+        return;
+    headers->ip_version = 4;
+    headers->ip_end = headers->l3 + load16(ip + 2);
+    headers->fragment = load16(ip + 6) & 0x3fff;
+    headers->protocol = ip[9];
+    parse_l4(headers, headers->l3 + size);
+}
+
+static bool is_extension(uint32_t protocol)
+{
+    return protocol == IPV6_HOP_BY_HOP || protocol == IPV6_ROUTING || protocol == IPV6_FRAGMENT ||
+           protocol == IPV6_OPTIONS;
+}
+
+static void parse_ipv6(struct headers *headers)
+{
+    const uint8_t *frame = headers->frame, *ip = frame + headers->l3;
+    uint32_t at = headers->l3 + IPV6_BYTES;
+
+    if (ip[0] >> 4 != 6)
+        return;
+    headers->ip_version = 6;
+    headers->ip_end = at + load16(ip + 4);
+    headers->protocol = ip[6];
+    while (is_extension(headers->protocol) && !headers->fragment && at + 8 <= headers->length) {
+        headers->fragment = headers->protocol == IPV6_FRAGMENT;
+        headers->protocol = frame[at];
+        at += (frame[at + 1] + 1u) * 8;
+    }
+    parse_l4(headers, at);
+}
+
+void headers_parse(struct headers *headers, const uint8_t *frame, uint32_t length)
+{
+    uint32_t at = ETHERNET_BYTES, type = load16(frame + ETHERTYPE_AT);
+
+    for (int tags = 0; tags < MAX_TAGS && at + VLAN_BYTES <= length; tags++) {
+        if (type != ETHERTYPE_VLAN && type != ETHERTYPE_QINQ)
+            break;
+        type = load16(frame + at + 2);
+        at += VLAN_BYTES;
+    }
+    *headers = (struct headers){.frame = frame, .length = length, .ethertype = type, .l3 = at};
+    if (type == ETHERTYPE_IPV4 && at + IPV4_BYTES <= length)
+        parse_ipv4(headers);
+    else if (type == ETHERTYPE_IPV6 && at + IPV6_BYTES <= length)
+        parse_ipv6(headers);
+}
+
+const uint8_t *headers_addresses(const struct headers *headers, uint32_t *address_bytes)
+{
+    *address_bytes = headers->ip_version == 4 ? 4 : 16;
+    return headers->frame + headers->l3 + (headers->ip_version == 4 ? 12 : 8);
+}
+
+uint32_t checksum_add(uint32_t sum, const uint8_t *bytes, uint32_t length)
+{
+    uint64_t total = sum;
+
+    for (; length >= 8; bytes += 8, length -= 8)
+        total += (uint64_t)load32(bytes) + load32(bytes + 4);
+    for (; length >= 2; bytes += 2, length -= 2)
+        total += load16(bytes);
+    if (length)
+        total += (uint32_t)*bytes << 8;
+    while (total >> 16)
+        total = (total & 0xffff) + (total >> 16);
+    return (uint32_t)total;
+}
+
+static uint32_t ipv4_sum(const struct headers *headers)
+{
+    const uint8_t *ip = headers->frame + headers->l3;
+
+    return checksum_add(0, ip, (ip[0] & 15) * 4u);
+}
+
+static bool has_whole_l4(const struct headers *headers)
+{
+    return headers->l4 && headers->ip_end >= headers->payload && headers->ip_end <= headers->length;
+}
+
+static uint32_t l4_sum(const struct headers *headers)
+{
+    uint32_t size = headers->ip_end - headers->l4, address_bytes;
+    const uint8_t *addresses = headers_addresses(headers, &address_bytes);
+    uint32_t pseudo_header = checksum_add(headers->protocol + size, addresses, 2 * address_bytes);
+
+    return checksum_add(pseudo_header, headers->frame + headers->l4, size);
+}
+
+static uint32_t l4_checksum_at(const struct headers *headers)
+{
+    return headers->l4 + (headers->protocol == PROTOCOL_UDP ? 6 : 16);
+}
+
+bool ip_checksum_ok(const struct headers *headers)
+{
+    return headers->ip_version == 6 || (headers->ip_version == 4 && ipv4_sum(headers) == 0xffff);
+}
+
+bool l4_checksum_ok(const struct headers *headers)
+{
+    if (!has_whole_l4(headers))
+        return false;
+    if (headers->protocol == PROTOCOL_UDP && !load16(headers->frame + l4_checksum_at(headers)))
+        return headers->ip_version == 4;
+    return l4_sum(headers) == 0xffff;
+}
+
+void set_ip_checksum(const struct headers *headers, uint8_t *frame)
+{
+    if (headers->ip_version != 4)
+        return;
+    store16(frame + headers->l3 + 10, 0);
+    store16(frame + headers->l3 + 10, ~ipv4_sum(headers));
+}
+
+void set_l4_checksum(const struct headers *headers, uint8_t *frame)
+{
+    if (!has_whole_l4(headers))
+        return;
+    uint8_t *field = frame + l4_checksum_at(headers);
+
+    store16(field, 0);
+    uint32_t sum = l4_sum(headers);
+    store16(field, sum == 0xffff && headers->protocol == PROTOCOL_UDP ? sum : ~sum);
+}

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The state of a device, for the files of this directory. */
+#pragma once
+
+#include "device/device.h"
+#include "device/headers.h"
+#include "device/queues.h"
+
+#include <sys/param.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define MILLISECONDS 1000000ull
+
+/* The initialisation segment */
+enum {
+    BAR_FIRMWARE = 0x00,
+    BAR_COMMAND_QUEUE = 0x10,
+    BAR_COMMAND_DOORBELL = 0x18,
+    BAR_HEALTH_FIRMWARE = 0x230,
+    BAR_HEALTH_SYNDROME = 0x23d,
+    BAR_TIMER = 0x1000,
+    BAR_HEALTH_COUNTER = 0x1010,
+    BAR_REAL_TIME = 0x1040,
+};
+
+/* Limits that all the cards share. */
+enum {
+    COMMAND_SLOTS = 32,
+    LOG_MAX_WQ_SIZE = 15,
+    LOG_MAX_CQ_SIZE = 22,
+    LOG_MAX_EQ_SIZE = 22,
+    LOG_MAX_RQT_SIZE = 9,
+    LOG_MAX_TABLE_SIZE = 16,
+    MAX_TABLE_LEVEL = 63,
+    MAX_SEND_WQE_BYTES = 1024,
+    MAX_RECEIVE_WQE_BYTES = 512,
+    LOG_MIN_STRIDE = 6,
+    LOG_MAX_STRIDE = 13,
+    LOG_MAX_LSO = 18,
+    MAX_MTU = 10000,
+};
+
+struct firmware {
+    bool enabled, initialised, keeps_link_down;
+    uint32_t issi;
+    uint64_t *pages;
+    uint32_t page_count;
+    bool awaits_pages;
+    uint64_t next_page_request;
+};
+
+enum list_type { LIST_UNICAST, LIST_MULTICAST, LIST_VLAN, LIST_TYPES };
+enum { LOG_MAX_LIST = 7 };
+
+struct address_list {
+    uint32_t count;
+    uint64_t entries[1 << LOG_MAX_LIST];
+};
+
+struct port {
+    struct port_settings settings;
+    uint64_t mac;
+    bool trusted;
+    bool admin_up, uplink_down, vport_down, link;
+    uint64_t link_due;
+    struct address_list lists[LIST_TYPES];
+};
+
+enum cast { UNICAST, MULTICAST, BROADCAST, CASTS };
+
+struct traffic {
+    uint64_t packets, octets;
+};
+
+/* What the driver can read, as counts since the open. */
+struct counters {
+    struct traffic port_rx, port_tx, vport_rx[CASTS], vport_tx[CASTS], roce_rx;
+    uint64_t pause_frames;
+    uint64_t dropped[DROPS];
+    uint32_t cq_overruns, eq_overruns;
+};
+
+struct device {
+    const struct card *card;
+    struct device_host host;
+    struct device_wire wire;
+    struct tally *tally;
+    bool steady;
+    uint64_t random, now, born;
+    uint32_t commands_rung;
+    uint64_t eqs_made;
+    bool arm_doorbell_seen;
+    struct firmware firmware;
+    struct port port;
+    struct counters counters;
+    struct object_set objects[KINDS];
+    struct flow_table *root;
+    bool admits_traffic;
+    uint8_t gathered[(1 << LOG_MAX_LSO) + MAX_SEND_WQE_BYTES]; /* the packet being sent */
+    uint8_t segment[MAX_MTU], untagged[MAX_MTU];
+};
+
+/* device.c */
+void violation(struct device *device, const char *format, ...) __attribute__((format(printf, 2, 3)));
+uint32_t random_below(struct device *device, uint32_t limit);
+uint64_t timestamp(const struct device *device, bool real_time);
+
+/* startup.c */
+void firmware_ask_for_pages(struct device *device);
+
+/* caps.c */
+unsigned log_min_striding_buffer(const struct card *card);
+
+/* vport.c */
+void port_init(struct device *device, const struct device_setup *setup);
+void port_update_link(struct device *device);
+void port_record_start(struct device *device);
+bool port_owns_address(const struct device *device, uint64_t address);
+bool port_accepts(const struct device *device, uint64_t address);
+
+/* counters.c */
+void read_port_counters(struct command *command, const uint8_t *in, uint8_t *out);
+
+/* ingress.c */
+void loop_back(struct device *device, const struct sq *sq, const uint8_t *frame, uint32_t length);
+
+/* egress.c: `frame` has room to be padded. */
+enum { OFFLOAD_L3 = 0x40, OFFLOAD_L4 = 0x80 };
+void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t length,
+                 unsigned offloads);
+void egress_segment(struct device *device, struct sq *sq, const struct headers *headers,
+                    uint32_t mss);
+
+/* A received frame on its way to an RQ. */
+struct packet {
+    struct headers headers;
+    uint32_t flow_tag, hash;
+    uint8_t hash_type;
+    struct tir *tir;
+};
+
+/* steering.c */
+void steering_describe(uint8_t *properties);
+/* Sets the packet's TIR and flow tag, or returns why it has none. */
+enum drop steer(const struct device *device, struct packet *packet);
+
+/* transport.c */
+struct tis {
+    struct object object;
+    struct object *domain;
+};
+
+/* Sets the packet's hash. */
+struct rq *tir_choose_rq(struct packet *packet);
+bool tir_takes_own_frame(const struct tir *tir, const struct object *domain, enum cast cast);
+
+/* receive.c */
+bool rq_must_wait(struct device *device, struct rq *rq, const struct packet *packet,
+                  enum arrival how);
+enum drop rq_deliver(struct device *device, struct rq *rq, const struct packet *packet);
+
+static inline bool is_power_of_two(uint32_t value)
+{
+    return value && !(value & (value - 1));
+}
+
+static inline enum cast cast_of(uint64_t address)
+{
+    if (!(address >> 40 & 1))
+        return UNICAST;
+    return address == 0xffffffffffff ? BROADCAST : MULTICAST;
+}
+
+static inline void count_traffic(struct traffic *traffic, uint32_t octets)
+{
+    traffic->packets++;
+    traffic->octets += octets;
+}
+
+static inline void count_drop(struct device *device, enum drop reason)
+{
+    device->counters.dropped[reason]++;
+    device->tally->dropped[reason]++;
+}
+
+static inline void count_dma_read(struct device *device, uint32_t bytes)
+{
+    device->tally->dma_reads++;
+    device->tally->dma_read_bytes += bytes;
+}
+
+static inline void count_dma_write(struct device *device, uint32_t bytes)
+{
+    device->tally->dma_writes++;
+    device->tally->dma_write_bytes += bytes;
+}

@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Event, completion, receive and send queues. */
+#pragma once
+
+#include "device/memory.h"
+#include "device/fields.h"
+
+enum { MASK_16 = 0xffff, MASK_24 = 0xffffff };
+
+enum event {
+    EVENT_COMPLETION = 0x00,
+    EVENT_CQ_ERROR = 0x04,
+    EVENT_WQ_ERROR = 0x05,
+    EVENT_PORT_CHANGE = 0x09,
+    EVENT_COMMAND = 0x0a,
+    EVENT_PAGE_REQUEST = 0x0b,
+};
+
+enum { EQE_TYPE = 1, EQE_SUBTYPE = 3, EQE_DATA = 0x20, EQE_QUEUE = 0x38, EQE_BYTES = 64 };
+
+struct eq {
+    struct object object;
+    struct region region;
+    struct object *uar;
+    uint64_t events, serial;
+    unsigned log_size, vector;
+    uint32_t produced, consumed;
+    bool armed, overrun;
+};
+
+/* The newest EQ that subscribes to an event which only one can have, or 0. */
+uint32_t eq_taking(struct device *device, enum event event);
+/* Does nothing if there is no such EQ. */
+void eq_post(struct device *device, uint32_t eqn, const uint8_t *eqe);
+void eq_broadcast(struct device *device, const uint8_t *eqe);
+void eq_doorbell(struct device *device, const struct object *uar, uint32_t value, bool arm);
+
+enum cqe_byte {
+    CQE_WQE_ID = 2,
+    CQE_HASH = 12,
+    CQE_HASH_TYPE = 16,
+    CQE_CHECKSUM = 20,
+    CQE_CHECKS = 28,
+    CQE_HEADER_TYPES = 29,
+    CQE_VLAN = 30,
+    CQE_USER_INDEX = 32,
+    CQE_BYTE_COUNT = 44,
+    CQE_TIMESTAMP = 48,
+    CQE_SYNDROME = 55,
+    CQE_QUEUE_OR_TAG = 56,
+    CQE_WQE_COUNTER = 60,
+    CQE_VALIDITY = 62,
+    CQE_OP_OWN = 63,
+    CQE_BYTES = 64,
+};
+
+enum cqe_opcode { CQE_SENT = 0x00, CQE_RECEIVED = 0x20, CQE_TX_ERROR = 0xd0, CQE_RX_ERROR = 0xe0 };
+
+enum syndrome {
+    SYNDROME_NONE = 0,
+    SYNDROME_LENGTH = 1,
+    SYNDROME_BAD_WQE = 2,
+    SYNDROME_PROTECTION = 4,
+    SYNDROME_FLUSHED = 5,
+};
+
+enum mini_format { MINI_HASH, MINI_CHECKSUM, MINI_FLOW_TAG, MINI_CHECKSUM_STRIDE, MINI_L3_L4 };
+enum { LONGEST_RUN = 64 };
+
+struct compression {
+    bool enabled, enhanced;
+    enum mini_format format;
+    /* Completions of one RQ that may share a title, not yet written. */
+    uint32_t rqn, held;
+    uint8_t run[LONGEST_RUN][CQE_BYTES];
+    /* The enhanced layout's title: the last plain CQE, if this RQ's packet made it. */
+    uint32_t title_rqn;
+    uint8_t title[CQE_BYTES];
+};
+
+struct cq {
+    struct object object;
+    struct area ring, record;
+    struct object *uar, *eq;
+    unsigned log_size;
+    uint32_t produced, consumed;
+    bool ignores_overrun;
+    uint32_t status; /* not 0: dead */
+    struct {
+        bool armed, has_fired, record_in_use;
+        uint32_t request, fired_sequence, first_record;
+    } arm;
+    uint8_t context[BYTES(cqc)];
+    struct compression compression;
+};
+
+/* Writes a plain CQE, after any that are held back. */
+void cq_complete(struct device *device, struct cq *cq, const uint8_t *cqe);
+/* How many completions the driver has yet to release, if it is `limit` or more; else fewer. */
+uint32_t cq_backlog(struct device *device, struct cq *cq, uint32_t limit);
+void cq_raise_event(struct device *device, struct cq *cq);
+void cq_arm_doorbell(struct device *device, const struct object *uar, uint64_t value);
+/* Raises the event of an armed CQ that has something new. */
+void cq_notify(struct device *device, struct cq *cq);
+
+/* For compression: room for `count` more entries, or the CQ's death; and the writing of them. */
+bool cq_reserve(struct device *device, struct cq *cq, uint32_t count);
+uint8_t *cq_slot(struct device *device, struct cq *cq, uint32_t index);
+void cq_publish(struct device *device, struct cq *cq, const uint8_t *cqe, uint32_t count);
+
+/* Completes a received packet or a filler, perhaps only at the next flush. */
+void compression_add(struct device *device, struct cq *cq, uint32_t rqn, const uint8_t *cqe);
+void compression_flush(struct device *device, struct cq *cq);
+
+enum wq_state { WQ_RESET = 0, WQ_READY = 1, WQ_ERROR = 3 };
+enum { SEGMENT_BYTES = 16, BLOCK_BYTES = 64, LIST_END_KEY = 0x100, SPECIAL_LIST_END_KEY = 0x700 };
+
+/* What RQs and SQs have in common. Indices count WQEs on an RQ and blocks on an SQ. */
+struct wq {
+    struct object object;
+    struct area ring, record;
+    struct object *pd;
+    struct cq *cq;
+    enum wq_state state;
+    unsigned log_size, log_stride;
+    uint32_t user_index;
+    bool flushes, real_time;
+    uint16_t posted, next;
+    uint8_t context[BYTES(rqc)];
+};
+
+struct q_counter {
+    struct object object;
+    uint32_t out_of_buffer;
+};
+
+struct rq {
+    struct wq wq;
+    struct q_counter *counter;
+    bool strips_vlan;
+    uint32_t strides, stride_bytes, shift; /* all 0 unless it is a striding RQ */
+    uint32_t next_stride;
+    uint64_t *packets; /* in the tally */
+};
+
+/* A buffer that was sent, and must stay as it is until its completion. */
+struct lent_buffer {
+    struct buffer buffer;
+    uint32_t sum;
+};
+
+struct sq {
+    struct wq wq;
+    struct object *uar, *domain;
+    bool needs_inline_l2, error_reported;
+    uint16_t completed;
+    uint8_t *shadow; /* the ring as it was read */
+    struct lent_buffer *lent;
+    uint32_t lent_count;
+};
+
+static inline uint64_t wq_offset(const struct wq *wq, uint32_t index)
+{
+    return (uint64_t)(index & ((1u << wq->log_size) - 1)) << wq->log_stride;
+}
+
+static inline struct buffer segment_buffer(const uint8_t *segment)
+{
+    return (struct buffer){load32(segment), load32(segment + 4), load64(segment + 8)};
+}
+
+/* Takes a new producer index. One more than a ring beyond `oldest` breaks the queue. */
+bool wq_post(struct device *device, struct wq *wq, uint16_t posted, uint16_t oldest);
+
+/* Completes the WQEs of an RQ in the error state. */
+void rq_flush(struct device *device, struct rq *rq);
+
+/* A store of `value` to a UAR's send doorbell. */
+void sq_doorbell(struct device *device, const struct object *uar, const uint8_t *value);
+/* Takes the work that the doorbell record shows. */
+void sq_take_work(struct device *device, struct sq *sq);
+/* Objects to WQEs that were posted and never rung. */
+void sq_check_rung(struct device *device, struct sq *sq);
+
+/* Sends what a WQE describes, given as `size` contiguous bytes. */
+enum syndrome wqe_execute(struct device *device, struct sq *sq, const uint8_t *wqe, uint32_t size);
+void sq_lend(struct device *device, struct sq *sq, const struct buffer *buffer,
+             const uint8_t *bytes);

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* ACCESS_REG and the port's registers. A short payload reads as if padded with zeros. */
+#include "device/model.h"
+
+enum { ACCESS_WRITE, ACCESS_READ };
+enum { PAOS_UP = 1, PAOS_DOWN = 2, PTYS_ETHERNET = 4, MIN_MTU = MIN_FRAME + FCS_BYTES };
+enum { PCAM = 0x507f };
+
+struct port_register {
+    uint32_t id;
+    /* Without `write`, writing is refused. A write is answered with a read. */
+    void (*write)(struct command *command, const uint8_t *in);
+    void (*read)(struct command *command, const uint8_t *in, uint8_t *out);
+};
+
+static bool is_vf(const struct command *command)
+{
+    return command->device->card->virtual_function;
+}
+
+static void write_pmtu(struct command *command, const uint8_t *in)
+{
+    uint32_t mtu = GET(pmtu_reg, in, admin_mtu);
+
+    if (require_at_most(command, "admin_mtu", mtu, MAX_MTU) &&
+        REQUIRE(command, mtu >= MIN_MTU, "admin_mtu %u is below the shortest frame", mtu) &&
+        !is_vf(command))
+        command->device->port.settings.mtu = mtu;
+}
+
+static void read_pmtu(struct command *command, const uint8_t *in, uint8_t *out)
+{
+    (void)in;
+    SET(pmtu_reg, out, max_mtu, MAX_MTU);
+    SET(pmtu_reg, out, admin_mtu, command->device->port.settings.mtu);
+    SET(pmtu_reg, out, oper_mtu, command->device->port.settings.mtu);
+}
+
+static void write_paos(struct command *command, const uint8_t *in)
+{
+    uint32_t status = GET(paos_reg, in, admin_status);
+
+    if (!GET(paos_reg, in, ase))
+        return;
+    if (is_vf(command))
+        decline(command, STATUS_BAD_OPCODE);
+    else if (REQUIRE(command, status == PAOS_UP || status == PAOS_DOWN,
+                     "admin_status %u is neither up (1) nor down (2)", status))
+        command->device->port.admin_up = status == PAOS_UP;
+    port_update_link(command->device);
+}
+
+static void read_paos(struct command *command, const uint8_t *in, uint8_t *out)
+{
+    const struct port *port = &command->device->port;
+
+    (void)in;
+    SET(paos_reg, out, admin_status, port->admin_up ? PAOS_UP : PAOS_DOWN);
+    SET(paos_reg, out, oper_status, port->link ? PAOS_UP : PAOS_DOWN);
+}
+
+static void write_pfcc(struct command *command, const uint8_t *in)
+{
+    if (is_vf(command)) {
+        decline(command, STATUS_BAD_OPCODE);
+        return;
+    }
+    command->device->port.settings.pause_tx = GET(pfcc_reg, in, pptx);
+    command->device->port.settings.pause_rx = GET(pfcc_reg, in, pprx);
+}
+
+static void read_pfcc(struct command *command, const uint8_t *in, uint8_t *out)
+{
+    (void)in;
+    SET(pfcc_reg, out, pptx, command->device->port.settings.pause_tx);
+    SET(pfcc_reg, out, pprx, command->device->port.settings.pause_rx);
+}
+
+static void read_ptys(struct command *command, const uint8_t *in, uint8_t *out)
+{
+    const struct card *card = command->device->card;
+    uint32_t speed = 1u << card->speed_bit, running = command->device->port.link ? speed : 0;
+
+    REQUIRE(command, GET(ptys_reg, in, proto_mask) == PTYS_ETHERNET, "proto_mask is not Ethernet");
+    SET(ptys_reg, out, proto_mask, PTYS_ETHERNET);
+    if (card->sixth_generation) {
+        SET(ptys_reg, out, ext_eth_proto_capability, speed);
+        SET(ptys_reg, out, ext_eth_proto_oper, running);
+    } else {
+        SET(ptys_reg, out, eth_proto_capability, speed);
+        SET(ptys_reg, out, eth_proto_oper, running);
+    }
+}
+
+static void read_pcam(struct command *command, const uint8_t *in, uint8_t *out);
+
+static void write_host_endianness(struct command *command, const uint8_t *in)
+{
+    REQUIRE(command, !in[0], "only little-endian hosts are modelled");
+}
+
+static const struct port_register registers[] = {
+    {0x5003, write_pmtu, read_pmtu},       {0x5004, NULL, read_ptys},
+    {0x5006, write_paos, read_paos},       {0x5007, write_pfcc, read_pfcc},
+    {0x5008, NULL, read_port_counters},    {PCAM, NULL, read_pcam},
+    {0x7004, write_host_endianness, NULL},
+};
+
+static void read_pcam(struct command *command, const uint8_t *in, uint8_t *out)
+{
+    (void)in;
+    for (unsigned i = 0; i < COUNT_OF(registers) && registers[i].id <= PCAM; i++)
+        set_bits(AT(pcam_reg, out, port_access_reg_cap_mask), PCAM - registers[i].id, 1, 1);
+    SET(pcam_enhanced_features, AT(pcam_reg, out, feature_cap_mask), ptys_extended_ethernet,
+        command->device->card->sixth_generation);
+}
+
+static void access_register(struct command *command, const struct port_register *reg)
+{
+    const uint8_t *in = AT(access_register_in, command->in, register_data);
+    uint8_t *out = AT(access_register_out, command->out, register_data);
+
+    if (reg->id < PCAM) {
+        if (!REQUIRE(command, GET(pmtu_reg, in, local_port) == 1,
+                     "local_port of register %#x is not 1", reg->id))
+            return;
+        SET(pmtu_reg, out, local_port, 1);
+    }
+    if (command->op_mod == ACCESS_WRITE &&
+        REQUIRE(command, reg->write, "register %#x cannot be written (op_mod 1 reads)", reg->id))
+        reg->write(command, in);
+    if (reg->read)
+        reg->read(command, in, out);
+}
+
+static void access_reg(struct command *command)
+{
+    uint32_t id = GET(access_register_in, command->in, register_id);
+
+    for (unsigned i = 0; i < COUNT_OF(registers); i++)
+        if (registers[i].id == id) {
+            access_register(command, &registers[i]);
+            return;
+        }
+    refuse(command, STATUS_BAD_PARAMETER, "unknown register %#x", id);
+}
+
+const struct command_type register_commands[] = {
+    {0x805, "ACCESS_REG", .run = access_reg, .max_op_mod = ACCESS_READ, .before_init = true},
+    {0},
+};

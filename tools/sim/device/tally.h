@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a card records for the report. It outlives the device, and adds up over every open. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum drop {
+    DROP_NONE,
+    DROP_LINK_DOWN,
+    DROP_TOO_LONG,
+    DROP_MAC_CONTROL,
+    DROP_ADDRESS_FILTER,
+    DROP_ROCE,
+    DROP_NO_RULE,
+    DROP_BY_RULE,
+    DROP_RQ_NOT_READY,
+    DROP_OUT_OF_BUFFER,
+    DROP_WQE_TOO_SMALL,
+    DROP_RX_ERROR,
+    DROP_TX_LINK_DOWN,
+    DROP_TX_TOO_LONG,
+    DROP_TX_NOT_INLINE,
+    DROP_TX_WIRE_FULL,
+    DROPS
+};
+
+enum wqe_kind { WQE_NOP, WQE_SEND, WQE_TSO, WQE_ENHANCED_MPW, WQE_KINDS };
+
+enum { TALLY_COMMANDS = 96, MAX_RQS = 1024 };
+
+/* The port as the rule that lets traffic in found it. */
+struct port_settings {
+    uint32_t mtu, vport_mtu;
+    uint32_t unicast_list, multicast_list, l2_entries;
+    bool promisc_uc, promisc_mc, promisc_all;
+    bool pause_tx, pause_rx, roce;
+};
+
+struct tally {
+    uint64_t wire_in, wire_out, delivered, looped_back;
+    uint64_t dropped[DROPS];
+    uint64_t objects_live, objects_leaked;
+    uint64_t opens, starts, page_requests;
+    uint64_t wqes[WQE_KINDS], inlined_packets;
+    uint64_t compressed_runs, compressed_cqes, fillers, completion_events;
+    uint64_t doorbells, dma_reads, dma_writes, dma_read_bytes, dma_write_bytes;
+    struct port_settings at_start;
+    struct {
+        char name[32];
+        uint64_t count;
+    } commands[TALLY_COMMANDS];
+    struct {
+        uint32_t rqn;
+        uint64_t packets;
+    } rqs[MAX_RQS];
+};

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Transport domains, TISes, RQTs and TIRs, with the RSS hash. */
+#include "device/model.h"
+
+enum { DISPATCH_DIRECT, DISPATCH_INDIRECT };
+enum { HASH_NONE = 0, HASH_TOEPLITZ = 2, HASH_INPUT_BYTES = 36 };
+enum { HASH_SOURCE_IP = 1, HASH_DESTINATION_IP = 2, HASH_SOURCE_PORT = 4, HASH_DESTINATION_PORT = 8 };
+enum { HASHED_IPV4 = 1 << 2, HASHED_IPV6 = 2 << 2, HASHED_TCP = 1 << 6, HASHED_UDP = 2 << 6 };
+enum { LOOP_UNICAST = 1, LOOP_MULTICAST = 2 };
+
+/* Its entries are the objects that it uses. */
+struct rqt {
+    struct object object;
+    uint32_t max_size;
+};
+
+struct tir {
+    struct object object;
+    struct object *domain;
+    struct rq *rq;
+    struct rqt *rqt;
+    uint32_t loops;
+    uint32_t ip_version, protocol, fields;
+    /* What each value of each input byte adds to the hash. */
+    uint32_t toeplitz[HASH_INPUT_BYTES][256];
+};
+
+static void create_tis(struct command *command)
+{
+    const uint8_t *context = AT(create_tis_in, command->in, ctx);
+    struct tis *tis = object_create(command, sizeof(*tis));
+
+    if (tis)
+        tis->domain = object_use(command, &tis->object, KIND_TD, GET(tisc, context, transport_domain));
+}
+
+static void fill_rqt(struct command *command, struct rqt *rqt, const uint8_t *context)
+{
+    uint32_t size = GET(rqtc, context, rqt_actual_size);
+    const uint8_t *list = context + BYTES(rqtc);
+
+    if (!REQUIRE(command, is_power_of_two(size), "rqt_actual_size %u is not a power of two", size) ||
+        !require_at_most(command, "rqt_actual_size", size, rqt->max_size) ||
+        !require_list(command, list, size, 4))
+        return;
+    for (uint32_t i = 0; i < size; i++)
+        if (!object_need(command, KIND_RQ, load32(list + i * 4) & MASK_24))
+            return;
+    object_drop_uses(&rqt->object);
+    for (uint32_t i = 0; i < size; i++)
+        object_use(command, &rqt->object, KIND_RQ, load32(list + i * 4) & MASK_24);
+}
+
+static void create_rqt(struct command *command)
+{
+    const uint8_t *context = AT(create_rqt_in, command->in, rqt_context);
+    struct rqt *rqt = object_create(command, sizeof(*rqt));
+
+    if (!rqt)
+        return;
+    rqt->max_size = GET(rqtc, context, rqt_max_size);
+    REQUIRE(command, is_power_of_two(rqt->max_size), "rqt_max_size %u is not a power of two",
+            rqt->max_size);
+    require_at_most(command, "rqt_max_size", rqt->max_size, 1 << LOG_MAX_RQT_SIZE);
+    fill_rqt(command, rqt, context);
+}
+
+static void modify_rqt(struct command *command)
+{
+    struct rqt *rqt = object_named(command);
+
+    if (rqt && GET(rqt_bitmask, AT(modify_rqt_in, command->in, bitmask), rqn_list))
+        fill_rqt(command, rqt, AT(modify_rqt_in, command->in, ctx));
+}
+
+static void expand_key(struct tir *tir, const uint8_t *key)
+{
+    for (unsigned at = 0; at < HASH_INPUT_BYTES; at++) {
+        uint64_t window = (uint64_t)load32(key + at) << 8 | key[at + 4];
+
+        for (unsigned value = 1; value < 256; value++) {
+            int lowest = __builtin_ctz(value);
+
+            tir->toeplitz[at][value] =
+                tir->toeplitz[at][value & (value - 1)] ^ (uint32_t)(window >> (lowest + 1));
+        }
+    }
+}
+
+static void set_hash(struct command *command, struct tir *tir, const uint8_t *context)
+{
+    const uint8_t *selector = AT(tirc, context, rx_hash_field_selector_outer);
+    uint32_t function = GET(tirc, context, rx_hash_fn);
+    uint32_t fields = GET(rx_hash_field_select, selector, selected_fields);
+
+    REQUIRE(command, function == HASH_NONE || tir->rqt, "a direct TIR has no hash");
+    REQUIRE(command, function == HASH_NONE || function == HASH_TOEPLITZ,
+            "rx_hash_fn %u is not modelled", function);
+    REQUIRE(command, !GET(tirc, context, rx_hash_symmetric), "rx_hash_symmetric is not modelled");
+    REQUIRE(command, fields < 2 * HASH_DESTINATION_PORT, "hash fields %#x are not modelled", fields);
+    if (command->status)
+        return;
+    tir->fields = function == HASH_NONE ? 0 : fields;
+    tir->ip_version = GET(rx_hash_field_select, selector, l3_prot_type) ? 6 : 4;
+    tir->protocol = GET(rx_hash_field_select, selector, l4_prot_type) ? PROTOCOL_UDP : PROTOCOL_TCP;
+    expand_key(tir, AT(tirc, context, rx_hash_toeplitz_key));
+}
+
+static void create_tir(struct command *command)
+{
+    const uint8_t *context = AT(create_tir_in, command->in, ctx);
+    uint32_t dispatch = GET(tirc, context, disp_type);
+    struct tir *tir = object_create(command, sizeof(*tir));
+
+    if (!tir || !require_at_most(command, "disp_type", dispatch, DISPATCH_INDIRECT))
+        return;
+    tir->domain = object_use(command, &tir->object, KIND_TD, GET(tirc, context, transport_domain));
+    if (dispatch == DISPATCH_DIRECT)
+        tir->rq = object_use(command, &tir->object, KIND_RQ, GET(tirc, context, inline_rqn));
+    else
+        tir->rqt = object_use(command, &tir->object, KIND_RQT, GET(tirc, context, indirect_table));
+    tir->loops = GET(tirc, context, self_lb_block);
+    REQUIRE_CLEAR(command, tirc, context, packet_merge_mask);
+    REQUIRE_CLEAR(command, tirc, context, tunneled_offload_en);
+    set_hash(command, tir, context);
+}
+
+static void modify_tir(struct command *command)
+{
+    const uint8_t *mask = AT(modify_tir_in, command->in, bitmask);
+    const uint8_t *context = AT(modify_tir_in, command->in, ctx);
+    uint8_t modifiable[BYTES(modify_tir_bitmask)] = {0};
+    struct tir *tir = object_named(command);
+
+    SET(modify_tir_bitmask, modifiable, hash, 1);
+    SET(modify_tir_bitmask, modifiable, self_lb_en, 1);
+    if (!tir || !REQUIRE(command, !(load64(mask) & ~load64(modifiable)),
+                         "bitmask names a field that the card cannot change"))
+        return;
+    if (GET(modify_tir_bitmask, mask, hash))
+        set_hash(command, tir, context);
+    if (!command->status && GET(modify_tir_bitmask, mask, self_lb_en))
+        tir->loops = GET(tirc, context, self_lb_block);
+}
+
+/* Hashes the chosen ones of two adjacent fields, from input position `at`. Returns the next. */
+static uint32_t hash_pair(struct packet *packet, uint32_t at, uint32_t chosen, const uint8_t *pair,
+                          uint32_t size)
+{
+    uint32_t hash = packet->hash;
+
+    for (uint32_t i = chosen & 1 ? 0 : size; i < (chosen & 2 ? 2 * size : size); i++)
+        hash ^= packet->tir->toeplitz[at++][pair[i]];
+    packet->hash = hash;
+    return at;
+}
+
+static void hash_packet(struct packet *packet)
+{
+    const struct headers *headers = &packet->headers;
+    const struct tir *tir = packet->tir;
+    uint32_t addresses = tir->fields & (HASH_SOURCE_IP | HASH_DESTINATION_IP);
+    uint32_t ports = tir->fields / HASH_SOURCE_PORT, size;
+
+    if (headers->ip_version != tir->ip_version)
+        return;
+    const uint8_t *pair = headers_addresses(headers, &size);
+    uint32_t at = hash_pair(packet, 0, addresses, pair, size);
+
+    if (addresses)
+        packet->hash_type = tir->ip_version == 4 ? HASHED_IPV4 : HASHED_IPV6;
+    if (ports && headers->l4 && headers->protocol == tir->protocol) {
+        hash_pair(packet, at, ports, headers->frame + headers->l4, 2);
+        packet->hash_type |= tir->protocol == PROTOCOL_TCP ? HASHED_TCP : HASHED_UDP;
+    }
+}
+
+struct rq *tir_choose_rq(struct packet *packet)
+{
+    if (packet->tir->rq)
+        return packet->tir->rq;
+    const struct object *rqt = &packet->tir->rqt->object;
+
+    hash_packet(packet);
+    return (struct rq *)rqt->uses[packet->hash & (rqt->use_count - 1)];
+}
+
+/* Despite its name, a set bit of self_lb_block lets the domain's own frames in. */
+bool tir_takes_own_frame(const struct tir *tir, const struct object *domain, enum cast cast)
+{
+    return tir->domain != domain || tir->loops & (cast == UNICAST ? LOOP_UNICAST : LOOP_MULTICAST);
+}
+
+const struct command_type transport_commands[] = {
+    {0x816, "ALLOC_TRANSPORT_DOMAIN", .run = create_plain_object, KIND_TD},
+    {0x817, "DEALLOC_TRANSPORT_DOMAIN", .run = destroy_named_object, KIND_TD},
+    {0x900, "CREATE_TIR", .run = create_tir, KIND_TIR, BYTES(create_tir_in)},
+    {0x901, "MODIFY_TIR", .run = modify_tir, KIND_TIR, BYTES(modify_tir_in)},
+    {0x902, "DESTROY_TIR", .run = destroy_named_object, KIND_TIR},
+    {0x912, "CREATE_TIS", .run = create_tis, KIND_TIS, BYTES(create_tis_in)},
+    {0x914, "DESTROY_TIS", .run = destroy_named_object, KIND_TIS},
+    {0x916, "CREATE_RQT", .run = create_rqt, KIND_RQT, BYTES(create_rqt_in)},
+    {0x917, "MODIFY_RQT", .run = modify_rqt, KIND_RQT, BYTES(modify_rqt_in)},
+    {0x918, "DESTROY_RQT", .run = destroy_named_object, KIND_RQT},
+    {0},
+};

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The DMA mappings of one VFIO container. Errors are negative errnos, as Linux gives them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct mapping {
+    uint64_t iova, size;
+    uint8_t *memory; /* NULL once the process has unmapped it */
+};
+
+struct iommu {
+    struct mapping *mappings; /* by rising IOVA */
+    size_t count, capacity;
+};
+
+/* `limit` is on the bytes that all of the process's containers map. */
+int iommu_map(struct iommu *iommu, struct mapping mapping, uint64_t limit);
+/* Sets `size` to the bytes that it unmapped. */
+int iommu_unmap(struct iommu *iommu, uint64_t iova, uint64_t *size);
+void iommu_clear(struct iommu *iommu);
+/* Voids the mappings of memory that is going away. True if there were any. */
+bool iommu_lose(struct iommu *iommu, const uint8_t *memory, size_t length);
+uint8_t *iommu_translate(const struct iommu *iommu, uint64_t iova, uint64_t *length);

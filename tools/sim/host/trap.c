@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* --trap-mmio: keeps the driver's view of BAR0 read-only, and carries out each store itself. */
+#include "host/host.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+#include "host/store.h"
+#endif
+
+const sigset_t *trap_spare_signal(int how, const sigset_t *set, sigset_t *copy)
+{
+    if (!shared || !shared->settings.trap_mmio || !set || how == SIG_UNBLOCK)
+        return set;
+    /* A fault with SIGSEGV blocked kills the process, where a real BAR would take the store. */
+    *copy = *set;
+    sigdelset(copy, SIGSEGV);
+    return copy;
+}
+
+#ifdef __x86_64__
+
+static struct sigaction previous;
+
+static bool emulate(uint8_t *address, ucontext_t *context)
+{
+    for (unsigned i = 0; i < MAX_NICS; i++) {
+        struct open_card *card = open_cards[i];
+        struct store store;
+
+        if (!card || !card->guarded || address < card->guarded ||
+            address >= card->guarded + DEVICE_BAR_BYTES)
+            continue;
+        if (!store_decode(&store, context)) {
+            dprintf(STDERR_FILENO, "spinwire-sim: the BAR was written by an instruction that is no "
+                                   "plain store of at most 8 bytes\n");
+            return false;
+        }
+        device_bar_write(card->device, (uint32_t)(address - card->guarded), store.bytes, store.size);
+        context->uc_mcontext.gregs[REG_RIP] += store.instruction_bytes;
+        return true;
+    }
+    return false;
+}
+
+static void pass_on(int number, siginfo_t *info, void *context)
+{
+    if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) {
+        signal(SIGSEGV, SIG_DFL);
+        if (info->si_code <= 0)
+            raise(SIGSEGV); /* else the fault itself comes again */
+    } else if (previous.sa_flags & SA_SIGINFO) {
+        previous.sa_sigaction(number, info, context);
+    } else {
+        previous.sa_handler(number);
+    }
+}
+
+/* The fault is the driver's own store, not an interruption, so the handler may take a lock. */
+static void on_fault(int number, siginfo_t *info, void *context)
+{
+    int saved = errno;
+    bool emulated = false;
+
+    if (info->si_code == SEGV_ACCERR && !model_is_locked_here()) {
+        model_lock();
+        emulated = emulate(info->si_addr, context);
+        model_unlock();
+    }
+    if (emulated)
+        model_wake();
+    else
+        pass_on(number, info, context);
+    errno = saved;
+}
+
+void trap_guard(struct open_card *card, void *address)
+{
+    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK}, old;
+    sigset_t fault;
+
+    sigfillset(&action.sa_mask);
+    sigaction(SIGSEGV, &action, &old);
+    if (old.sa_sigaction != on_fault)
+        previous = old;
+    sigemptyset(&fault);
+    sigaddset(&fault, SIGSEGV);
+    pthread_sigmask(SIG_UNBLOCK, &fault, NULL);
+    card->guarded = address;
+    mprotect(address, DEVICE_BAR_BYTES, PROT_READ);
+}
+
+#else
+
+/* The launcher refuses --trap-mmio here. */
+void trap_guard(struct open_card *card, void *address)
+{
+    (void)card;
+    (void)address;
+}
+
+#endif

@@ -1,0 +1,360 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * VFIO's containers, groups and devices. The first two are files in the launcher's directory. A
+ * device is a memfd that holds BAR0 and then the configuration space, so mmap, pread and pwrite
+ * work on it as they are.
+ */
+#include "host/host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/pci_regs.h>
+#include <linux/vfio.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { MAX_HANDLES = 4 * MAX_NICS, VENDOR_MELLANOX = 0x15b3 };
+enum role { ROLE_FREE, ROLE_CONTAINER, ROLE_GROUP, ROLE_DEVICE };
+
+/* It lives while its descriptor is open or a handle depends on it. */
+struct handle {
+    enum role role;
+    unsigned references;
+    struct handle *parent; /* a device's group; a group's container */
+    unsigned nic;
+    int lock;              /* of a group: the descriptor that keeps other openers out */
+    bool has_iommu;
+    struct iommu iommu;
+};
+
+static struct handle handles[MAX_HANDLES];
+/* Each handle's descriptor plus 1, or 0. Read without the lock by every close and ioctl. */
+static atomic_int descriptors[MAX_HANDLES];
+static atomic_int owner;
+
+/* Under the lock, the host uses the wrapped functions itself. */
+static bool is_active(void)
+{
+    return owner && !model_is_locked_here();
+}
+
+/* A child of vfork shares the table but not the descriptors. */
+static struct handle *find(int fd)
+{
+    for (unsigned i = 0; fd >= 0 && i < MAX_HANDLES; i++)
+        if (atomic_load_explicit(&descriptors[i], memory_order_relaxed) == fd + 1)
+            return owner == getpid() ? &handles[i] : NULL;
+    return NULL;
+}
+
+/* The cards stay with the parent. */
+static void forget_after_fork(void)
+{
+    owner = 0;
+    for (unsigned i = 0; i < MAX_HANDLES; i++) {
+        descriptors[i] = 0;
+        handles[i].role = ROLE_FREE;
+    }
+    memset(open_cards, 0, sizeof(open_cards));
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_after_fork);
+}
+
+static struct handle *add(int fd, enum role role, unsigned nic)
+{
+    for (unsigned i = 0; i < MAX_HANDLES; i++)
+        if (handles[i].role == ROLE_FREE) {
+            handles[i] = (struct handle){.role = role, .references = 1, .nic = nic, .lock = -1};
+            descriptors[i] = fd + 1;
+            owner = getpid();
+            return &handles[i];
+        }
+    return NULL;
+}
+
+static void put(struct handle *handle)
+{
+    for (; handle && !--handle->references; handle = handle->parent) {
+        if (handle->role == ROLE_DEVICE && open_cards[handle->nic])
+            card_close(handle->nic);
+        if (handle->lock >= 0)
+            close(handle->lock);
+        iommu_clear(&handle->iommu);
+        handle->role = ROLE_FREE;
+    }
+}
+
+static void drop(struct handle *handle)
+{
+    descriptors[handle - handles] = 0;
+    put(handle);
+}
+
+static void depend(struct handle *handle, struct handle *parent)
+{
+    handle->parent = parent;
+    parent->references++;
+}
+
+static int adopt(const char *name, int fd)
+{
+    struct flock exclusive = {.l_type = F_WRLCK};
+
+    if (!strcmp(name, "vfio"))
+        return add(fd, ROLE_CONTAINER, 0) ? 0 : -EMFILE;
+    /* The kernel drops this lock however the process ends. */
+    if (fcntl(fd, F_OFD_SETLK, &exclusive))
+        return errno == EBADF ? 0 : -EBUSY;
+    struct handle *group = add(fd, ROLE_GROUP, (unsigned)strtoul(name, NULL, 10) - FIRST_IOMMU_GROUP);
+
+    if (!group)
+        return -EMFILE;
+    group->lock = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return 0;
+}
+
+void vfio_adopt(const char *path, int *fd)
+{
+    static const char prefix[] = "/dev/vfio/";
+    const char *name = path + sizeof(prefix) - 1;
+
+    if (strncmp(path, prefix, sizeof(prefix) - 1) != 0 ||
+        (strcmp(name, "vfio") != 0 &&
+         strtoul(name, NULL, 10) - FIRST_IOMMU_GROUP >= shared->nic_count))
+        return;
+    model_lock();
+    int error = adopt(name, *fd);
+    model_unlock();
+    if (error) {
+        close(*fd);
+        *fd = -1;
+        errno = -error;
+    }
+}
+
+static int map_dma(struct handle *container, const struct vfio_iommu_type1_dma_map *map)
+{
+    struct mapping mapping = {map->iova, map->size, (uint8_t *)(uintptr_t)map->vaddr};
+
+    return iommu_map(&container->iommu, mapping, shared->settings.memlock);
+}
+
+static int unmap_dma(struct handle *container, struct vfio_iommu_type1_dma_unmap *unmap)
+{
+    uint64_t size = unmap->size;
+    int error = iommu_unmap(&container->iommu, unmap->iova, &size);
+
+    unmap->size = size;
+    cards_forget_mappings();
+    return error;
+}
+
+static int container_ioctl(struct handle *container, unsigned long request, void *argument)
+{
+    struct vfio_iommu_type1_info *info = argument;
+
+    if (request == VFIO_GET_API_VERSION)
+        return VFIO_API_VERSION;
+    if (request == VFIO_CHECK_EXTENSION)
+        return (uint32_t)(uintptr_t)argument == VFIO_TYPE1v2_IOMMU;
+    if (request == VFIO_SET_IOMMU && container->references > 1) {
+        container->has_iommu = (uint32_t)(uintptr_t)argument == VFIO_TYPE1v2_IOMMU;
+        return container->has_iommu ? 0 : -ENODEV;
+    }
+    if (!container->has_iommu)
+        return -EINVAL;
+    switch (request) {
+    case VFIO_IOMMU_GET_INFO:
+        info->flags = VFIO_IOMMU_INFO_PGSIZES;
+        info->iova_pgsizes = 1 << 12 | 1 << 21 | 1 << 30;
+        return 0;
+    case VFIO_IOMMU_MAP_DMA:
+        return map_dma(container, argument);
+    case VFIO_IOMMU_UNMAP_DMA:
+        return unmap_dma(container, argument);
+    default:
+        return -ENOTTY;
+    }
+}
+
+static int create_device_file(const struct nic_config *config)
+{
+    uint16_t ids[] = {htole16(VENDOR_MELLANOX), htole16(cards[config->card].pci_device)};
+    int fd = memfd_create("spinwire-sim-device", MFD_CLOEXEC);
+
+    if (fd < 0)
+        return -errno;
+    if (!ftruncate(fd, DEVICE_BAR_BYTES + PCI_CFG_SPACE_EXP_SIZE) &&
+        pwrite(fd, ids, sizeof(ids), DEVICE_BAR_BYTES) == sizeof(ids))
+        return fd;
+    close(fd);
+    return -ENOMEM;
+}
+
+static int open_device(struct handle *group, const char *name)
+{
+    const struct nic_config *config = &shared->nics[group->nic].config;
+
+    if (!group->parent || !group->parent->has_iommu)
+        return -EINVAL;
+    if (strcmp(name, config->pci) != 0)
+        return -ENODEV;
+    if (open_cards[group->nic])
+        return -EBUSY;
+    int fd = create_device_file(config);
+    if (fd < 0)
+        return fd;
+    struct handle *device = add(fd, ROLE_DEVICE, group->nic);
+
+    if (device) {
+        depend(device, group);
+        if (card_open(group->nic, &group->parent->iommu, fd))
+            return fd;
+        drop(device);
+    }
+    close(fd);
+    return -ENOMEM;
+}
+
+static int group_ioctl(struct handle *group, unsigned long request, void *argument)
+{
+    struct vfio_group_status *status = argument;
+    struct handle *container;
+
+    switch (request) {
+    case VFIO_GROUP_GET_STATUS:
+        status->flags = VFIO_GROUP_FLAGS_VIABLE | (group->parent ? VFIO_GROUP_FLAGS_CONTAINER_SET : 0);
+        return 0;
+    case VFIO_GROUP_SET_CONTAINER:
+        container = find(*(int *)argument);
+        if (group->parent || !container || container->role != ROLE_CONTAINER)
+            return -EINVAL;
+        depend(group, container);
+        return 0;
+    case VFIO_GROUP_GET_DEVICE_FD:
+        return open_device(group, argument);
+    default:
+        return -ENOTTY;
+    }
+}
+
+static int describe_region(struct vfio_region_info *region)
+{
+    bool bar = region->index == VFIO_PCI_BAR0_REGION_INDEX;
+
+    if (!bar && region->index != VFIO_PCI_CONFIG_REGION_INDEX)
+        return -EINVAL;
+    region->flags = VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE |
+                    (bar ? VFIO_REGION_INFO_FLAG_MMAP : 0);
+    region->offset = bar ? 0 : DEVICE_BAR_BYTES;
+    region->size = bar ? DEVICE_BAR_BYTES : PCI_CFG_SPACE_EXP_SIZE;
+    return 0;
+}
+
+static int set_vectors(struct open_card *card, const struct vfio_irq_set *set)
+{
+    if (set->index != VFIO_PCI_MSIX_IRQ_INDEX || set->start >= DEVICE_VECTORS ||
+        set->count > DEVICE_VECTORS - set->start ||
+        set->flags != (VFIO_IRQ_SET_DATA_EVENTFD | VFIO_IRQ_SET_ACTION_TRIGGER))
+        return -EINVAL;
+    for (unsigned i = 0; i < set->count; i++) {
+        int *vector = &card->vectors[set->start + i], fd;
+
+        memcpy(&fd, set->data + i * sizeof(fd), sizeof(fd));
+        if (*vector >= 0)
+            close(*vector);
+        /* Like the kernel, hold the eventfd, whatever the driver does with its descriptor. */
+        *vector = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        if (fd >= 0 && *vector < 0)
+            return -errno;
+    }
+    return 0;
+}
+
+static int device_ioctl(struct open_card *card, unsigned long request, void *argument)
+{
+    struct vfio_irq_info *irq = argument;
+
+    switch (request) {
+    case VFIO_DEVICE_GET_REGION_INFO:
+        return describe_region(argument);
+    case VFIO_DEVICE_GET_IRQ_INFO:
+        irq->flags = VFIO_IRQ_INFO_EVENTFD;
+        irq->count = irq->index == VFIO_PCI_MSIX_IRQ_INDEX ? DEVICE_VECTORS : 0;
+        return 0;
+    case VFIO_DEVICE_SET_IRQS:
+        return set_vectors(card, argument);
+    default:
+        return -ENOTTY;
+    }
+}
+
+bool vfio_ioctl(int fd, unsigned long request, void *argument, int *result)
+{
+    struct handle *handle = is_active() ? find(fd) : NULL;
+
+    if (!handle)
+        return false;
+    model_lock();
+    if (handle->role == ROLE_CONTAINER)
+        *result = container_ioctl(handle, request, argument);
+    else if (handle->role == ROLE_GROUP)
+        *result = group_ioctl(handle, request, argument);
+    else
+        *result = device_ioctl(open_cards[handle->nic], request, argument);
+    model_unlock();
+    if (request == VFIO_GROUP_GET_DEVICE_FD && *result >= 0 && !model_follow_cards()) {
+        close(*result);
+        *result = -EAGAIN;
+    }
+    if (*result < 0) {
+        errno = -*result;
+        *result = -1;
+    }
+    return true;
+}
+
+void vfio_mapped(int fd, void *address, size_t length, off_t offset)
+{
+    struct handle *handle = is_active() ? find(fd) : NULL;
+
+    if (!handle || handle->role != ROLE_DEVICE || !shared->settings.trap_mmio || offset ||
+        length != DEVICE_BAR_BYTES)
+        return;
+    model_lock();
+    trap_guard(open_cards[handle->nic], address);
+    model_unlock();
+}
+
+/* Linux would keep the pages pinned. Here a later DMA to them is a violation instead of a crash. */
+void vfio_unmapping(void *address, size_t length)
+{
+    if (!is_active())
+        return;
+    model_lock();
+    for (unsigned i = 0; i < MAX_HANDLES; i++)
+        if (handles[i].role == ROLE_CONTAINER && iommu_lose(&handles[i].iommu, address, length))
+            cards_forget_mappings();
+    for (unsigned i = 0; i < MAX_NICS; i++)
+        if (open_cards[i] && open_cards[i]->guarded == address)
+            open_cards[i]->guarded = NULL;
+    model_unlock();
+}
+
+void vfio_closing(int fd)
+{
+    struct handle *handle = is_active() ? find(fd) : NULL;
+
+    if (!handle)
+        return;
+    model_lock();
+    drop(handle);
+    model_unlock();
+    model_follow_cards();
+}

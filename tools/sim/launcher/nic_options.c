@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The value of --nic. */
+#include "launcher/launcher.h"
+
+#include <net/if.h>
+#include <regex.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NO_MAC UINT64_MAX
+#define HEX "[[:xdigit:]]"
+
+static bool has_form(const char *text, const char *pattern)
+{
+    regex_t compiled;
+
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB))
+        return false;
+    bool matches = !regexec(&compiled, text, 0, NULL, 0);
+
+    regfree(&compiled);
+    return matches;
+}
+
+/* The numbers between the colons and dots, a byte for each but the first. */
+static uint64_t join_hex(const char *text)
+{
+    uint64_t value = 0;
+
+    for (char *end;; text = end + 1) {
+        value = value << 8 | strtoul(text, &end, 16);
+        if (!*end)
+            return value;
+    }
+}
+
+static bool parse_pci(const char *text, char name[16])
+{
+    if (!has_form(text, "^(" HEX "{4}:)?" HEX "{2}:[01]" HEX "\\.[0-7]$"))
+        return complain("'%s' is not a PCI address; write it like 0000:7f:00.0", text);
+    uint64_t address = join_hex(text);
+
+    snprintf(name, 16, "%04x:%02x:%02x.%x", (uint16_t)(address >> 24), (uint8_t)(address >> 16),
+             (uint8_t)(address >> 8), (uint8_t)address);
+    return true;
+}
+
+static bool parse_mac(const char *text, uint64_t *mac)
+{
+    if (!has_form(text, "^" HEX "[02468aceACE](:" HEX "{2}){5}$"))
+        return complain("mac=%s is not a unicast MAC address; write it like 02:00:00:00:00:01", text);
+    *mac = join_hex(text);
+    return true;
+}
+
+static bool parse_card(const char *text, unsigned *card)
+{
+    for (*card = 0; *card < CARD_KINDS; ++*card)
+        if (!strcmp(text, cards[*card].name))
+            return true;
+    return complain("card=%s is %s; choose cx6dx, cx5, cx4lx or vf", text,
+                    strcmp(text, "ib") ? "unknown" : "not modelled yet");
+}
+
+static bool set_source(struct nic_config *nic, enum source source)
+{
+    if (nic->source)
+        return complain("%s has two sources; give it only one of in=, gen=, tap= and peer=",
+                        nic->pci);
+    nic->source = source;
+    return true;
+}
+
+static bool parse_small(const char *key, const char *text, uint32_t least, uint32_t most,
+                        uint32_t *value)
+{
+    uint64_t number;
+    bool valid = parse_number(key, text, least, most, &number);
+
+    *value = (uint32_t)number;
+    return valid;
+}
+
+static bool parse_wire_key(struct options *options, unsigned index, const char *key,
+                           const char *value)
+{
+    struct nic_config *nic = &options->nics[index];
+    struct outside *outside = &options->outsides[index];
+
+    if (!strcmp(key, "in")) {
+        outside->in_path = value;
+        return set_source(nic, SOURCE_CAPTURE);
+    }
+    if (!strcmp(key, "out")) {
+        outside->out_path = value;
+        return nic->sends_to_launcher = true;
+    }
+    if (!strcmp(key, "tap")) {
+        outside->tap_name = value;
+        nic->sends_to_launcher = true;
+        if (strlen(value) >= IFNAMSIZ)
+            return complain("tap=%s is too long; use at most %d characters", value, IFNAMSIZ - 1);
+        return set_source(nic, SOURCE_TAP);
+    }
+    if (!strcmp(key, "peer")) {
+        options->peers[index] = value;
+        return true;
+    }
+    if (!strcmp(key, "gen"))
+        return parse_small(key, value, MIN_FRAME + FCS_BYTES, LANE_LONGEST_FRAME, &nic->frame_bytes) &&
+               set_source(nic, SOURCE_GENERATOR);
+    if (!strcmp(key, "flows"))
+        return parse_small(key, value, 1, 1 << 24, &nic->flows);
+    if (!strcmp(key, "count"))
+        return parse_number(key, value, 0, INT64_MAX, &nic->count);
+    if (!strcmp(key, "pps"))
+        return parse_number(key, value, 1, 1000000000, &nic->pps);
+    return complain("--nic has no key '%s'; see --help", key);
+}
+
+static bool parse_key(struct options *options, unsigned index, char *key)
+{
+    struct nic_config *nic = &options->nics[index];
+    char *value = strchr(key, '=');
+
+    if (!value || !value[1])
+        return complain("'%s' in --nic %s has no value; write KEY=VALUE", key, nic->pci);
+    *value++ = '\0';
+    if (!strcmp(key, "card"))
+        return parse_card(value, &nic->card);
+    if (!strcmp(key, "mac"))
+        return parse_mac(value, &nic->mac);
+    if (!strcmp(key, "numa"))
+        return !strcmp(value, "-1") || parse_small(key, value, 0, 1023, (uint32_t *)&nic->numa_node);
+    if (!strcmp(key, "trust")) {
+        nic->trusted = !strcmp(value, "on");
+        return nic->trusted || !strcmp(value, "off") ||
+               complain("trust cannot be '%s'; give on or off", value);
+    }
+    if (!strcmp(key, "fault"))
+        return complain("fault=%s: faults are not modelled yet; leave the key out", value);
+    return parse_wire_key(options, index, key, value);
+}
+
+static bool finish_nic(struct nic_config *nic, unsigned index)
+{
+    if (nic->source != SOURCE_GENERATOR && (nic->flows || nic->count != UNLIMITED))
+        return complain("flows= and count= of %s need a generator; add gen=BYTES", nic->pci);
+    if (nic->pps && nic->source != SOURCE_GENERATOR && nic->source != SOURCE_CAPTURE)
+        return complain("pps= of %s has nothing to pace; add gen=BYTES or in=FILE", nic->pci);
+    if (!nic->flows)
+        nic->flows = 1;
+    if (nic->mac == NO_MAC)
+        nic->mac = cards[nic->card].virtual_function ? 0 : 0x025357000001ull + index;
+    return true;
+}
+
+static unsigned find_nic(const struct options *options, const char *pci)
+{
+    unsigned index = 0;
+
+    while (index < options->nic_count && strcmp(options->nics[index].pci, pci) != 0)
+        index++;
+    return index;
+}
+
+bool nic_parse(struct options *options, char *text)
+{
+    unsigned index = options->nic_count;
+
+    if (index == MAX_NICS)
+        return complain("there are too many cards; give at most %d", MAX_NICS);
+    struct nic_config *nic = &options->nics[index];
+
+    *nic = (struct nic_config){.mac = NO_MAC, .numa_node = -1, .count = UNLIMITED};
+    if (!parse_pci(strsep(&text, ","), nic->pci))
+        return false;
+    if (find_nic(options, nic->pci) < index)
+        return complain("--nic %s is given twice; put all its keys in one", nic->pci);
+    options->nic_count++;
+    while (text)
+        if (!parse_key(options, index, strsep(&text, ",")))
+            return false;
+    return finish_nic(nic, index);
+}
+
+static bool plug(struct nic_config *nic, unsigned peer)
+{
+    if (nic->source == SOURCE_CABLE && nic->peer == peer)
+        return true;
+    nic->peer = peer;
+    return set_source(nic, SOURCE_CABLE);
+}
+
+bool nics_connect(struct options *options)
+{
+    for (unsigned i = 0; i < options->nic_count; i++) {
+        char pci[16];
+
+        if (!options->peers[i])
+            continue;
+        if (!parse_pci(options->peers[i], pci))
+            return false;
+        unsigned peer = find_nic(options, pci);
+
+        if (peer == options->nic_count)
+            return complain("peer=%s is not a simulated card; add --nic %s", pci, pci);
+        if (!plug(&options->nics[i], peer) || !plug(&options->nics[peer], i))
+            return false;
+    }
+    return true;
+}

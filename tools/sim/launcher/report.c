@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The JSON report. */
+#include "launcher/launcher.h"
+
+#include <jansson.h>
+#include <sys/param.h>
+
+static const char *const drop_names[DROPS] = {
+    [DROP_LINK_DOWN] = "link_down",
+    [DROP_TOO_LONG] = "too_long",
+    [DROP_MAC_CONTROL] = "mac_control",
+    [DROP_ADDRESS_FILTER] = "address_filter",
+    [DROP_ROCE] = "roce",
+    [DROP_NO_RULE] = "no_rule",
+    [DROP_BY_RULE] = "by_rule",
+    [DROP_RQ_NOT_READY] = "rq_not_ready",
+    [DROP_OUT_OF_BUFFER] = "out_of_buffer",
+    [DROP_WQE_TOO_SMALL] = "wqe_too_small",
+    [DROP_RX_ERROR] = "rx_error",
+    [DROP_TX_LINK_DOWN] = "tx_link_down",
+    [DROP_TX_TOO_LONG] = "tx_too_long",
+    [DROP_TX_NOT_INLINE] = "tx_not_inline",
+    [DROP_TX_WIRE_FULL] = "tx_wire_full",
+};
+
+static const char *const wqe_names[WQE_KINDS] = {"nop", "send", "tso", "enhanced_mpw"};
+
+static void put(json_t *object, const char *key, uint64_t count)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)count));
+}
+
+static json_t *child(json_t *object, const char *key, json_t *value)
+{
+    json_object_set_new(object, key, value);
+    return value;
+}
+
+static void put_drops(json_t *dropped, const struct tally *tally, uint64_t missed)
+{
+    for (enum drop drop = DROP_NONE + 1; drop < DROPS; drop++)
+        if (tally->dropped[drop])
+            put(dropped, drop_names[drop], tally->dropped[drop]);
+    if (missed)
+        put(dropped, "card_closed", missed);
+}
+
+static json_t *describe_port(const struct port_settings *port)
+{
+    return json_pack("{si si sb sb sb sb sb sb si si si}", "mtu", port->mtu, "vport_mtu",
+                     port->vport_mtu, "promisc_uc", port->promisc_uc, "promisc_mc", port->promisc_mc,
+                     "promisc_all", port->promisc_all, "pause_tx", port->pause_tx, "pause_rx",
+                     port->pause_rx, "roce", port->roce, "unicast_list", port->unicast_list,
+                     "multicast_list", port->multicast_list, "l2_entries", port->l2_entries);
+}
+
+static void put_bus_traffic(json_t *entry, const struct tally *tally)
+{
+    const struct {
+        const char *name;
+        uint64_t count;
+    } rows[] = {
+        {"doorbells", tally->doorbells},
+        {"dma_reads", tally->dma_reads},
+        {"dma_writes", tally->dma_writes},
+        {"dma_read_bytes", tally->dma_read_bytes},
+        {"dma_write_bytes", tally->dma_write_bytes},
+        {"dma_bytes", tally->dma_read_bytes + tally->dma_write_bytes},
+    };
+    uint64_t packets = tally->delivered + tally->wire_out;
+    json_t *per_packet = json_object();
+
+    for (unsigned i = 0; i < sizeof(rows) / sizeof(*rows); i++) {
+        put(entry, rows[i].name, rows[i].count);
+        child(per_packet, rows[i].name,
+              json_real(packets ? (double)rows[i].count / (double)packets : 0));
+    }
+    child(entry, "per_packet", per_packet);
+}
+
+static void put_queue_work(json_t *entry, const struct tally *tally)
+{
+    json_t *wqes = child(entry, "wqes", json_object());
+    json_t *rqs = child(entry, "rq_packets", json_array());
+
+    for (enum wqe_kind kind = 0; kind < WQE_KINDS; kind++)
+        put(wqes, wqe_names[kind], tally->wqes[kind]);
+    for (unsigned i = 0; i < MAX_RQS; i++)
+        if (tally->rqs[i].rqn)
+            json_array_append_new(rqs, json_integer((json_int_t)tally->rqs[i].packets));
+    put(entry, "inlined_packets", tally->inlined_packets);
+    put(entry, "compressed_runs", tally->compressed_runs);
+    put(entry, "compressed_cqes", tally->compressed_cqes);
+    put(entry, "fillers", tally->fillers);
+    put(entry, "completion_events", tally->completion_events);
+}
+
+static void put_firmware_work(json_t *entry, const struct tally *tally)
+{
+    json_t *commands = child(entry, "commands", json_object());
+
+    for (unsigned i = 0; i < TALLY_COMMANDS && tally->commands[i].count; i++)
+        put(commands, tally->commands[i].name, tally->commands[i].count);
+    put(entry, "opens", tally->opens);
+    put(entry, "starts", tally->starts);
+    put(entry, "page_requests", tally->page_requests);
+    child(entry, "port", tally->starts ? describe_port(&tally->at_start) : json_null());
+}
+
+static json_t *describe_nic(struct nic *nic)
+{
+    const struct tally *tally = &nic->tally;
+    uint64_t missed = nic->missed + (nic->config.source == SOURCE_CABLE ? lane_discard(&nic->in) : 0);
+    json_t *entry = json_pack("{ss ss}", "pci", nic->config.pci, "card", cards[nic->config.card].name);
+
+    put(entry, "wire_in", tally->wire_in + missed);
+    put(entry, "wire_out", tally->wire_out);
+    put_drops(child(entry, "dropped", json_object()), tally, missed);
+    put(entry, "objects_leaked", tally->objects_leaked + tally->objects_live);
+    put(entry, "delivered", tally->delivered);
+    put(entry, "looped_back", tally->looped_back);
+    put_queue_work(entry, tally);
+    put_bus_traffic(entry, tally);
+    put_firmware_work(entry, tally);
+    return entry;
+}
+
+bool report_write(struct shared *shared, FILE *file, const char *path)
+{
+    json_t *report = json_object();
+    json_t *violations = child(report, "violations", json_array());
+
+    for (unsigned i = 0; i < MIN(shared->violation_count, KEPT_VIOLATIONS); i++)
+        json_array_append_new(violations, json_string(shared->violations[i]));
+    put(report, "violation_count", shared->violation_count);
+    json_t *nics = child(report, "nics", json_array());
+
+    for (unsigned i = 0; i < shared->nic_count; i++)
+        json_array_append_new(nics, describe_nic(&shared->nics[i]));
+    bool written = !json_dumpf(report, file, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) &&
+                   fputc('\n', file) != EOF;
+
+    json_decref(report);
+    return (!fclose(file) && written) ||
+           complain("cannot write --report %s: %m; make room, or name another file", path);
+}

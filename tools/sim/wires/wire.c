@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "wires/wire.h"
+
+#include "wires/generator.h"
+
+#include <sys/param.h>
+
+/* Both leave room in the lane for all that one WQE can send. */
+enum { CABLE_HOLDS = 64 << 10, LAUNCHER_HOLDS = 1 << 20 };
+
+/* How long a cable or a TAP waits for a receiver before it drops, as a pause watchdog would. */
+#define PATIENCE_NS 500000000u
+
+static bool has_room(void *context)
+{
+    const struct wire *wire = context;
+
+    if (wire->nic->config.sends_to_launcher && lane_used(&wire->nic->out) >= LAUNCHER_HOLDS)
+        return false;
+    return !wire->peer || nic_phase(wire->peer) == PHASE_CLOSED ||
+           lane_used(&wire->peer->in) < CABLE_HOLDS;
+}
+
+static bool send_frame(void *context, const uint8_t *frame, uint32_t length)
+{
+    struct wire *wire = context;
+
+    if (wire->nic->config.sends_to_launcher && !lane_put(&wire->nic->out, frame, length, wire->now))
+        return false;
+    if (!wire->peer)
+        return true;
+    if (nic_phase(wire->peer) != PHASE_CLOSED)
+        return lane_put(&wire->peer->in, frame, length, wire->now);
+    atomic_fetch_add(&wire->peer->missed, 1);
+    return true;
+}
+
+struct device_wire wire_plug(struct wire *wire, struct shared *shared, struct nic *nic)
+{
+    *wire = (struct wire){.nic = nic};
+    if (nic->config.source == SOURCE_CABLE) {
+        wire->peer = &shared->nics[nic->config.peer];
+        atomic_fetch_add(&nic->missed, lane_discard(&nic->in));
+    }
+    return (struct device_wire){wire, has_room, send_frame};
+}
+
+bool wire_has_frames(const struct wire *wire)
+{
+    return lane_used(&wire->nic->in);
+}
+
+static unsigned feed_lane(struct wire *wire, struct device *device, unsigned most, enum arrival how)
+{
+    struct lane *lane = &wire->nic->in;
+    unsigned fed = 0;
+
+    for (const struct lane_frame *frame; fed < most && (frame = lane_peek(lane)); fed++) {
+        if (!device_receive(device, frame->bytes, frame->length, how))
+            break;
+        lane_pop(lane);
+    }
+    return fed;
+}
+
+static unsigned feed_capture(struct wire *wire, struct device *device, unsigned most,
+                             enum arrival how)
+{
+    struct nic *nic = wire->nic;
+    bool all_read = atomic_load(&nic->capture_read);
+    unsigned fed = feed_lane(wire, device, most, how);
+
+    if (all_read && !wire_has_frames(wire))
+        atomic_store(&nic->source_spent, true);
+    return fed;
+}
+
+static unsigned feed_generated(struct wire *wire, struct device *device, unsigned most,
+                               enum arrival how)
+{
+    struct nic *nic = wire->nic;
+    uint64_t address = device_address(device);
+    unsigned fed = 0;
+
+    for (; fed < most && nic->generated < nic->config.count; fed++, nic->generated++) {
+        uint32_t length = generate(&nic->config, nic->generated, address, wire->generated);
+
+        if (!device_receive(device, wire->generated, length, how))
+            break;
+    }
+    if (nic->generated == nic->config.count)
+        atomic_store(&nic->source_spent, true);
+    return fed;
+}
+
+static unsigned frames_due(struct wire *wire, unsigned most)
+{
+    if (!wire->paced_since) {
+        wire->paced_since = wire->now;
+        wire->paced_frames = 0;
+    }
+    double seconds = (double)(wire->now - wire->paced_since) / 1e9;
+    uint64_t due = (uint64_t)(seconds * (double)wire->nic->config.pps) + 1;
+
+    return (unsigned)MIN(most, due - wire->paced_frames);
+}
+
+static unsigned feed_source(struct wire *wire, struct device *device, const struct feed *feed)
+{
+    const struct nic_config *config = &wire->nic->config;
+    enum arrival how = feed->lock_step ? ARRIVE_WITH_BUFFER : ARRIVE_GENTLY;
+    unsigned most = feed->most;
+
+    if (!feed->started || !feed->others_ready) {
+        wire->paced_since = 0;
+        return 0;
+    }
+    if (config->pps && !feed->lock_step) {
+        most = frames_due(wire, most);
+        how = ARRIVE_NOW;
+    } else if (feed->sending) {
+        return 0;
+    }
+    unsigned fed =
+        (config->source == SOURCE_CAPTURE ? feed_capture : feed_generated)(wire, device, most, how);
+
+    wire->paced_frames += fed;
+    return fed;
+}
+
+static unsigned feed_patiently(struct wire *wire, struct device *device, const struct feed *feed)
+{
+    bool ready = feed->started && feed->others_ready;
+    unsigned fed = ready ? feed_lane(wire, device, feed->most, ARRIVE_GENTLY) : 0;
+
+    if (fed)
+        wire->waiting_since = 0;
+    if (fed || !wire_has_frames(wire) || (!ready && !wire->peer))
+        return fed;
+    if (!wire->waiting_since)
+        wire->waiting_since = wire->now;
+    if (wire->now - wire->waiting_since < PATIENCE_NS)
+        return 0;
+    return feed_lane(wire, device, feed->most, ARRIVE_NOW);
+}
+
+unsigned wire_feed(struct wire *wire, struct device *device, const struct feed *feed)
+{
+    enum source source = wire->nic->config.source;
+
+    if (source == SOURCE_NONE)
+        return 0;
+    bool patient = source == SOURCE_TAP || source == SOURCE_CABLE;
+    unsigned fed = (patient ? feed_patiently : feed_source)(wire, device, feed);
+
+    device_end_burst(device);
+    return fed;
+}

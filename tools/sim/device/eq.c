@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { HEALTH_EQ_OVERRUN = 0x0c };
+enum { HEALTH_EQ_OVERRUN = 0x0c, STATUS_WRITE_FAILED = 0x0a };
 
 uint32_t eq_taking(struct device *device, enum event event)
 {
@@ -118,8 +118,25 @@ static void create_eq(struct command *command)
         subscribe(command->device, eq, GET64(create_eq_in, in, event_bitmask));
 }
 
+static void query_eq(struct command *command)
+{
+    uint8_t *context = AT(query_eq_out, command->out, eq_context_entry);
+    const struct eq *eq = object_named(command);
+
+    if (!eq)
+        return;
+    SET(eqc, context, status, eq->overrun ? STATUS_WRITE_FAILED : 0);
+    SET(eqc, context, log_eq_size, eq->log_size);
+    SET(eqc, context, uar_page, eq->uar->id);
+    SET(eqc, context, intr, eq->vector);
+    SET(eqc, context, consumer_counter, eq->consumed);
+    SET(eqc, context, producer_counter, eq->produced);
+    SET64(query_eq_out, command->out, event_bitmask, eq->events);
+}
+
 const struct command_type eq_commands[] = {
     {0x301, "CREATE_EQ", .run = create_eq, KIND_EQ, BYTES(create_eq_in)},
     {0x302, "DESTROY_EQ", .run = destroy_named_object, KIND_EQ},
+    {0x303, "QUERY_EQ", .run = query_eq, KIND_EQ, .out_bytes = BYTES(query_eq_out)},
     {0},
 };

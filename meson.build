@@ -9,7 +9,7 @@ strict_args = ['-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-pro
 
 threads = dependency('threads')
 jansson = dependency('jansson')
-pcap = dependency('libpcap')
+pcap = dependency('libpcap', required: get_option('pcap'))
 ibverbs = dependency('libibverbs')
 mlx5 = dependency('libmlx5')
 
@@ -19,7 +19,8 @@ subdir('drivers')
 subdir('tools/sim')
 
 # The library's objects with every symbol in reach, for the unit tests.
-internals = static_library('spinwire-internals', library_sources, c_args: strict_args,
+internals = static_library('spinwire-internals', library_sources,
+                           c_args: strict_args + library_args,
                            include_directories: [public_includes, core_includes],
                            dependencies: library_deps, gnu_symbol_visibility: 'hidden', pic: true)
 libspinwire = shared_library('spinwire', link_whole: internals, dependencies: library_deps,
@@ -35,14 +36,16 @@ foreach name, sources : app_sources
              install_rpath: '$ORIGIN/..' / get_option('libdir'))
 endforeach
 
-sim_model = shared_module('spinwire-sim', sim_model_sources, c_args: strict_args + sim_args,
-                          include_directories: sim_includes, dependencies: sim_deps,
-                          gnu_symbol_visibility: 'hidden', install: true,
-                          install_dir: get_option('libdir') / 'spinwire')
-executable('spinwire-sim', sim_launcher_sources, c_args: strict_args + sim_args,
-           include_directories: sim_includes, dependencies: sim_deps, install: true)
+if pcap.found()
+  sim_model = shared_module('spinwire-sim', sim_model_sources, c_args: strict_args + sim_args,
+                            include_directories: sim_includes, dependencies: sim_deps,
+                            gnu_symbol_visibility: 'hidden', install: true,
+                            install_dir: get_option('libdir') / 'spinwire')
+  sim_launcher = executable('spinwire-sim', sim_launcher_sources, c_args: strict_args + sim_args,
+             include_directories: sim_includes, dependencies: sim_deps, install: true)
+endif
 
 cmocka = dependency('cmocka', required: get_option('tests'))
-if cmocka.found()
+if cmocka.found() and pcap.found()
   subdir('tests')
 endif

@@ -43,7 +43,7 @@ struct spw_txq {
 };
 
 /*
- * All but service() run under the control lock, and all but probe(), open() and close() are
+ * All but service() run under the control lock, and all but probe() and open() are
  * optional. Those that return int leave a message when they fail.
  */
 struct driver {

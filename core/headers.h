@@ -17,4 +17,11 @@ struct headers {
 /* It reads nothing past `len`. */
 struct headers parse_headers(const uint8_t *frame, uint32_t len);
 
+/* The packet type, as a received packet holds it. */
+static inline uint8_t headers_rx_type(struct headers headers)
+{
+    return (uint8_t)(headers.l3 << 2 |
+                     (headers.l4 == SPW_L4_FRAGMENT ? SPW_FRAGMENT_ : headers.l4 << 4));
+}
+
 #endif

@@ -30,4 +30,13 @@ static inline uint32_t packet_kind(const struct spw_packet *packet)
     return kind;
 }
 
+/* The same with the length. */
+static inline uint64_t packet_shape(const struct spw_packet *packet)
+{
+    uint64_t shape;
+
+    memcpy(&shape, (const uint8_t *)packet + offsetof(struct spw_packet, len_), sizeof(shape));
+    return shape;
+}
+
 #endif

@@ -45,28 +45,14 @@ static void release(struct port *port)
 
     snprintf(reason, sizeof(reason), "%s", spw_error());
     port->state = PORT_CLOSED;
-    memory_unsafe |= !port->driver->close(port);
+    memory_unsafe |= port->driver->close && !port->driver->close(port);
     port->state_of_driver = NULL;
-    free(port->rxqs);
-    free(port->txqs);
-    port->rxqs = NULL;
-    port->txqs = NULL;
+    queues_free(port);
     atomic_store(&port->link_up, false);
     if (port->has_own_pool)
         pool_orphan(port->config.pool);
     port->config.pool = NULL;
     error_set("%s", reason);
-}
-
-static int open_device(struct port *port)
-{
-    port->link_disabled = false;
-    port->rx_path = port->tx_path = "scalar";
-    port->rxqs = calloc(port->config.rx_queues, sizeof(*port->rxqs));
-    port->txqs = calloc(port->config.tx_queues, sizeof(*port->txqs));
-    if (!port->rxqs || !port->txqs)
-        return fail_no_memory();
-    return port->driver->open(port);
 }
 
 int spw_port_open(unsigned id, const struct spw_port_config *config)
@@ -81,12 +67,13 @@ int spw_port_open(unsigned id, const struct spw_port_config *config)
     int err = port_configure(port, config);
     if (err)
         return err;
-    err = open_device(port);
+    port->link_disabled = false;
+    port->rx_path = port->tx_path = "scalar";
+    err = port->driver->open(port);
     if (err) {
         release(port);
         return err;
     }
-    queues_prepare(port);
     port->state = PORT_OPEN;
     if (port->driver->service)
         worker_call(port->owner, own, port, __func__);

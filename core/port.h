@@ -3,6 +3,7 @@
 #ifndef CORE_PORT_H
 #define CORE_PORT_H
 
+#include <spinwire/packet.h>
 #include <spinwire/pool.h>
 
 #include "devargs.h"
@@ -59,6 +60,16 @@ struct port {
     char failure[ERROR_MAX];      /* empty while all is well */
 };
 
+static inline uint32_t port_max_frame(const struct port *port)
+{
+    return port->config.mtu + ETH_FRAME_OVERHEAD;
+}
+
+static inline bool port_can_send(const struct port *port, uint32_t len)
+{
+    return len >= ETH_HEADER_LEN && len <= port_max_frame(port);
+}
+
 /* port_list.c */
 
 int ports_create(const struct options *options);
@@ -97,7 +108,12 @@ int port_configure(struct port *port, const struct spw_port_config *config);
 
 /* queue.c */
 
-void queues_prepare(struct port *port);
+/* For a driver's open(): makes zeroed queues of its own sizes, which the core frees. */
+int port_alloc_queues(struct port *port, size_t rxq_size, size_t txq_size);
+void queues_free(struct port *port);
+
+/* An empty packet that this port has received. */
+struct spw_packet port_packet_model(const struct port *port);
 
 /* Takes the queues from their workers. From then on they neither give nor take packets. */
 void queues_retire(struct port *port);

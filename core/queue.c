@@ -64,17 +64,44 @@ static unsigned claim_and_transmit(struct spw_txq *queue, struct spw_packet *con
     return queue->transmit(queue, packets, n);
 }
 
-void queues_prepare(struct port *port)
+int port_alloc_queues(struct port *port, size_t rxq_size, size_t txq_size)
 {
+    port->rxqs = calloc(port->config.rx_queues, sizeof(*port->rxqs));
+    port->txqs = calloc(port->config.tx_queues, sizeof(*port->txqs));
+    if (!port->rxqs || !port->txqs)
+        return fail_no_memory();
     for (uint32_t i = 0; i < port->config.rx_queues; i++) {
-        port->rxqs[i]->port = port;
-        port->rxqs[i]->pool = port->config.pool;
-        port->rxqs[i]->burst = claim_and_receive;
+        if (!(port->rxqs[i] = alloc_lines(rxq_size)))
+            return fail_no_memory();
+        *port->rxqs[i] =
+            (struct spw_rxq){.burst = claim_and_receive, .port = port, .pool = port->config.pool};
     }
     for (uint32_t i = 0; i < port->config.tx_queues; i++) {
-        port->txqs[i]->port = port;
-        port->txqs[i]->burst = claim_and_transmit;
+        if (!(port->txqs[i] = alloc_lines(txq_size)))
+            return fail_no_memory();
+        *port->txqs[i] = (struct spw_txq){.burst = claim_and_transmit, .port = port};
     }
+    return 0;
+}
+
+void queues_free(struct port *port)
+{
+    for (uint32_t i = 0; port->rxqs && i < port->config.rx_queues; i++)
+        free(port->rxqs[i]);
+    for (uint32_t i = 0; port->txqs && i < port->config.tx_queues; i++)
+        free(port->txqs[i]);
+    free(port->rxqs);
+    free(port->txqs);
+    port->rxqs = NULL;
+    port->txqs = NULL;
+}
+
+struct spw_packet port_packet_model(const struct port *port)
+{
+    struct spw_packet model = port->config.pool->fresh;
+
+    model.port_ = (uint16_t)port->id;
+    return model;
 }
 
 static unsigned receive_nothing(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)

@@ -2,6 +2,12 @@
 /* The drivers of this build. */
 #include "driver.h"
 
-extern const struct driver mlx5_driver;
+extern const struct driver mlx5_driver, null_driver;
 
-const struct driver *const drivers[] = {&mlx5_driver, NULL};
+#if HAVE_PCAP
+extern const struct driver pcap_driver;
+#else
+static const struct driver pcap_driver = {.name = "pcap", .missing = "libpcap-dev"};
+#endif
+
+const struct driver *const drivers[] = {&mlx5_driver, &null_driver, &pcap_driver, NULL};

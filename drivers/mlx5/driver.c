@@ -2,7 +2,8 @@
 /* The ConnectX driver's life: the steps of bring-up, and of stopping. */
 #include <spinwire/mlx5.h>
 
-#include "device.h"
+#include "rx.h"
+#include "tx.h"
 
 #include "clock.h"
 #include "control.h"
@@ -34,20 +35,21 @@ static int probe(struct port *port)
     return err;
 }
 
+static int alloc_queues(struct device *device)
+{
+    const struct spw_port_config *config = &device->port->config;
+
+    return port_alloc_queues(device->port, rxq_size(config), txq_size(config));
+}
+
 static int (*const bring_up[])(struct device *device) = {
-    mlx5_start_command_thread,
-    mlx5_open_context,
-    mlx5_read_caps,
-    mlx5_create_domains,
-    mlx5_create_eq,
-    mlx5_map_pools,
-    mlx5_set_up_port,
-    mlx5_create_counters,
-    mlx5_create_txqs,
-    mlx5_create_rxqs,
-    mlx5_create_rss,
-    mlx5_create_filter,
-    mlx5_fill_rxqs,
+    alloc_queues,         mlx5_start_command_thread,
+    mlx5_open_context,    mlx5_read_caps,
+    mlx5_create_domains,  mlx5_create_eq,
+    mlx5_map_pools,       mlx5_set_up_port,
+    mlx5_create_counters, mlx5_create_txqs,
+    mlx5_create_rxqs,     mlx5_create_rss,
+    mlx5_create_filter,   mlx5_fill_rxqs,
 };
 
 static int open_port(struct port *port)
@@ -72,10 +74,6 @@ static bool close_port(struct port *port)
     if (!device)
         return true;
     bool closed = mlx5_close_context(device);
-    for (uint32_t i = 0; i < port->config.rx_queues; i++)
-        free(port->rxqs[i]);
-    for (uint32_t i = 0; i < port->config.tx_queues; i++)
-        free(port->txqs[i]);
     spw_ring_destroy(device->events.queued);
     if (closed) {
         mlx5_stop_command_thread(device);

@@ -27,6 +27,11 @@ struct rxq {
     struct spw_packet *buffers[]; /* by RQ entry */
 };
 
+static inline size_t rxq_size(const struct spw_port_config *config)
+{
+    return sizeof(struct rxq) + config->rx_descriptors * sizeof(struct spw_packet *);
+}
+
 typedef void write_wqes_fn(struct rxq *queue, uint32_t slot, uint32_t n);
 
 unsigned mlx5_receive(struct spw_rxq *base, struct spw_packet **packets, unsigned n);

@@ -60,18 +60,13 @@ static int create_rxq(struct device *device, uint32_t index)
     const struct port *port = device->port;
     const struct spw_pool *pool = port->config.pool;
     uint32_t size = port->config.rx_descriptors;
-    struct rxq *queue = alloc_lines(sizeof(*queue) + size * sizeof(queue->buffers[0]));
+    struct rxq *queue = rxq_of(device, index);
 
-    if (!queue)
-        return fail_no_memory();
-    port->rxqs[index] = &queue->base;
-    queue->base.pool = port->config.pool;
     queue->size = size;
-    queue->model = pool->fresh;
-    queue->model.port_ = (uint16_t)port->id;
+    queue->model = port_packet_model(port);
     queue->model.rx_flags_ = ethernet_cap(device, csum_cap) ? SPW_RX_CHECKED_ : 0;
     /* The card is told of no more room than the MTU needs, as a VF is also sent longer frames. */
-    queue->wqe_model.byte_count = htobe32(port->config.mtu + ETH_FRAME_OVERHEAD);
+    queue->wqe_model.byte_count = htobe32(port_max_frame(port));
     queue->wqe_model.lkey = device->lkeys[pool->id];
     choose_path(device, queue);
 

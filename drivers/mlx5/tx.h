@@ -53,6 +53,13 @@ struct txq {
     struct spw_packet *packets[];
 };
 
+/* `ends` follows `packets`. */
+static inline size_t txq_size(const struct spw_port_config *config)
+{
+    return sizeof(struct txq) +
+           config->tx_descriptors * (sizeof(struct spw_packet *) + sizeof(struct tx_position));
+}
+
 unsigned mlx5_transmit(struct spw_txq *base, struct spw_packet *const *packets, unsigned n);
 unsigned mlx5_transmit_mpw(struct spw_txq *base, struct spw_packet *const *packets, unsigned n);
 unsigned mlx5_transmit_avx2(struct spw_txq *base, struct spw_packet *const *packets, unsigned n);

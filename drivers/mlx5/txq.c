@@ -89,15 +89,11 @@ static int create_txq(struct device *device, uint32_t index)
 {
     const struct port *port = device->port;
     uint32_t size = port->config.tx_descriptors;
-    struct txq *queue =
-        alloc_lines(sizeof(*queue) + size * (sizeof(queue->packets[0]) + sizeof(*queue->ends)));
+    struct txq *queue = txq_of(device, index);
 
-    if (!queue)
-        return fail_no_memory();
-    port->txqs[index] = &queue->base;
     queue->size = size;
     queue->ends = (struct tx_position *)&queue->packets[size];
-    queue->max_len = port->config.mtu + ETH_FRAME_OVERHEAD;
+    queue->max_len = port_max_frame(port);
     queue->max_segments =
         min_u32(MAX_WQE_SEGMENTS, general_cap(device, max_wqe_sz_sq) / SEGMENT_SIZE);
     queue->vector_packets = (queue->max_segments - HEADER_SEGMENTS) / 4 * 4;

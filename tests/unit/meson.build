@@ -1,0 +1,14 @@
+support = declare_dependency(dependencies: unit_test, include_directories: '.',
+                             link_with: static_library('support', 'support.c', dependencies: unit_test))
+
+foreach name, suite : {'options': 'core', 'packets': 'threads', 'workers': 'threads', 'rcu': 'core'}
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: support),
+       suite: suite, timeout: 120)
+endforeach
+
+test_mlx5 = executable('test_mlx5', 'test_mlx5.c', dependencies: support)
+foreach card : ['cx6dx', 'cx5', 'cx4lx', 'vf']
+  test('mlx5-' + card, sim_launcher, suite: 'mlx5', timeout: 240, depends: sim_model,
+       args: ['--nic', '0000:7f:00.0,peer=0000:7f:00.1,card=' + card,
+              '--nic', '0000:7f:00.1,card=' + card, '--', test_mlx5, card])
+endforeach

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "support.h"
+
+#include <pthread.h>
+
+#include "lcores.h"
+
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+static char log_text[1 << 16];
+
+static void keep_message(enum spw_log_level level, const char *message)
+{
+    pthread_mutex_lock(&log_lock);
+    size_t used = strlen(log_text);
+    snprintf(log_text + used, sizeof(log_text) - used, "%d %s\n", level, message);
+    pthread_mutex_unlock(&log_lock);
+}
+
+bool logged(const char *words)
+{
+    pthread_mutex_lock(&log_lock);
+    bool found = strstr(log_text, words);
+    pthread_mutex_unlock(&log_lock);
+    return found;
+}
+
+void init_workers(unsigned count, const char *more_options)
+{
+    const struct spw_config config = {.size = sizeof(config), .log = keep_message};
+    char cpus[256], options[1024];
+    cpu_set_t allowed;
+
+    sched_getaffinity(0, sizeof(allowed), &allowed);
+    cpu_set_format(&allowed, cpus, sizeof(cpus));
+    snprintf(options, sizeof(options), "--no-huge --lcores (0-%u)@(%s) %s", count - 1, cpus,
+             more_options);
+    log_text[0] = '\0';
+    assert_ok(init_with(options, &config));
+}
+
+int clean_up(void **state)
+{
+    (void)state;
+    return spw_cleanup();
+}
+
+struct spw_pool *make_pool(uint32_t packets, uint32_t data_room)
+{
+    const struct spw_pool_config config = {
+        .size = sizeof(config), .packets = packets, .data_room = data_room};
+    struct spw_pool *pool = NULL;
+
+    assert_ok(spw_pool_create(&pool, &config));
+    return pool;
+}
+
+struct spw_pool_stats pool_stats(struct spw_pool *pool)
+{
+    struct spw_pool_stats stats = {.size = sizeof(stats)};
+
+    assert_ok(spw_pool_stats(pool, &stats));
+    return stats;
+}
+
+struct spw_port_stats port_stats(unsigned port)
+{
+    struct spw_port_stats stats = {.size = sizeof(stats)};
+
+    assert_ok(spw_port_stats(port, &stats));
+    return stats;
+}
+
+struct spw_port_info port_info(unsigned port)
+{
+    struct spw_port_info info = {.size = sizeof(info)};
+
+    assert_ok(spw_port_info(port, &info));
+    return info;
+}

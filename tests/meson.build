@@ -1,6 +1,7 @@
 unit_test = declare_dependency(link_with: internals, dependencies: [cmocka, library_deps],
                                include_directories: [public_includes, core_includes])
 subdir('unit')
+subdir('system')
 subdir('ring')
 subdir('sim')
 subdir('bench')

@@ -158,6 +158,7 @@ uint32_t mlx5_rqn(const struct device *device, uint32_t queue);
 int mlx5_create_rss(struct device *device);
 
 /* filter.c */
+int mlx5_create_gate(struct device *device);
 int mlx5_create_filter(struct device *device);
 int mlx5_set_filter(struct port *port);
 int mlx5_set_gate(struct device *device, bool open);

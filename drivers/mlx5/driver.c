@@ -42,15 +42,25 @@ static int alloc_queues(struct device *device)
     return port_alloc_queues(device->port, rxq_size(config), txq_size(config));
 }
 
+/* clang-format off */
 static int (*const bring_up[])(struct device *device) = {
-    alloc_queues,         mlx5_start_command_thread,
-    mlx5_open_context,    mlx5_read_caps,
-    mlx5_create_domains,  mlx5_create_eq,
-    mlx5_map_pools,       mlx5_set_up_port,
-    mlx5_create_counters, mlx5_create_txqs,
-    mlx5_create_rxqs,     mlx5_create_rss,
-    mlx5_create_filter,   mlx5_fill_rxqs,
+    alloc_queues,
+    mlx5_start_command_thread,
+    mlx5_open_context,
+    mlx5_read_caps,
+    mlx5_create_domains,
+    mlx5_create_eq,
+    mlx5_map_pools,
+    mlx5_set_up_port,
+    mlx5_create_counters,
+    mlx5_create_txqs,
+    mlx5_create_rxqs,
+    mlx5_create_gate,
+    mlx5_create_rss,
+    mlx5_create_filter,
+    mlx5_fill_rxqs,
 };
+/* clang-format on */
 
 static int open_port(struct port *port)
 {

@@ -185,11 +185,16 @@ int mlx5_create_filter(struct device *device)
         err = mlx5_create_group(device, &next, 1, &multicast, &steering->multicast);
     if (!err)
         err = mlx5_create_group(device, &next, 1, NULL, &steering->everything);
-    if (!err)
-        err = mlx5_create_table(device, GATE_TABLE, 1, &next);
-    if (!err)
-        err = mlx5_create_group(device, &next, 1, NULL, &steering->gate);
     return err ? err : mlx5_set_filter(device->port);
+}
+
+/* The root is made before the other tables, as it must be the last to go. */
+int mlx5_create_gate(struct device *device)
+{
+    struct flow_group next;
+    int err = mlx5_create_table(device, GATE_TABLE, 1, &next);
+
+    return err ? err : mlx5_create_group(device, &next, 1, NULL, &device->steering.gate);
 }
 
 int mlx5_set_gate(struct device *device, bool open)

@@ -1,0 +1,88 @@
+"""The ConnectX driver's cost on the host, against the simulated card. None is a hardware figure."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+import struct
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import BUILD, ROOT, BenchError, Result, benchmark, compile_ours, run
+
+SIM, CARD = BUILD / "spinwire-sim", "0000:7f:00.0"
+MAC = bytes.fromhex("020000007701")
+WORKER = max(os.sched_getaffinity(0))
+PACKETS, WARM_UP = 524_288, 16_384
+PLAIN = "rxq_cqe_comp_en=0"
+
+
+def frame(number: int, macs: bytes) -> bytes:
+    """UDP, 64 bytes with its FCS."""
+    ip = bytes.fromhex("4500002e00000000401166bd0a0000010a000002")
+    return macs + b"\x08\x00" + ip + struct.pack(">4HQ10x", number % 1024, 9, 26, 0, number)
+
+
+def records(count: int, macs: bytes) -> bytes:
+    return b"".join(struct.pack("<4I", 0, 0, 60, 60) + frame(n, macs) for n in range(count))
+
+
+def check_output(folder: Path, count: int) -> None:
+    """Every frame in order, with l2fwd's addresses and nothing else changed; every buffer found."""
+    sent, expected = bytearray((folder / "out").read_bytes()[24:]), records(count, b"\2\0\0\0\0\0" + MAC)
+    if len(sent) == len(expected):
+        for timestamp_byte in range(8):
+            sent[timestamp_byte::76] = bytes(count)
+    if sent != expected or json.loads((folder / "stats").read_text())["buffers_leaked"]:
+        raise BenchError("the frames that came out are not those that went in")
+
+
+@dataclasses.dataclass(frozen=True)
+class LockStep:
+    keys: str = ""
+    burst: int = 64
+    app: str = "forward"
+    packets: int = PACKETS
+
+    @contextlib.contextmanager
+    def prepared(self) -> Iterator[Path]:
+        compile_ours("lockstep.c", f"{ROOT}/apps/l2fwd/forward.c")
+        with tempfile.TemporaryDirectory() as name:
+            header = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
+            (Path(name) / "in").write_bytes(header + records(self.frames, MAC + b"\2\1\1\1\1\1"))
+            yield Path(name)
+
+    @property
+    def frames(self) -> int:
+        return 0 if self.app == "empty" else WARM_UP + self.packets
+
+    def execute(self, folder: Path, *wrapper: str) -> str:
+        # Time runs some fifty times too fast for a program under callgrind, and so would the
+        # servicing, which has a benchmark of its own.
+        output = run(SIM, "--lock-step", "--nic", f"{CARD},mac={MAC.hex(':')},in={folder}/in,"
+                     f"out={folder}/out", "--", *wrapper, BUILD / "bench/lockstep", "-l", WORKER,
+                     "-a", f"{CARD},{self.keys}", "--stats-json", folder / "stats",
+                     "--service-interval", 50_000 if wrapper else 1000, "--", self.app, self.burst,
+                     WARM_UP // self.burst, self.packets // self.burst, timeout=600)
+        check_output(folder, self.frames)
+        return output
+
+    def instructions(self) -> Result:
+        with self.prepared() as folder:
+            profile = BUILD / "bench/lockstep.callgrind"
+            self.execute(folder, "valgrind", "--tool=callgrind", "--collect-atstart=no",
+                         "--fair-sched=yes", f"--callgrind-out-file={profile}")
+        total = re.findall(r"^totals: (\d+)", profile.read_text(), re.M)
+        return Result([int(total[0]) / self.packets])
+
+    def cycles(self) -> Result:
+        with self.prepared() as folder:
+            return Result([int(self.execute(folder).split()[-1]) / self.packets for _ in range(7)])
+
+
+@benchmark("instructions/packet")
+def mlx5_l2fwd_plain() -> Result:
+    """l2fwd in lock-step with the card, burst 64, plain CQEs."""
+    return LockStep(PLAIN).instructions().against(138.1)

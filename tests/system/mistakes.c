@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Preloaded between the driver and libmlx5, this makes the driver commit the mistake that MISTAKE
+ * names, so that a test can see the model object.
+ */
+#include <dlfcn.h>
+#include <infiniband/mlx5dv.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "prm.h"
+
+#define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+
+static struct mlx5dv_devx_obj *newest_cq;
+
+static bool planted(const char *name)
+{
+    const char *mistake = getenv("MISTAKE");
+
+    return mistake && !strcmp(mistake, name);
+}
+
+/* A copy of the BAR's first pages keeps the health words readable, and swallows the doorbells. */
+struct mlx5dv_devx_uar *mlx5dv_devx_alloc_uar(struct ibv_context *context, uint32_t flags)
+{
+    static uint8_t bar[1 << 20] __attribute__((aligned(4096)));
+    struct mlx5dv_devx_uar *uar = REAL(mlx5dv_devx_alloc_uar)(context, flags);
+
+    if (planted("no-uar-write")) {
+        memcpy(bar, (uint8_t *)uar->base_addr - uar->page_id * 4096, 8192);
+        uar->base_addr = bar + uar->page_id * 4096;
+    }
+    return uar;
+}
+
+struct mlx5dv_devx_obj *mlx5dv_devx_obj_create(struct ibv_context *context, const void *given,
+                                               size_t in_size, void *out, size_t out_size)
+{
+    uint8_t in[4096], *rq = prm_at(in, create_rq_in, ctx);
+    uint32_t opcode = prm_get(memcpy(in, given, in_size), mbox_in, opcode);
+
+    if (opcode == OP_CREATE_RQ && planted("no-umem-valid"))
+        prm_set(prm_at(rq, rqc, wq), wq, wq_umem_valid, 0);
+    struct mlx5dv_devx_obj *object =
+        REAL(mlx5dv_devx_obj_create)(context, in, in_size, out, out_size);
+    if (opcode == OP_CREATE_CQ)
+        newest_cq = object;
+    if (opcode == OP_CREATE_RQ && planted("cq-in-use"))
+        mlx5dv_devx_obj_destroy(newest_cq);
+    return object;
+}
+
+/* The key's low byte is a tag; the rest still names it, so it can be destroyed. */
+static struct ibv_mr *spoil(struct ibv_mr *key)
+{
+    key->lkey ^= planted("wrong-key");
+    return key;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t size, uint64_t iova,
+                                unsigned access)
+{
+    return spoil(REAL(ibv_reg_mr_iova2)(pd, address, size, iova, access));
+}
+
+#undef ibv_reg_mr
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t size, int access)
+{
+    return ibv_reg_mr_iova2(pd, address, size, (uintptr_t)address, (unsigned)access);
+}

@@ -1,0 +1,125 @@
+"""Running the built programs. SPINWIRE_BUILD names the build directory (default: build)."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import platform
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("SPINWIRE_BUILD", "build")
+SIM, L2FWD = BUILD / "spinwire-sim", BUILD / "spinwire-l2fwd"
+HELPERS = BUILD / "tests" / "system"
+
+PCI = [f"0000:7f:00.{function}" for function in range(4)]
+CARDS = ["cx6dx", "cx5", "cx4lx", "vf"]
+CPUS = sorted(os.sched_getaffinity(0))
+ONE_WORKER = ["-l", CPUS[-1]]
+TWO_WORKERS = ["--lcores", f"0@{CPUS[-1]},1@{CPUS[0]}"]
+TIMEOUT = 180
+
+X86 = platform.machine() == "x86_64"
+needs_x86 = pytest.mark.skipif(not X86, reason="--trap-mmio needs x86-64")
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+MMIO_MODES = [pytest.param([], id="fast"), pytest.param(["--trap-mmio"], id="trap", marks=needs_x86)]
+
+
+def words(*parts):
+    """Flattens lists into one command line."""
+    return [str(word) for part in parts for word in (part if isinstance(part, list) else [part])]
+
+
+def run(*command, **options):
+    return subprocess.run(words(*command), capture_output=True, text=True, timeout=TIMEOUT, **options)
+
+
+def check(*command, **options):
+    done = run(*command, **options)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+    return done.stdout
+
+
+def nics(*keys):
+    """--nic options for PCI[0], PCI[1] and so on."""
+    return [word for pci, key in zip(PCI, keys) for word in ("--nic", f"{pci},{key}".rstrip(","))]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+@dataclasses.dataclass
+class Outcome:
+    """The app's --stats-json and the simulator's report, filled in when the run ends."""
+
+    folder: Path
+    process: subprocess.Popen
+    stats: dict = None
+    report: dict = None
+
+    @property
+    def stdout(self):
+        return (self.folder / "stdout").read_text()
+
+    @property
+    def stderr(self):
+        return (self.folder / "stderr").read_text()
+
+    def drops(self, port):
+        return {name: count for name, count in self.stats["ports"][port]["drops"].items() if count}
+
+    def wait_for_output(self, text):
+        wait_until(lambda: text in self.stdout or self.process.poll() is not None)
+        assert text in self.stdout, self.stderr
+
+
+@contextlib.contextmanager
+def started(folder, sim_options, app, runtime=(), own=(), prefix=(), ends_itself=False):
+    """Runs an app, under the simulator if that has options, and insists on a clean end."""
+    stats, report = folder / "stats.json", folder / "report.json"
+    sim = words(SIM, "--report", report, sim_options, "--") if sim_options else []
+    command = words(list(prefix), sim, app, "--stats-json", stats, list(runtime), "--", list(own))
+    with open(folder / "stdout", "w") as stdout, open(folder / "stderr", "w") as stderr:
+        outcome = Outcome(folder, subprocess.Popen(command, stdout=stdout, stderr=stderr))
+    try:
+        yield outcome
+        if ends_itself:
+            outcome.process.wait(TIMEOUT)
+    finally:
+        outcome.process.terminate()
+        outcome.process.wait(TIMEOUT)
+    assert outcome.process.returncode == 0, outcome.stderr
+    outcome.stats = json.loads(stats.read_text())
+    assert outcome.stats["buffers_leaked"] == 0
+    if sim_options:
+        outcome.report = json.loads(report.read_text())
+        assert outcome.report["violations"] == []
+        assert all(nic["objects_leaked"] == 0 for nic in outcome.report["nics"])
+
+
+def finished(folder, sim_options, app, runtime=(), own=(), prefix=()):
+    with started(folder, sim_options, app, runtime, own, prefix, ends_itself=True) as outcome:
+        pass
+    return outcome
+
+
+def drained(folder, sim_options, app=L2FWD, runtime=ONE_WORKER, own=("-P",), prefix=()):
+    """Runs until the simulator's sources are spent."""
+    return finished(folder, ["--until-drained", *sim_options], app, runtime, own, prefix)
+
+
+def assert_one_message(done, *expected):
+    """A failure is a non-zero status and one line, with a cause and then a remedy."""
+    lines = [line for line in done.stderr.splitlines() if "transparent huge pages" not in line]
+    assert done.returncode == 1 and len(lines) == 1, done.stderr
+    assert ";" in lines[0] or ". " in lines[0], lines[0]
+    for text in expected:
+        assert text in lines[0]

@@ -1,0 +1,130 @@
+"""The tables of field offsets, against Linux's mlx5_ifc.h and rdma-core's Python layouts."""
+
+import functools
+import gzip
+import re
+from pathlib import Path
+
+import pytest
+
+from programs import ROOT
+
+TABLES = [ROOT / "drivers/mlx5/fields.def", ROOT / "tools/sim/device/fields.def"]
+PYVERBS = Path("/usr/share/doc/rdma-core/tests/mlx5_prm_structs.py.gz")
+
+# Linux has the common header only within each command.
+LINUX_NAMES = {"mbox_in": "alloc_pd_in", "mbox_out": "alloc_pd_out"}
+RDMA_CORE_NAMES = {
+    "cqc": "SwCqc", "create_cq_in": "CreateCqIn", "create_cq_out": "CreateCqOut",
+    "cmd_hca_cap": "CmdHcaCap", "eqc": "SwEqc", "create_eq_in": "CreateEqIn",
+    "paos_reg": "PaosReg", "tisc": "Tisc", "create_tis_in": "CreateTisIn",
+    "mini_cqe_resp_l3_l4_tag": "mini_cqe_resp_l3l4header",
+    "cq_umem_offset": "e_mtt_pointer_or_cq_umem_offset",
+}
+# Fields that are in neither, with the source that they were read from.
+UNCONFIRMED = {
+    ("cqc", "mini_cqe_res_format_ext"): "DPDK's mlx5_prm.h",
+    ("cmd_hca_cap_2", "log_min_stride_wqe_sz"): "DPDK's mlx5_prm.h",
+}
+# Where rdma-core 44's test layouts are at odds with both Linux and DPDK, which run on the cards.
+OUTVOTED = {("cmd_hca_cap", "enhanced_cqe_compression")}
+
+
+def our_rows():
+    """{(layout, field): (offset, width)}, with None as the field for a layout's size."""
+    rows = {}
+    for table in TABLES:
+        text = table.read_text()
+        for layout, size in re.findall(r"^LAYOUT\((\w+), (\w+)\)", text, re.M):
+            rows[layout, None] = (0, int(size, 0))
+        for layout, field, *place in re.findall(r"^FIELD\((\w+), (\w+), (\w+), (\w+)\)", text, re.M):
+            rows[layout, field] = tuple(int(number, 0) for number in place)
+    return rows
+
+
+class Linux:
+    """In these structs each u8 stands for one bit."""
+
+    TOKEN = re.compile(
+        r"(?P<opens>struct|union)\s*\{|(?P<closes>\})\s*(?P<label>\w*)"
+        r"|(?:u8|(?:struct|union)\s+mlx5_ifc_(?P<type>\w+?)(?:_bits)?)\s+(?P<name>\w+)\s*"
+        r"(?P<counts>(?:\[[^]]*\])*)\s*;")
+
+    def __init__(self, path):
+        text = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.S)
+        found = re.findall(r"^(struct|union) mlx5_ifc_(\w+?)(?:_bits)?\s*\{(.*?)^\};", text,
+                           re.S | re.M)
+        self.bodies = {name: (kind, body) for kind, name, body in found}
+
+    def measure(self, kind, tokens):
+        places, end = {}, 0
+        for token in tokens:
+            start = 0 if kind == "union" else end
+            if token["closes"]:
+                return places | {None: (0, end), "label": token["label"]}
+            if token["opens"]:
+                inner = self.measure(token["opens"], tokens)
+                width = inner[None][1]
+                places[inner["label"]] = (start, width)
+            else:
+                width = self.layout(token["type"]).get(None, (0, 0))[1] if token["type"] else 1
+                for count in re.findall(r"\[([^]]*)\]", token["counts"]):
+                    width *= int(count, 0) if count[:1].isdigit() else 0
+                places[token["name"]] = (start, width)
+            end = max(end, start + width)
+        return places | {None: (0, end)}
+
+    @functools.cache
+    def layout(self, name):
+        kind, body = self.bodies.get(LINUX_NAMES.get(name, name), (None, None))
+        return self.measure(kind, self.TOKEN.finditer(body)) if kind else {}
+
+
+class RdmaCore:
+    """Its layouts are scapy packets."""
+
+    def __init__(self, path):
+        self.names = {}
+        exec(gzip.decompress(path.read_bytes()), self.names)
+
+    def layout(self, name):
+        packet = self.names.get(RDMA_CORE_NAMES.get(name))
+        places, offset = {}, 0
+        for field in packet.fields_desc if packet else []:
+            width = getattr(field, "size", None) or 8 * len(field.addfield(packet(), b"", field.default))
+            places[field.name] = (offset, width)
+            offset += width
+        places |= {ours: places[theirs] for ours, theirs in RDMA_CORE_NAMES.items()
+                   if theirs in places}
+        return {field: place for field, place in places.items() if (name, field) not in OUTVOTED}
+
+
+def linux():
+    def version(path):
+        return [int(number) for number in re.findall(r"\d+", path.parts[3])[:2]]
+
+    headers = sorted(Path("/usr/src").glob("linux-headers-*/include/linux/mlx5/mlx5_ifc.h"), key=version)
+    if not headers or version(headers[-1]) < [6, 12]:
+        pytest.skip("needs linux-headers-*-common, 6.12 or later")
+    return Linux(headers[-1])
+
+
+def rdma_core():
+    if not PYVERBS.exists():
+        pytest.skip("needs the documentation files of python3-pyverbs")
+    return RdmaCore(PYVERBS)
+
+
+@pytest.mark.parametrize("load, at_least", [(linux, 400), (rdma_core, 40)])
+def test_offsets_agree(load, at_least):
+    source, ours = load(), our_rows()
+    theirs = {row: source.layout(row[0])[row[1]] for row in ours if row[1] in source.layout(row[0])}
+    assert {row: (ours[row], theirs[row]) for row in theirs if ours[row] != theirs[row]} == {}
+    assert len(theirs) >= at_least
+
+
+def test_every_field_is_in_one_of_them():
+    sources = [linux(), rdma_core()]
+    missing = {(layout, field) for layout, field in our_rows()
+               if not any(field in source.layout(layout) for source in sources)}
+    assert missing == set(UNCONFIRMED)

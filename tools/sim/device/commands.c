@@ -27,7 +27,7 @@ enum {
 enum delivery { DELIVERED = 0, BAD_MAILBOX = 4, NO_MEMORY = 6, BAD_LENGTH = 7, BAD_TYPE = 0x10 };
 
 static const struct command_type *const tables[] = {
-    startup_commands,  capability_commands, memory_commands,  eq_commands,
+    startup_commands,  capability_commands, memory_commands,    eq_commands,
     cq_commands,       wq_commands,         transport_commands, steering_commands,
     register_commands, vport_commands,      counter_commands,
 };

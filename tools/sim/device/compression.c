@@ -47,7 +47,8 @@ static void write_mini(enum mini_format format, const uint8_t *cqe, uint8_t *min
 }
 
 /* As bad as stale bytes can be: by its owner bit, the slot is a packet on the next lap. */
-static void fill_with_junk(struct device *device, const struct cq *cq, uint32_t index, uint8_t *slot)
+static void fill_with_junk(struct device *device, const struct cq *cq, uint32_t index,
+                           uint8_t *slot)
 {
     uint32_t lap = index >> cq->log_size;
 
@@ -115,7 +116,7 @@ static uint32_t choose_run(struct device *device, const struct compression *comp
 {
     uint32_t count = compression->held - first;
 
-    if (!device->steady && !random_below(device, 4))
+    if (!device->steady && !random_below(device, 3))
         count = random_below(device, 2) ? 0 : 1 + random_below(device, count);
     if (!compression->enhanced)
         return count > 1 ? count : 0;

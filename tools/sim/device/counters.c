@@ -6,7 +6,8 @@ enum { GROUP_IEEE_802_3, GROUP_RFC_2863 };
 
 #define START 0xfffffff0u
 
-#define IEEE(field, count) SET64(eth_802_3_cntrs_grp_data_layout, set, field##_high, START + (count))
+#define IEEE(field, count) \
+    SET64(eth_802_3_cntrs_grp_data_layout, set, field##_high, START + (count))
 #define RFC(field, count) SET64(eth_2863_cntrs_grp_data_layout, set, field##_high, START + (count))
 
 static void read_ieee_802_3(const struct counters *counters, uint8_t *set)

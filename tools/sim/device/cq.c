@@ -155,8 +155,8 @@ static void set_up_compression(struct command *command, struct compression *comp
 {
     const struct card *card = command->device->card;
     uint32_t layout = GET(cqc, context, cqe_compression_layout);
-    uint32_t format = GET(cqc, context, mini_cqe_res_format) |
-                      GET(cqc, context, mini_cqe_res_format_ext) << 2;
+    uint32_t format =
+        GET(cqc, context, mini_cqe_res_format) | GET(cqc, context, mini_cqe_res_format_ext) << 2;
     bool offered = format <= MINI_CHECKSUM ||
                    (format == MINI_CHECKSUM_STRIDE && card->mini_cqe_stride_index) ||
                    (format <= MINI_L3_L4 && card->sixth_generation);
@@ -172,9 +172,9 @@ static void set_up_compression(struct command *command, struct compression *comp
 static void place_cq(struct command *command, struct cq *cq, const uint8_t *context)
 {
     const uint8_t *in = command->in;
-    struct placement ring = {GET(create_cq_in, in, cq_umem_valid), GET(create_cq_in, in, cq_umem_id),
-                             GET64(create_cq_in, in, cq_umem_offset),
-                             (uint64_t)CQE_BYTES << cq->log_size};
+    struct placement ring = {
+        GET(create_cq_in, in, cq_umem_valid), GET(create_cq_in, in, cq_umem_id),
+        GET64(create_cq_in, in, cq_umem_offset), (uint64_t)CQE_BYTES << cq->log_size};
     struct placement record = {GET(cqc, context, dbr_umem_valid), GET(cqc, context, dbr_umem_id),
                                .offset = GET64(cqc, context, dbr_addr)};
 

@@ -72,7 +72,8 @@ static void fill_init_segment(struct device *device)
     store16(bar + BAR_FIRMWARE + 4, COMMAND_INTERFACE_REVISION);
     store16(bar + BAR_FIRMWARE + 6, version[2]);
     store64(bar + BAR_COMMAND_QUEUE, COMMAND_QUEUE_SHAPE);
-    store32(bar + BAR_HEALTH_FIRMWARE, (uint32_t)(version[0] << 24 | version[1] << 16 | version[2]));
+    store32(bar + BAR_HEALTH_FIRMWARE,
+            (uint32_t)(version[0] << 24 | version[1] << 16 | version[2]));
 }
 
 struct device *device_create(const struct device_setup *setup, uint64_t now)
@@ -140,7 +141,8 @@ static bool take_doorbell(uint8_t *doorbell)
 {
     uint64_t *word = (uint64_t *)doorbell;
 
-    return __atomic_load_n(word, __ATOMIC_RELAXED) && __atomic_exchange_n(word, 0, __ATOMIC_ACQ_REL);
+    return __atomic_load_n(word, __ATOMIC_RELAXED) &&
+           __atomic_exchange_n(word, 0, __ATOMIC_ACQ_REL);
 }
 
 /* One store hides another, so any store stands for all the queues that could have made it. */

@@ -60,7 +60,8 @@ enum arrival {
     ARRIVE_GENTLY,      /* it also waits while the driver has many completions to read */
 };
 
-/* Offers a frame of at least MIN_FRAME bytes. False if it has to wait, and is to be offered again. */
+/* Offers a frame of at least MIN_FRAME bytes. False if it has to wait, and is to be offered again.
+ */
 bool device_receive(struct device *device, const uint8_t *frame, uint32_t length, enum arrival how);
 /* Writes the completions that were held back for compression, and raises their events. */
 void device_end_burst(struct device *device);

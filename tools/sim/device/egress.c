@@ -57,7 +57,7 @@ static void adjust_headers(const struct headers *whole, uint8_t *segment, uint32
     if (number)
         tcp[TCP_FLAGS] &= (uint8_t)~TCP_CWR;
     if (whole->payload + offset + size < whole->length)
-        tcp[TCP_FLAGS] &= (uint8_t)~(TCP_FIN | TCP_PSH);
+        tcp[TCP_FLAGS] &= (uint8_t) ~(TCP_FIN | TCP_PSH);
 }
 
 void egress_segment(struct device *device, struct sq *sq, const struct headers *whole, uint32_t mss)

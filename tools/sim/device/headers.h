@@ -13,7 +13,7 @@ enum { TCP_FLAGS = 13, TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_ACK = 0x10, TCP_CWR =
 struct headers {
     const uint8_t *frame;
     uint32_t length;
-    uint32_t ethertype; /* after any tags */
+    uint32_t ethertype;  /* after any tags */
     uint32_t ip_version; /* 0 without a whole IP header */
     uint32_t protocol;
     bool fragment;

@@ -6,10 +6,10 @@
 /* Each bit of match_criteria_enable stands for one section of this size. */
 enum { SECTION_BYTES = BYTES(fte_match_set_lyr_2_4) };
 
-#define OUTER(capability, field)                                                           \
-    {                                                                                      \
+#define OUTER(capability, field)                                                               \
+    {                                                                                          \
         OFFSET(flow_table_fields_supported, capability), OFFSET(fte_match_set_lyr_2_4, field), \
-            WIDTH(fte_match_set_lyr_2_4, field)                                            \
+            WIDTH(fte_match_set_lyr_2_4, field)                                                \
     }
 
 /* A new field needs a row here and a line in match_extract(). */

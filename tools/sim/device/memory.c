@@ -96,7 +96,8 @@ bool region_load(struct command *command, struct region *region, const uint8_t *
     if (!require_list(command, list, count, 8) ||
         !REQUIRE(command, region->page_shift >= PAGE_SHIFT_4K && region->page_shift < 32,
                  "pages of 2^%u bytes", region->page_shift) ||
-        !REQUIRE(command, region->start < count << region->page_shift, "the page list is too short"))
+        !REQUIRE(command, region->start < count << region->page_shift,
+                 "the page list is too short"))
         return false;
     region->pages = command_alloc(command, count * sizeof(*region->pages));
     if (!region->pages)

@@ -101,7 +101,8 @@ struct device {
 };
 
 /* device.c */
-void violation(struct device *device, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void violation(struct device *device, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 uint32_t random_below(struct device *device, uint32_t limit);
 uint64_t timestamp(const struct device *device, bool real_time);
 

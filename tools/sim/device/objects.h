@@ -24,10 +24,10 @@ struct object_set {
     struct object **all;
 };
 
-#define FOR_EACH(type, name, device, kind)                                             \
-    for (type **name##_at = (type **)(device)->objects[kind].all, *name;               \
+#define FOR_EACH(type, name, device, kind)                                                   \
+    for (type **name##_at = (type **)(device)->objects[kind].all, *name;                     \
          name##_at < (type **)(device)->objects[kind].all + (device)->objects[kind].count && \
-         (name = *name##_at);                                                          \
+         (name = *name##_at);                                                                \
          name##_at++)
 
 bool objects_init(struct device *device);

@@ -2,8 +2,8 @@
 /* Event, completion, receive and send queues. */
 #pragma once
 
-#include "device/memory.h"
 #include "device/fields.h"
+#include "device/memory.h"
 
 enum { MASK_16 = 0xffff, MASK_24 = 0xffffff };
 

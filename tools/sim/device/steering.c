@@ -216,7 +216,8 @@ static void set_destination(struct command *command, struct flow_entry *entry,
 
     if (type == DESTINATION_TABLE)
         entry->to_table = use_deeper_table(command, &entry->object, entry->group->table->level, id);
-    else if (REQUIRE(command, type == DESTINATION_TIR, "destination type %u is not for NIC_RX", type))
+    else if (REQUIRE(command, type == DESTINATION_TIR, "destination type %u is not for NIC_RX",
+                     type))
         entry->to_tir = object_use(command, &entry->object, KIND_TIR, id);
 }
 

@@ -4,7 +4,12 @@
 
 enum { DISPATCH_DIRECT, DISPATCH_INDIRECT };
 enum { HASH_NONE = 0, HASH_TOEPLITZ = 2, HASH_INPUT_BYTES = 36 };
-enum { HASH_SOURCE_IP = 1, HASH_DESTINATION_IP = 2, HASH_SOURCE_PORT = 4, HASH_DESTINATION_PORT = 8 };
+enum {
+    HASH_SOURCE_IP = 1,
+    HASH_DESTINATION_IP = 2,
+    HASH_SOURCE_PORT = 4,
+    HASH_DESTINATION_PORT = 8
+};
 enum { HASHED_IPV4 = 1 << 2, HASHED_IPV6 = 2 << 2, HASHED_TCP = 1 << 6, HASHED_UDP = 2 << 6 };
 enum { LOOP_UNICAST = 1, LOOP_MULTICAST = 2 };
 
@@ -31,7 +36,8 @@ static void create_tis(struct command *command)
     struct tis *tis = object_create(command, sizeof(*tis));
 
     if (tis)
-        tis->domain = object_use(command, &tis->object, KIND_TD, GET(tisc, context, transport_domain));
+        tis->domain =
+            object_use(command, &tis->object, KIND_TD, GET(tisc, context, transport_domain));
 }
 
 static void fill_rqt(struct command *command, struct rqt *rqt, const uint8_t *context)
@@ -39,7 +45,8 @@ static void fill_rqt(struct command *command, struct rqt *rqt, const uint8_t *co
     uint32_t size = GET(rqtc, context, rqt_actual_size);
     const uint8_t *list = context + BYTES(rqtc);
 
-    if (!REQUIRE(command, is_power_of_two(size), "rqt_actual_size %u is not a power of two", size) ||
+    if (!REQUIRE(command, is_power_of_two(size), "rqt_actual_size %u is not a power of two",
+                 size) ||
         !require_at_most(command, "rqt_actual_size", size, rqt->max_size) ||
         !require_list(command, list, size, 4))
         return;
@@ -97,7 +104,8 @@ static void set_hash(struct command *command, struct tir *tir, const uint8_t *co
     REQUIRE(command, function == HASH_NONE || function == HASH_TOEPLITZ,
             "rx_hash_fn %u is not modelled", function);
     REQUIRE(command, !GET(tirc, context, rx_hash_symmetric), "rx_hash_symmetric is not modelled");
-    REQUIRE(command, fields < 2 * HASH_DESTINATION_PORT, "hash fields %#x are not modelled", fields);
+    REQUIRE(command, fields < 2 * HASH_DESTINATION_PORT, "hash fields %#x are not modelled",
+            fields);
     if (command->status)
         return;
     tir->fields = function == HASH_NONE ? 0 : fields;

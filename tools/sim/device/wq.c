@@ -10,7 +10,8 @@ enum { MODIFY_RQ_VSD = 1 << 1, EQE_QUEUE_TYPE = 0x34 };
 
 /* The code below reads these fields of both contexts through the RQ's layout. */
 _Static_assert(BYTES(rqc) == BYTES(sqc) && OFFSET(rqc, wq) == OFFSET(sqc, wq) &&
-                   OFFSET(rqc, state) == OFFSET(sqc, state) && OFFSET(rqc, cqn) == OFFSET(sqc, cqn) &&
+                   OFFSET(rqc, state) == OFFSET(sqc, state) &&
+                   OFFSET(rqc, cqn) == OFFSET(sqc, cqn) &&
                    OFFSET(rqc, ts_format) == OFFSET(sqc, ts_format),
                "RQ and SQ contexts agree");
 

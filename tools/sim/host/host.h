@@ -18,8 +18,8 @@ struct open_card {
     struct nic *nic;
     struct device *device;
     struct iommu *iommu;
-    uint8_t *bar;       /* the device's view */
-    uint8_t *guarded;   /* the driver's view, if its stores are trapped */
+    uint8_t *bar;     /* the device's view */
+    uint8_t *guarded; /* the driver's view, if its stores are trapped */
     int vectors[DEVICE_VECTORS];
     struct wire wire;
 };

@@ -67,7 +67,8 @@ int iommu_map(struct iommu *iommu, struct mapping mapping, uint64_t limit)
         return -EFAULT;
     if (mapping.size > limit - locked_bytes || !make_room(iommu))
         return -ENOMEM;
-    memmove(iommu->mappings + at + 1, iommu->mappings + at, (iommu->count++ - at) * sizeof(mapping));
+    memmove(iommu->mappings + at + 1, iommu->mappings + at,
+            (iommu->count++ - at) * sizeof(mapping));
     iommu->mappings[at] = mapping;
     locked_bytes += mapping.size;
     return 0;

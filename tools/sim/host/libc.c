@@ -59,9 +59,9 @@ static void *find_next(void **cache, const char *name)
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define TAKE_MODE                                                                             \
-    va_list rest;                                                                             \
-    va_start(rest, flags);                                                                    \
+#define TAKE_MODE                                                                                 \
+    va_list rest;                                                                                 \
+    va_start(rest, flags);                                                                        \
     mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0; \
     va_end(rest)
 

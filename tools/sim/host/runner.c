@@ -63,7 +63,7 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, reset_after_fork);
 }
 
-#define FOR_EACH_CARD(card)                                                              \
+#define FOR_EACH_CARD(card)                                                                    \
     for (struct open_card **at = open_cards, *card; at < open_cards + shared->nic_count; at++) \
         if ((card = *at))
 
@@ -107,7 +107,8 @@ static bool transmit(struct open_card *card)
 
 static unsigned feed_cards(unsigned most)
 {
-    struct feed feed = {.most = most, .others_ready = true, .lock_step = shared->settings.lock_step};
+    struct feed feed = {
+        .most = most, .others_ready = true, .lock_step = shared->settings.lock_step};
     unsigned fed = 0;
 
     for (unsigned i = 0; i < shared->nic_count; i++)

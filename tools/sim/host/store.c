@@ -97,7 +97,9 @@ static unsigned vector_size(const struct instruction *instruction)
 {
     switch (instruction->opcode) {
     case MOVS_SCALAR:
-        return instruction->prefix == PREFIX_DOUBLE ? 8 : instruction->prefix == PREFIX_REPEAT ? 4 : 0;
+        return instruction->prefix == PREFIX_DOUBLE   ? 8
+               : instruction->prefix == PREFIX_REPEAT ? 4
+                                                      : 0;
     case MOVD:
         return instruction->rex & REX_W ? 8 : 4;
     case MOVLPS:

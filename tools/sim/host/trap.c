@@ -41,7 +41,8 @@ static bool emulate(uint8_t *address, ucontext_t *context)
                                    "plain store of at most 8 bytes\n");
             return false;
         }
-        device_bar_write(card->device, (uint32_t)(address - card->guarded), store.bytes, store.size);
+        device_bar_write(card->device, (uint32_t)(address - card->guarded), store.bytes,
+                         store.size);
         context->uc_mcontext.gregs[REG_RIP] += store.instruction_bytes;
         return true;
     }

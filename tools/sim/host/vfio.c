@@ -25,7 +25,7 @@ struct handle {
     unsigned references;
     struct handle *parent; /* a device's group; a group's container */
     unsigned nic;
-    int lock;              /* of a group: the descriptor that keeps other openers out */
+    int lock; /* of a group: the descriptor that keeps other openers out */
     bool has_iommu;
     struct iommu iommu;
 };
@@ -111,7 +111,8 @@ static int adopt(const char *name, int fd)
     /* The kernel drops this lock however the process ends. */
     if (fcntl(fd, F_OFD_SETLK, &exclusive))
         return errno == EBADF ? 0 : -EBUSY;
-    struct handle *group = add(fd, ROLE_GROUP, (unsigned)strtoul(name, NULL, 10) - FIRST_IOMMU_GROUP);
+    struct handle *group =
+        add(fd, ROLE_GROUP, (unsigned)strtoul(name, NULL, 10) - FIRST_IOMMU_GROUP);
 
     if (!group)
         return -EMFILE;
@@ -229,7 +230,8 @@ static int group_ioctl(struct handle *group, unsigned long request, void *argume
 
     switch (request) {
     case VFIO_GROUP_GET_STATUS:
-        status->flags = VFIO_GROUP_FLAGS_VIABLE | (group->parent ? VFIO_GROUP_FLAGS_CONTAINER_SET : 0);
+        status->flags =
+            VFIO_GROUP_FLAGS_VIABLE | (group->parent ? VFIO_GROUP_FLAGS_CONTAINER_SET : 0);
         return 0;
     case VFIO_GROUP_SET_CONTAINER:
         container = find(*(int *)argument);

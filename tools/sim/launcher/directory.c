@@ -22,8 +22,9 @@ static void make_parents(char *path, size_t known)
     }
 }
 
-__attribute__((format(printf, 4, 5))) static bool
-make(const struct directory *directory, enum entry entry, const char *content, const char *format, ...)
+__attribute__((format(printf, 4, 5))) static bool make(const struct directory *directory,
+                                                       enum entry entry, const char *content,
+                                                       const char *format, ...)
 {
     char path[PATH_MAX];
     size_t known = (size_t)snprintf(path, sizeof(path), "%s", directory->path);
@@ -45,7 +46,8 @@ make(const struct directory *directory, enum entry entry, const char *content, c
 
 #define DEVICE "/sys/bus/pci/devices/%s"
 
-static bool make_nic(const struct directory *directory, const struct nic_config *nic, unsigned group)
+static bool make_nic(const struct directory *directory, const struct nic_config *nic,
+                     unsigned group)
 {
     char id[16], node[16], to_group[64], to_device[64];
     const char *pci = nic->pci;
@@ -59,10 +61,12 @@ static bool make_nic(const struct directory *directory, const struct nic_config 
            make(directory, FILE_WITH, id, DEVICE "/device", pci) &&
            make(directory, FILE_WITH, "0x020000\n", DEVICE "/class", pci) &&
            make(directory, FILE_WITH, node, DEVICE "/numa_node", pci) &&
-           make(directory, LINK_TO, "../../../../bus/pci/drivers/vfio-pci", DEVICE "/driver", pci) &&
+           make(directory, LINK_TO, "../../../../bus/pci/drivers/vfio-pci", DEVICE "/driver",
+                pci) &&
            make(directory, LINK_TO, to_group, DEVICE "/iommu_group", pci) &&
            make(directory, LINK_TO, to_device, "/sys/bus/pci/drivers/vfio-pci/%s", pci) &&
-           make(directory, LINK_TO, to_device, "/sys/kernel/iommu_groups/%u/devices/%s", group, pci) &&
+           make(directory, LINK_TO, to_device, "/sys/kernel/iommu_groups/%u/devices/%s", group,
+                pci) &&
            make(directory, FILE_WITH, "", "/dev/vfio/%u", group);
 }
 

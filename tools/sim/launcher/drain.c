@@ -13,7 +13,8 @@
 enum { ROUNDS = 3, RUN_NS = 3000000, TURNS = 2 };
 
 #define QUIET_NS 40000000ull
-/* Longer, when nothing says that the app is done: it is the only source, or leaves frames unread. */
+/* Longer, when nothing says that the app is done: it is the only source, or leaves frames unread.
+ */
 #define QUIET_WITHOUT_SOURCE_NS 1000000000ull
 #define QUIET_WITH_UNREAD_NS 3000000000ull
 
@@ -110,7 +111,8 @@ static uint64_t quiet_needed(const struct shared *shared)
 
     for (unsigned i = 0; i < shared->nic_count; i++) {
         const struct nic *nic = &shared->nics[i];
-        bool finite = nic->config.source == SOURCE_CAPTURE || nic->config.source == SOURCE_GENERATOR;
+        bool finite =
+            nic->config.source == SOURCE_CAPTURE || nic->config.source == SOURCE_GENERATOR;
         enum phase phase = nic_phase(nic);
 
         if ((finite && !nic->source_spent) || phase == PHASE_STARTING)

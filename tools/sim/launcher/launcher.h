@@ -21,7 +21,8 @@ struct options {
 
 /* options.c. Exits after --help and --version. */
 bool options_parse(struct options *options, int argc, char **argv);
-bool parse_number(const char *name, const char *text, uint64_t least, uint64_t most, uint64_t *value);
+bool parse_number(const char *name, const char *text, uint64_t least, uint64_t most,
+                  uint64_t *value);
 
 /* nic_options.c */
 bool nic_parse(struct options *options, char *text);

@@ -28,7 +28,8 @@ static bool is_free(const char *path, unsigned outputs)
     for (unsigned i = 0; i < options.nic_count; i++)
         if (same_file(path, options.outsides[i].in_path) ||
             (i < outputs && same_file(path, options.outsides[i].out_path)))
-            return complain("%s is named twice, and would be overwritten; choose another file", path);
+            return complain("%s is named twice, and would be overwritten; choose another file",
+                            path);
     return true;
 }
 

@@ -48,7 +48,8 @@ static bool parse_pci(const char *text, char name[16])
 static bool parse_mac(const char *text, uint64_t *mac)
 {
     if (!has_form(text, "^" HEX "[02468aceACE](:" HEX "{2}){5}$"))
-        return complain("mac=%s is not a unicast MAC address; write it like 02:00:00:00:00:01", text);
+        return complain("mac=%s is not a unicast MAC address; write it like 02:00:00:00:00:01",
+                        text);
     *mac = join_hex(text);
     return true;
 }
@@ -107,7 +108,8 @@ static bool parse_wire_key(struct options *options, unsigned index, const char *
         return true;
     }
     if (!strcmp(key, "gen"))
-        return parse_small(key, value, MIN_FRAME + FCS_BYTES, LANE_LONGEST_FRAME, &nic->frame_bytes) &&
+        return parse_small(key, value, MIN_FRAME + FCS_BYTES, LANE_LONGEST_FRAME,
+                           &nic->frame_bytes) &&
                set_source(nic, SOURCE_GENERATOR);
     if (!strcmp(key, "flows"))
         return parse_small(key, value, 1, 1 << 24, &nic->flows);
@@ -131,7 +133,8 @@ static bool parse_key(struct options *options, unsigned index, char *key)
     if (!strcmp(key, "mac"))
         return parse_mac(value, &nic->mac);
     if (!strcmp(key, "numa"))
-        return !strcmp(value, "-1") || parse_small(key, value, 0, 1023, (uint32_t *)&nic->numa_node);
+        return !strcmp(value, "-1") ||
+               parse_small(key, value, 0, 1023, (uint32_t *)&nic->numa_node);
     if (!strcmp(key, "trust")) {
         nic->trusted = !strcmp(value, "on");
         return nic->trusted || !strcmp(value, "off") ||

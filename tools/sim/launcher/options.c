@@ -37,15 +37,21 @@ static const char usage[] =
     "The exit status is COMMAND's, or 1 if that is 0 and the model saw a violation.\n";
 
 static const struct option known[] = {
-    {"nic", required_argument, NULL, 'n'},     {"trap-mmio", no_argument, NULL, 't'},
-    {"until-drained", no_argument, NULL, 'u'}, {"cpu", required_argument, NULL, 'c'},
-    {"report", required_argument, NULL, 'r'},  {"memlock", required_argument, NULL, 'm'},
-    {"seed", required_argument, NULL, 's'},    {"lock-step", no_argument, NULL, 'l'},
-    {"help", no_argument, NULL, 'h'},          {"version", no_argument, NULL, 'v'},
+    {"nic", required_argument, NULL, 'n'},
+    {"trap-mmio", no_argument, NULL, 't'},
+    {"until-drained", no_argument, NULL, 'u'},
+    {"cpu", required_argument, NULL, 'c'},
+    {"report", required_argument, NULL, 'r'},
+    {"memlock", required_argument, NULL, 'm'},
+    {"seed", required_argument, NULL, 's'},
+    {"lock-step", no_argument, NULL, 'l'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
     {0},
 };
 
-bool parse_number(const char *name, const char *text, uint64_t least, uint64_t most, uint64_t *value)
+bool parse_number(const char *name, const char *text, uint64_t least, uint64_t most,
+                  uint64_t *value)
 {
     char *end;
 
@@ -53,8 +59,8 @@ bool parse_number(const char *name, const char *text, uint64_t least, uint64_t m
     *value = strtoull(text, &end, 10);
     if (isdigit((unsigned char)*text) && !*end && !errno && *value >= least && *value <= most)
         return true;
-    return complain("%s cannot be '%s'; give a whole number from %" PRIu64 " to %" PRIu64, name, text,
-                    least, most);
+    return complain("%s cannot be '%s'; give a whole number from %" PRIu64 " to %" PRIu64, name,
+                    text, least, most);
 }
 
 static bool choose_cpu(cpu_set_t *cpus, const char *text)
@@ -69,9 +75,10 @@ static bool choose_cpu(cpu_set_t *cpus, const char *text)
     /* The CPU need not be in the launcher's own set, so ask the kernel by trying it. */
     sched_getaffinity(0, sizeof(allowed), &allowed);
     if (sched_setaffinity(0, sizeof(*cpus), cpus))
-        return complain("--cpu %s is offline or outside the cpuset; choose one that 'taskset -p $$' "
-                        "shows",
-                        text);
+        return complain(
+            "--cpu %s is offline or outside the cpuset; choose one that 'taskset -p $$' "
+            "shows",
+            text);
     sched_setaffinity(0, sizeof(allowed), &allowed);
     return true;
 }
@@ -131,7 +138,8 @@ bool options_parse(struct options *options, int argc, char **argv)
 {
     options->settings.memlock = UNLIMITED;
     sched_getaffinity(0, sizeof(options->settings.cpus), &options->settings.cpus);
-    for (int letter, at = 1; (letter = getopt_long(argc, argv, "+:h", known, NULL)) != -1; at = optind)
+    for (int letter, at = 1; (letter = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
+         at = optind)
         if (!take_option(options, letter, argv[at]))
             return false;
     options->command = argv + optind;

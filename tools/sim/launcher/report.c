@@ -48,10 +48,11 @@ static void put_drops(json_t *dropped, const struct tally *tally, uint64_t misse
 static json_t *describe_port(const struct port_settings *port)
 {
     return json_pack("{si si sb sb sb sb sb sb si si si}", "mtu", port->mtu, "vport_mtu",
-                     port->vport_mtu, "promisc_uc", port->promisc_uc, "promisc_mc", port->promisc_mc,
-                     "promisc_all", port->promisc_all, "pause_tx", port->pause_tx, "pause_rx",
-                     port->pause_rx, "roce", port->roce, "unicast_list", port->unicast_list,
-                     "multicast_list", port->multicast_list, "l2_entries", port->l2_entries);
+                     port->vport_mtu, "promisc_uc", port->promisc_uc, "promisc_mc",
+                     port->promisc_mc, "promisc_all", port->promisc_all, "pause_tx", port->pause_tx,
+                     "pause_rx", port->pause_rx, "roce", port->roce, "unicast_list",
+                     port->unicast_list, "multicast_list", port->multicast_list, "l2_entries",
+                     port->l2_entries);
 }
 
 static void put_bus_traffic(json_t *entry, const struct tally *tally)
@@ -110,8 +111,10 @@ static void put_firmware_work(json_t *entry, const struct tally *tally)
 static json_t *describe_nic(struct nic *nic)
 {
     const struct tally *tally = &nic->tally;
-    uint64_t missed = nic->missed + (nic->config.source == SOURCE_CABLE ? lane_discard(&nic->in) : 0);
-    json_t *entry = json_pack("{ss ss}", "pci", nic->config.pci, "card", cards[nic->config.card].name);
+    uint64_t missed =
+        nic->missed + (nic->config.source == SOURCE_CABLE ? lane_discard(&nic->in) : 0);
+    json_t *entry =
+        json_pack("{ss ss}", "pci", nic->config.pci, "card", cards[nic->config.card].name);
 
     put(entry, "wire_in", tally->wire_in + missed);
     put(entry, "wire_out", tally->wire_out);

@@ -53,7 +53,8 @@ static bool open_tap(struct outside *outside)
 
 bool outside_open_input(struct outside *outside)
 {
-    return (!outside->in_path || open_capture(outside)) && (!outside->tap_name || open_tap(outside));
+    return (!outside->in_path || open_capture(outside)) &&
+           (!outside->tap_name || open_tap(outside));
 }
 
 bool outside_open_output(struct outside *outside)

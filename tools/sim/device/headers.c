@@ -84,19 +84,30 @@ const uint8_t *headers_addresses(const struct headers *headers, uint32_t *addres
     return headers->frame + headers->l3 + (headers->ip_version == 4 ? 12 : 8);
 }
 
+static uint32_t fold(uint64_t sum)
+{
+    sum = (sum & UINT32_MAX) + (sum >> 32);
+    for (int i = 0; i < 3; i++)
+        sum = (sum & 0xffff) + (sum >> 16);
+    return (uint32_t)sum;
+}
+
 uint32_t checksum_add(uint32_t sum, const uint8_t *bytes, uint32_t length)
 {
-    uint64_t total = sum;
+    uint64_t bulk = 0, rest = sum;
 
-    for (; length >= 8; bytes += 8, length -= 8)
-        total += (uint64_t)load32(bytes) + load32(bytes + 4);
+    /* The sum is the same in either byte order, so most of it is taken in the host's. */
+    for (; length >= 8; bytes += 8, length -= 8) {
+        uint64_t word;
+
+        memcpy(&word, bytes, sizeof(word));
+        bulk += (word & UINT32_MAX) + (word >> 32);
+    }
     for (; length >= 2; bytes += 2, length -= 2)
-        total += load16(bytes);
+        rest += load16(bytes);
     if (length)
-        total += (uint32_t)*bytes << 8;
-    while (total >> 16)
-        total = (total & 0xffff) + (total >> 16);
-    return (uint32_t)total;
+        rest += (uint32_t)*bytes << 8;
+    return fold(rest + be16toh((uint16_t)fold(bulk)));
 }
 
 static uint32_t ipv4_sum(const struct headers *headers)

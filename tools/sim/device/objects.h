@@ -24,11 +24,13 @@ struct object_set {
     struct object **all;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments make a declaration. */
 #define FOR_EACH(type, name, device, kind)                                                   \
     for (type **name##_at = (type **)(device)->objects[kind].all, *name;                     \
          name##_at < (type **)(device)->objects[kind].all + (device)->objects[kind].count && \
          (name = *name##_at);                                                                \
          name##_at++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 bool objects_init(struct device *device);
 /* Frees what is left, which stays in the tally as live. */

@@ -29,7 +29,7 @@ static void finish_wqe(struct rq *rq)
 
 static void fail_wqe(struct device *device, struct rq *rq, enum syndrome syndrome)
 {
-    uint8_t cqe[CQE_BYTES] = {[CQE_SYNDROME] = syndrome, [CQE_OP_OWN] = CQE_RX_ERROR};
+    uint8_t cqe[CQE_BYTES] = {[CQE_SYNDROME] = (uint8_t)syndrome, [CQE_OP_OWN] = CQE_RX_ERROR};
 
     if (rq->strides)
         store16(cqe + CQE_WQE_ID, rq->wq.next);

@@ -117,7 +117,7 @@ static void complete(struct device *device, struct sq *sq, const uint8_t *wqe, u
     uint8_t cqe[CQE_BYTES] = {[CQE_OP_OWN] = syndrome ? CQE_TX_ERROR : CQE_SENT};
 
     if (syndrome) {
-        cqe[CQE_SYNDROME] = syndrome;
+        cqe[CQE_SYNDROME] = (uint8_t)syndrome;
         sq->error_reported = true;
     } else {
         check_unchanged(device, sq);

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -23,6 +24,14 @@ static void interrupt(void *context, unsigned vector)
         eventfd_write(fd, 1);
 }
 
+void say(const char *lead, const char *text)
+{
+    char line[VIOLATION_BYTES + 64];
+
+    snprintf(line, sizeof(line), "spinwire-sim: %s%s\n", lead, text);
+    (void)!write(STDERR_FILENO, line, strlen(line));
+}
+
 static void report_violation(void *context, const char *text)
 {
     const struct open_card *card = context;
@@ -31,7 +40,7 @@ static void report_violation(void *context, const char *text)
     if (number >= KEPT_VIOLATIONS)
         return;
     snprintf(shared->violations[number], VIOLATION_BYTES, "%s: %s", card->nic->config.pci, text);
-    dprintf(STDERR_FILENO, "spinwire-sim: violation: %s\n", shared->violations[number]);
+    say("violation: ", shared->violations[number]);
 }
 
 static struct device *create_device(struct open_card *card)

@@ -43,6 +43,8 @@ void vfio_closing(int fd);
 struct open_card *card_open(unsigned index, struct iommu *iommu, int fd);
 void card_close(unsigned index);
 void cards_forget_mappings(void);
+/* One line on stderr, by means that the fault handler may use too. */
+void say(const char *lead, const char *text);
 
 /* runner.c */
 void model_lock(void);

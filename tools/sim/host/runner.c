@@ -63,9 +63,11 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, reset_after_fork);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments make a declaration. */
 #define FOR_EACH_CARD(card)                                                                    \
     for (struct open_card **at = open_cards, *card; at < open_cards + shared->nic_count; at++) \
         if ((card = *at))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static void count(_Atomic uint64_t *counter)
 {

@@ -4,10 +4,7 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #ifdef __x86_64__
 #include "host/store.h"
@@ -37,8 +34,7 @@ static bool emulate(uint8_t *address, ucontext_t *context)
             address >= card->guarded + DEVICE_BAR_BYTES)
             continue;
         if (!store_decode(&store, context)) {
-            dprintf(STDERR_FILENO, "spinwire-sim: the BAR was written by an instruction that is no "
-                                   "plain store of at most 8 bytes\n");
+            say("cannot emulate a store to the BAR: ", "use a plain one of at most 8 bytes");
             return false;
         }
         device_bar_write(card->device, (uint32_t)(address - card->guarded), store.bytes,

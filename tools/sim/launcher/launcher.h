@@ -31,8 +31,8 @@ bool nics_connect(struct options *options);
 
 /* directory.c */
 struct directory {
-    char path[PATH_MAX / 2];
     struct shared *shared;
+    char path[PATH_MAX / 2];
 };
 
 bool directory_create(struct directory *directory, const struct options *options);

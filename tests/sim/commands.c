@@ -145,6 +145,10 @@ static void queues_follow_their_states(void)
     make_queues(NULL, NULL);
     refused(modify_command(&client.sq, RST, RDY), NULL, "is in state 1");
     run(modify_command(&client.rq, RDY, ERR), NULL);
+    const uint8_t *out = run(new_command(0x90b, 16, BYTES(query_rq_out)),
+                             EDITS(EDIT(modify_rq_in, rqn, client.rq.id)));
+
+    assert_int_equal(GET(rqc, AT(query_rq_out, out, rq_context), state), ERR);
     refused(modify_command(&client.rq, ERR, RDY), NULL, "from state 3 to 1");
     run(modify_command(&client.rq, ERR, RST), NULL);
     write_record(&client.rq, 0, 1);

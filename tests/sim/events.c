@@ -78,6 +78,26 @@ static void an_armed_cq_raises_one_event(void)
     assert_int_equal(COUNTED(completion_events), 10);
 }
 
+static void completions_go_to_the_cqs_own_eq_and_vector(void)
+{
+    client_open(CX6DX);
+    struct mlx5dv_devx_msi_vector *first = client.vector;
+    struct mlx5dv_devx_eq *first_eq = client.eq;
+
+    client.vector = mlx5dv_devx_alloc_msi_vector(client.context);
+    client.eq = make_eq(4, 0, &client.eqn);
+    start_port(CX6DX, NULL, NULL);
+    post_buffers(1);
+    ring_eq(true);
+    arm_cq(0);
+    assert_false(interrupted());
+    inject(frame, sizeof(frame));
+    WAIT_FOR(interrupted());
+    assert_int_equal(load32(next_event(0x00) + 0x38), client.rx_cq.id);
+    assert_int_equal(mlx5dv_devx_destroy_eq(first_eq), 0);
+    assert_int_equal(mlx5dv_devx_free_msi_vector(first), 0);
+}
+
 static void expect_cq_error(unsigned syndrome, unsigned status, const char *violation)
 {
     const uint8_t *eqe = next_event(0x04);
@@ -153,7 +173,7 @@ int test_events(void)
         CASE(the_link_comes_up_late),        CASE(firmware_borrows_and_returns_pages),
         CASE(an_armed_cq_raises_one_event),  CASE(a_full_cq_dies_unless_told_to_ignore_it),
         CASE(a_cq_needs_write_access),       CASE(an_eq_overruns),
-        CASE(an_eq_can_starve_the_provider),
+        CASE(an_eq_can_starve_the_provider), CASE(completions_go_to_the_cqs_own_eq_and_vector),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -163,6 +163,30 @@ static void rss_is_toeplitz(void)
     assert_int_equal(cqe[16], 0x44);
 }
 
+static void rss_changes_under_traffic(void)
+{
+    start(CX6DX);
+    uint32_t idle_rq = create(rq_command(), NULL), rqt = create(rqt_command(), NULL);
+    uint32_t tir = create(tir_command(),
+                          EDITS(CONTEXT(tirc, disp_type, 1), CONTEXT(tirc, indirect_table, rqt)));
+    struct command table = rqt_command();
+
+    steer_to(tir);
+    assert_int_equal(load32(pass(100) + 12), 0);
+    /* Only the key's second bit is set, and of the source address's first two bits, the second. */
+    run(tir_command(),
+        EDITS(EDIT(mbox_in, opcode, 0x901), EDIT(modify_tir_in, tirn, tir),
+              EDIT_AT(0x80, modify_tir_bitmask, hash, 1), CONTEXT(tirc, rx_hash_fn, 2),
+              CONTEXT(tirc, rx_hash_field_selector_outer, 1), {0x100 + 0x141, 1, 1}));
+    assert_int_equal(load32(pass(100) + 12), 0x80000000);
+    store32(table.in + BYTES(modify_rqt_in), idle_rq);
+    apply(&table, EDITS(EDIT(mbox_in, opcode, 0x917), EDIT(modify_rqt_in, rqtn, rqt)));
+    run(table, NULL);
+    pass(100);
+    run(table, EDITS(EDIT_AT(0x80, rqt_bitmask, rqn_list, 1)));
+    EXPECT_DROP(100, DROP_RQ_NOT_READY);
+}
+
 static void send_broadcast(void)
 {
     uint8_t *bytes = memset(make_frame(tx_buffer(0), 100, UDP), 0xff, 6);
@@ -192,13 +216,10 @@ static void own_frames_return_only_if_the_tir_allows(void)
 int test_steering(void)
 {
     const struct CMUnitTest tests[] = {
-        CASE(a_pf_filters_by_mtu_and_l2_table),
-        CASE(a_vf_gets_only_what_it_lists),
-        CASE(roce_takes_its_port_until_cleared),
-        CASE(a_port_that_is_not_ready_drops),
-        CASE(rules_tag_drop_jump_and_miss),
-        CASE(rss_is_toeplitz),
-        CASE(own_frames_return_only_if_the_tir_allows),
+        CASE(a_pf_filters_by_mtu_and_l2_table),  CASE(a_vf_gets_only_what_it_lists),
+        CASE(roce_takes_its_port_until_cleared), CASE(a_port_that_is_not_ready_drops),
+        CASE(rules_tag_drop_jump_and_miss),      CASE(rss_is_toeplitz),
+        CASE(rss_changes_under_traffic),         CASE(own_frames_return_only_if_the_tir_allows),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

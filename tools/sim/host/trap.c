@@ -78,13 +78,16 @@ static void on_fault(int number, siginfo_t *info, void *context)
 
 void trap_guard(struct open_card *card, void *address)
 {
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK}, old;
+    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, old;
     sigset_t fault;
 
-    sigfillset(&action.sa_mask);
-    sigaction(SIGSEGV, &action, &old);
+    sigaction(SIGSEGV, NULL, &old);
     if (old.sa_sigaction != on_fault)
         previous = old;
+    /* Only if the earlier handler needs it: with this flag, valgrind will not grow the stack. */
+    action.sa_flags |= previous.sa_flags & SA_ONSTACK;
+    sigfillset(&action.sa_mask);
+    sigaction(SIGSEGV, &action, NULL);
     sigemptyset(&fault);
     sigaddset(&fault, SIGSEGV);
     pthread_sigmask(SIG_UNBLOCK, &fault, NULL);

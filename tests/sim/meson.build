@@ -19,5 +19,7 @@ if host_machine.cpu_family() == 'x86_64'
   sim_modes += {'sim-trap-mmio': ['--trap-mmio']}
 endif
 foreach name, mode : sim_modes
-  test(name, sim_launcher, args: [mode, sim_nics, '--', sim_tests], depends: sim_model, timeout: 120)
+  # Meson's default would write to all 50 MiB of firmware pages at every open and close.
+  test(name, sim_launcher, args: [mode, sim_nics, '--', sim_tests], depends: sim_model,
+       env: {'MALLOC_PERTURB_': '0'}, timeout: 120)
 endforeach

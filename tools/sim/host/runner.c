@@ -11,7 +11,7 @@
 
 enum { BURST = 64 };
 /* Idle, the thread spins, and then naps for a share of the time that it has been idle. */
-enum { SPIN_NS = 30000, SHORTEST_NAP_NS = 30000, LONGEST_NAP_NS = 2000000, NAP_SHARE = 32 };
+enum { SPIN_NS = 30000, SHORTEST_NAP_NS = 30000, LONGEST_NAP_NS = 4000000, NAP_SHARE = 32 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint waiters;

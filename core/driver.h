@@ -9,6 +9,9 @@
 #include "counter.h"
 
 struct port;
+struct spw_region;
+
+enum { PORT_WAKE_FDS = 2 };
 
 typedef unsigned rx_burst_fn(struct spw_rxq *queue, struct spw_packet **packets, unsigned n);
 typedef unsigned tx_burst_fn(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n);
@@ -24,6 +27,11 @@ struct spw_rxq {
     rx_burst_fn *receive; /* driver */
     /* driver, optional: how many of the pool's buffers the queue holds */
     uint32_t (*count_held)(const struct spw_rxq *queue, const struct spw_pool *pool);
+    /*
+     * driver, optional: before its worker sleeps. Returns a descriptor that is readable once there
+     * is a packet to take, or -1 if it must be polled again soon.
+     */
+    int (*arm)(struct spw_rxq *queue);
     _Atomic(struct worker *) worker;
     struct spw_rxq *next; /* of that worker's */
 };
@@ -35,15 +43,15 @@ struct spw_txq {
     counter_t lost;    /* those of `packets` that were not sent after all */
     struct port *port;
     tx_burst_fn *transmit; /* driver */
-    /* driver, optional: frees what has been sent. Called each millisecond, traffic or not */
-    void (*reclaim)(struct spw_txq *queue);
+    /* driver, optional: frees what has been sent, each millisecond. Returns whether any is left */
+    bool (*reclaim)(struct spw_txq *queue);
     uint32_t (*count_held)(const struct spw_txq *queue, const struct spw_pool *pool);
     _Atomic(struct worker *) worker;
     struct spw_txq *next;
 };
 
 /*
- * All but service() run under the control lock, and all but probe() and open() are
+ * All but service() and arm() run under the control lock, and all but probe() and open() are
  * optional. Those that return int leave a message when they fail.
  */
 struct driver {
@@ -51,6 +59,7 @@ struct driver {
     const char *missing; /* if it was left out of the build: what to install */
     uint16_t pci_vendor; /* 0 for a software port */
     const char *kernel_driver;
+    bool can_chain; /* it can receive a frame into several buffers */
 
     /* Reads the port's keys into port->settings, which the core frees. It touches no device. */
     int (*probe)(struct port *port);
@@ -68,10 +77,11 @@ struct driver {
     int (*set_link)(struct port *port, bool up);
     int (*poll_link)(struct port *port); /* ends in port_set_link_state() */
     int (*set_filter)(struct port *port);
+    int (*set_rss)(struct port *port);
 
-    /* Gives the device a pool's memory, or takes it back; false if it could not. */
-    int (*map_pool)(struct port *port, const struct spw_pool *pool);
-    bool (*unmap_pool)(struct port *port, const struct spw_pool *pool);
+    /* Gives the device some memory, or takes it back; false if it could not. */
+    int (*map)(struct port *port, const struct spw_region *region);
+    bool (*unmap)(struct port *port, const struct spw_region *region);
 
     /* Adds what the device itself has dropped since it was opened. */
     int (*add_drops)(struct port *port, struct spw_port_stats *stats);
@@ -79,6 +89,8 @@ struct driver {
 
     /* On the owning worker, at --service-interval. */
     void (*service)(struct port *port);
+    /* On the owning worker, before it sleeps: descriptors that call for service(). */
+    void (*arm)(struct port *port, int fds[PORT_WAKE_FDS]);
     /* On the control thread, each tick. */
     void (*tend)(struct port *port);
 };

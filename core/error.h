@@ -4,6 +4,7 @@
 #define CORE_ERROR_H
 
 #include <errno.h>
+#include <stdio.h>
 
 #include <spinwire/base.h>
 
@@ -19,6 +20,15 @@ void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* The same for a constant message of any length, cheap enough for a worker. */
 void error_set_text(const char *text);
 #define fail_with_text(code, text) (error_set_text(text), -(code))
+
+/* Runs a step of cleaning up after a failure, whose message is the one that stays. */
+#define KEEPING_ERROR(statement)                                       \
+    do {                                                               \
+        char first_error[ERROR_MAX];                                   \
+        snprintf(first_error, sizeof(first_error), "%s", spw_error()); \
+        statement;                                                     \
+        error_set("%s", first_error);                                  \
+    } while (0)
 
 /* In the checked build, prints the message and aborts when the app breaks a rule. */
 #define check_use(condition, ...)        \

@@ -29,6 +29,7 @@ static const char usage[] =
     "  --link-wait SECONDS       how long to wait for links at the start. Default 9\n"
     "  --stats-json FILE         write the counters there at exit\n"
     "  --service-interval US     how often an owner serves its card's events. Default 1000\n"
+    "  --idle spin|sleep         what a worker does with no traffic. Default spin\n"
     "  -h, --help, --version\n"
     "  -n, --in-memory, --proc-type=auto and a few more of DPDK's are accepted and do nothing";
 
@@ -158,6 +159,14 @@ static int take_service_interval(struct options *options, const char *name, cons
     return 0;
 }
 
+static int take_idle(struct options *options, const char *name, const char *value)
+{
+    options->sleep = !strcmp(value, "sleep");
+    if (!options->sleep && strcmp(value, "spin") != 0)
+        return fail(EINVAL, "%s '%s' is not a way to be idle; give spin or sleep", name, value);
+    return 0;
+}
+
 /* The options that need no more than a line. */
 static int take_simple(struct options *options, const char *name, const char *value)
 {
@@ -200,6 +209,7 @@ static const struct known_option {
     {"--duration", NULL, true, take_duration},
     {"--link-wait", NULL, true, take_link_wait},
     {"--service-interval", NULL, true, take_service_interval},
+    {"--idle", NULL, true, take_idle},
     {"--no-pci", NULL, false, take_simple},
     {"--no-huge", NULL, false, take_simple},
     {"--require-huge", NULL, false, take_simple},

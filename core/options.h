@@ -20,6 +20,7 @@ struct options {
     int main_lcore; /* -1: the lowest */
     struct argument_list allowed, blocked, vdevs;
     bool no_pci;
+    bool sleep;
     struct memory_options memory;
     const char *instance;
     const char *stats_json;

@@ -27,11 +27,14 @@ struct spw_packet *spw_packet_alloc(struct spw_pool *pool)
     return packet;
 }
 
-/* Returns whether that was the last. The ordering puts every holder's reads before the reuse. */
-static bool drop_reference(struct spw_packet *packet)
+static void detach(const struct spw_packet *packet)
 {
-    return !(packet->flags_ & SPW_SHARED_) ||
-           __atomic_sub_fetch(&packet->references_, 1, __ATOMIC_ACQ_REL) == 0;
+    const struct attachment *attachment = packet_attachment(packet);
+
+    if (attachment->release)
+        attachment->release(attachment->arg);
+    if (attachment->attached)
+        atomic_fetch_sub(attachment->attached, 1);
 }
 
 void spw_packet_free(struct spw_packet *packet)
@@ -39,8 +42,10 @@ void spw_packet_free(struct spw_packet *packet)
     for (struct spw_packet *next; packet; packet = next) {
         if (SPW_CHECKED)
             pool_check_packet(packet);
-        if (!drop_reference(packet))
+        if (packet->flags_ & SPW_SHARED_ && !packet_drop_references(packet, 1))
             return;
+        if (packet->flags_ & SPW_EXTERNAL_)
+            detach(packet);
         next = spw_packet_next(packet);
         pool_put(pools[packet->pool_], &packet, 1);
     }

@@ -21,6 +21,42 @@ static inline void packets_stamp(struct spw_packet *const *packets, size_t n,
         *(struct packet_head *)packets[i] = head;
 }
 
+/* Returns whether they were the last. The ordering puts every holder's reads before the reuse. */
+static inline bool packet_drop_references(struct spw_packet *shared, uint16_t n)
+{
+    return __atomic_sub_fetch(&shared->references_, n, __ATOMIC_ACQ_REL) == 0;
+}
+
+/* A packet whose data is elsewhere keeps this in its own buffer. */
+struct attachment {
+    void (*release)(void *arg);
+    void *arg;
+    atomic_size_t *attached; /* its region's count, if that keeps one */
+    uint16_t region;
+} __attribute__((may_alias));
+
+static inline struct attachment *packet_attachment(const struct spw_packet *packet)
+{
+    return (struct attachment *)(packet + 1);
+}
+
+static inline void packet_attach(struct spw_packet *packet, const void *data,
+                                 struct attachment attachment)
+{
+    *packet_attachment(packet) = attachment;
+    packet->offset_ = (int64_t)((uintptr_t)data - (uintptr_t)packet);
+    packet->flags_ |= SPW_EXTERNAL_;
+}
+
+/* The id of the region that holds a segment's data. */
+static inline uint16_t packet_region(const struct spw_packet *segment)
+{
+    return unlikely(segment->flags_ & SPW_EXTERNAL_) ? packet_attachment(segment)->region
+                                                     : segment->pool_;
+}
+
+#define PACKET_OFFLOADS (SPW_TX_VLAN | SPW_TX_TSO | SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM)
+
 /* Pool and flags in one word: packets of one kind can be handled together. */
 static inline uint32_t packet_kind(const struct spw_packet *packet)
 {

@@ -17,7 +17,7 @@
 enum { DEFAULT_PACKETS = 8192, MAX_PACKETS = 1 << 28 };
 #define QUIET_NS (10 * NS_PER_SECOND)
 
-struct spw_pool *pools[MAX_POOLS];
+struct spw_pool *pools[MAX_REGIONS];
 
 /* The caches together hold at most a quarter of a pool. */
 static uint32_t cache_limit_for(uint32_t packets)
@@ -47,7 +47,7 @@ static void fill(struct spw_pool *pool)
     size_t count = 0;
 
     for (size_t i = pool->packets; i--;) {
-        struct spw_packet *packet = (struct spw_packet *)(pool->memory + i * pool->stride);
+        struct spw_packet *packet = (struct spw_packet *)(pool->region.memory + i * pool->stride);
 
         *packet = pool->fresh;
         batch[count++] = packet;
@@ -60,9 +60,10 @@ static void fill(struct spw_pool *pool)
 
 static void discard(struct spw_pool *pool)
 {
-    __atomic_store_n(&pools[pool->id], NULL, __ATOMIC_RELEASE);
-    if (pool->memory && ports_unmap_pool(pool))
-        memory_free(pool->memory);
+    if (pools[pool->region.id] == pool)
+        __atomic_store_n(&pools[pool->region.id], NULL, __ATOMIC_RELEASE);
+    if (region_remove(&pool->region))
+        memory_free(pool->region.memory);
     free((void *)pool->links);
     free(pool);
 }
@@ -89,29 +90,23 @@ static int read_config(struct spw_pool_config *config, const struct spw_pool_con
     return 0;
 }
 
-static struct spw_pool *describe(const struct spw_pool_config *config, uint16_t id)
+static struct spw_pool *describe(const struct spw_pool_config *config)
 {
     struct spw_pool *pool =
         alloc_lines(sizeof(*pool) + spw_worker_count() * sizeof(struct pool_cache));
 
     if (!pool)
         return NULL;
-    pool->id = id;
     pool->packets = config->packets;
     pool->data_room = config->data_room;
     pool->stride = stride_for(config->data_room);
-    pool->memory_size = (size_t)pool->packets * pool->stride;
+    pool->region.size = (size_t)pool->packets * pool->stride;
     pool->cache_limit = cache_limit_for(pool->packets);
     pool->fresh = (struct spw_packet){
         .offset_ = PACKET_DATA_OFFSET,
-        .pool_ = id,
         .port_ = SPW_NO_PORT,
         .buffer_size_ = (uint16_t)(SPW_HEADROOM + config->data_room),
     };
-    if (config->name)
-        snprintf(pool->name, sizeof(pool->name), "%s", config->name);
-    else
-        snprintf(pool->name, sizeof(pool->name), "pool %u", id);
     return pool;
 }
 
@@ -119,32 +114,32 @@ int spw_pool_create(struct spw_pool **result, const struct spw_pool_config *give
 {
     CONTROL_LOCK_OR_RETURN();
     struct spw_pool_config config;
-    uint16_t id = 0;
     void *memory = NULL;
 
     int err = read_config(&config, given);
     if (err)
         return err;
-    while (id < MAX_POOLS && pools[id])
-        id++;
-    if (id == MAX_POOLS)
-        return fail(ENOSPC, "there are %d pools already; share or destroy some", MAX_POOLS);
-    struct spw_pool *pool = describe(&config, id);
+    struct spw_pool *pool = describe(&config);
     if (!pool)
         return fail_no_memory();
 
     pool->links = calloc(pool->packets, sizeof(*pool->links));
-    err = pool->links ? memory_alloc(&memory, pool->memory_size, (int)config.numa_node - 1)
+    err = pool->links ? memory_alloc(&memory, pool->region.size, (int)config.numa_node - 1)
                       : fail_no_memory();
-    pool->memory = memory;
+    pool->region.memory = memory;
     if (!err)
-        err = ports_map_pool(pool);
+        err = region_add(&pool->region);
     if (err) {
         discard(pool);
         return err;
     }
+    if (config.name)
+        snprintf(pool->name, sizeof(pool->name), "%s", config.name);
+    else
+        snprintf(pool->name, sizeof(pool->name), "pool %u", pool->region.id);
+    pool->fresh.pool_ = pool->region.id;
     fill(pool);
-    __atomic_store_n(&pools[id], pool, __ATOMIC_RELEASE);
+    __atomic_store_n(&pools[pool->region.id], pool, __ATOMIC_RELEASE);
     *result = pool;
     return 0;
 }
@@ -238,7 +233,7 @@ void pools_tend(void)
 {
     uint64_t now = now_ns();
 
-    for (size_t id = 0; id < MAX_POOLS; id++) {
+    for (size_t id = 0; id < MAX_REGIONS; id++) {
         struct spw_pool *pool = pools[id];
 
         if (!pool || now < pool->quiet_until_ns)
@@ -246,7 +241,7 @@ void pools_tend(void)
         if (pool->orphan) {
             pool->quiet_until_ns = now + NS_PER_SECOND;
             pool_orphan(pool);
-        } else if (atomic_load(&pool->empty_events) != pool->empty_reported) {
+        } else if (!pool->quiet && atomic_load(&pool->empty_events) != pool->empty_reported) {
             pool->quiet_until_ns = now + QUIET_NS;
             warn_of_exhaustion(pool);
         }
@@ -257,7 +252,7 @@ uint64_t pools_finish(void)
 {
     uint64_t leaked = 0;
 
-    for (size_t id = 0; id < MAX_POOLS; id++) {
+    for (size_t id = 0; id < MAX_REGIONS; id++) {
         if (!pools[id])
             continue;
         uint32_t out = count_out(pools[id]);

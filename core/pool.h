@@ -9,10 +9,10 @@
 #include <spinwire/packet.h>
 #include <spinwire/pool.h>
 
+#include "region.h"
 #include "worker.h"
 
 enum {
-    MAX_POOLS = 256,
     POOL_BATCH = 64,      /* buffers that move between a cache and the store in one step */
     POOL_CACHE_MAX = 512, /* buffers that a worker keeps */
     POOL_DEFAULT_ROOM = 2048,
@@ -34,14 +34,13 @@ struct spw_pool {
     uint32_t packets;
     uint32_t data_room;
     uint32_t stride;
-    uint8_t *memory;
-    size_t memory_size;
+    struct spw_region region;
     _Atomic uint32_t *links; /* by buffer: the batch below it in the store */
-    uint16_t id;
     char name[48];
 
     /* The control side's. */
     bool orphan; /* its port has closed; it goes when its packets are back */
+    bool quiet;  /* running empty is part of its job */
     uint64_t empty_reported, quiet_until_ns;
 
     /* The store: a stack of batches. A count of changes above, the top batch's number below. */
@@ -52,8 +51,8 @@ struct spw_pool {
     struct pool_cache caches[]; /* by worker */
 };
 
-/* By id. */
-extern struct spw_pool *pools[MAX_POOLS];
+/* By their regions' ids. */
+extern struct spw_pool *pools[MAX_REGIONS];
 
 /* From pool_store.c: the slow halves of the two calls below. */
 bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n);

@@ -8,11 +8,11 @@ enum { STATE_FREE, STATE_OUT };
 /* Goes by the address alone, as a stray pointer's fields mean nothing. */
 static bool is_buffer(const struct spw_packet *packet)
 {
-    for (size_t id = 0; id < MAX_POOLS; id++) {
+    for (size_t id = 0; id < MAX_REGIONS; id++) {
         const struct spw_pool *pool = __atomic_load_n(&pools[id], __ATOMIC_ACQUIRE);
-        size_t offset = pool ? (uintptr_t)packet - (uintptr_t)pool->memory : 0;
+        size_t offset = pool ? (uintptr_t)packet - (uintptr_t)pool->region.memory : 0;
 
-        if (pool && offset < pool->memory_size)
+        if (pool && offset < pool->region.size)
             return offset % pool->stride == 0;
     }
     return false;

@@ -31,7 +31,8 @@ static uint64_t next_top(uint64_t top, uint32_t number)
 static void push(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n)
 {
     struct spw_packet *leader = buffers[n - 1];
-    uint32_t number = (uint32_t)((size_t)((uint8_t *)leader - pool->memory) / pool->stride) + 1;
+    uint32_t number =
+        (uint32_t)((size_t)((uint8_t *)leader - pool->region.memory) / pool->stride) + 1;
     uint64_t top = atomic_load_explicit(&pool->top, memory_order_relaxed);
 
     batch_in(leader)->count = n - 1;
@@ -59,7 +60,7 @@ static size_t pop(struct spw_pool *pool, struct spw_packet **buffers)
                                                     memory_order_acquire, memory_order_acquire));
 
     struct spw_packet *leader =
-        (struct spw_packet *)(pool->memory + (size_t)(number - 1) * pool->stride);
+        (struct spw_packet *)(pool->region.memory + (size_t)(number - 1) * pool->stride);
     size_t others = batch_in(leader)->count;
 
     check_use(others < POOL_BATCH, "packet %p was written to after it was freed", (void *)leader);

@@ -38,12 +38,9 @@ static int disown(struct worker *worker, void *arg)
     return 0;
 }
 
-/* Undoes an opening, whole or in part, and keeps the message of whatever went wrong in it. */
+/* Undoes an opening, whole or in part. */
 static void release(struct port *port)
 {
-    char reason[ERROR_MAX];
-
-    snprintf(reason, sizeof(reason), "%s", spw_error());
     port->state = PORT_CLOSED;
     memory_unsafe |= port->driver->close && !port->driver->close(port);
     port->state_of_driver = NULL;
@@ -52,7 +49,6 @@ static void release(struct port *port)
     if (port->has_own_pool)
         pool_orphan(port->config.pool);
     port->config.pool = NULL;
-    error_set("%s", reason);
 }
 
 int spw_port_open(unsigned id, const struct spw_port_config *config)
@@ -68,10 +64,11 @@ int spw_port_open(unsigned id, const struct spw_port_config *config)
     if (err)
         return err;
     port->link_disabled = false;
+    port_clock_reset(&port->clock);
     port->rx_path = port->tx_path = "scalar";
     err = port->driver->open(port);
     if (err) {
-        release(port);
+        KEEPING_ERROR(release(port));
         return err;
     }
     port->state = PORT_OPEN;
@@ -211,25 +208,25 @@ void ports_tend(void)
             port->driver->tend(port);
 }
 
-int ports_map_pool(const struct spw_pool *pool)
+int ports_map(const struct spw_region *region)
 {
     struct port *port;
     int err = 0;
 
     for_each_port (port)
-        if (!err && port->state != PORT_CLOSED && port->driver->map_pool)
-            err = port->driver->map_pool(port, pool);
+        if (!err && port->state != PORT_CLOSED && port->driver->map)
+            err = port->driver->map(port, region);
     return err;
 }
 
-bool ports_unmap_pool(const struct spw_pool *pool)
+bool ports_unmap(const struct spw_region *region)
 {
     bool safe = !memory_unsafe;
     struct port *port;
 
     for_each_port (port)
-        if (port->state != PORT_CLOSED && port->driver->unmap_pool)
-            safe &= port->driver->unmap_pool(port, pool);
+        if (port->state != PORT_CLOSED && port->driver->unmap)
+            safe &= port->driver->unmap(port, region);
     return safe;
 }
 

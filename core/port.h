@@ -5,10 +5,12 @@
 
 #include <spinwire/packet.h>
 #include <spinwire/pool.h>
+#include <spinwire/rss.h>
 
 #include "devargs.h"
 #include "driver.h"
 #include "error.h"
+#include "port_clock.h"
 
 struct options;
 
@@ -47,6 +49,9 @@ struct port {
     void *state_of_driver;
     uint8_t mac[SPW_MAC_LEN];
     const char *rx_path, *tx_path;
+    uint32_t tx_offloads, max_tso_len;
+    uint32_t rss_table_max; /* 0 if it has no RSS */
+    struct spw_rss rss;     /* with defaults filled in */
     struct spw_rxq **rxqs;
     struct spw_txq **txqs;
 
@@ -54,6 +59,7 @@ struct port {
     atomic_bool link_up;
     _Atomic uint32_t speed_mbps;
     counter_t link_flaps;
+    struct port_clock clock;
     counter_t (*drops)[SPW_MAX_DROP_REASONS]; /* a row for each worker, then one for the rest */
 
     struct spw_port_stats before; /* the queues' and the device's counts from earlier openings */
@@ -64,6 +70,9 @@ static inline uint32_t port_max_frame(const struct port *port)
 {
     return port->config.mtu + ETH_FRAME_OVERHEAD;
 }
+
+/* How many buffers the longest frame takes. */
+uint32_t port_rx_segments(const struct spw_port_config *config, uint32_t data_room);
 
 static inline bool port_can_send(const struct port *port, uint32_t len)
 {
@@ -91,9 +100,9 @@ int ports_stop(void);
 void ports_close(void);
 void ports_tend(void);
 
-/* ports_unmap_pool() returns false if a device may still write to the pool. */
-int ports_map_pool(const struct spw_pool *pool);
-bool ports_unmap_pool(const struct spw_pool *pool);
+/* ports_unmap() returns false if a device may still write to the region. */
+int ports_map(const struct spw_region *region);
+bool ports_unmap(const struct spw_region *region);
 const struct port *port_using_pool(const struct spw_pool *pool);
 
 /* For drivers. port_fail() takes spw_error() as the reason, logs it, and keeps the first. */
@@ -105,6 +114,9 @@ void port_make_up_mac(struct port *port);
 
 /* port_config.c: fills in port->config, and finds or makes the pool. */
 int port_configure(struct port *port, const struct spw_port_config *config);
+
+/* rss.c: for a driver's open(), once it has set rss_table_max. Fills in port->rss. */
+int port_default_rss(struct port *port);
 
 /* queue.c */
 

@@ -10,6 +10,8 @@ enum {
     MIN_MTU = 68,
     MAX_MTU = POOL_MAX_ROOM - ETH_FRAME_OVERHEAD,
     MAX_QUEUES = 512,
+    MAX_SEGMENTS = 32,
+    KNOWN_METADATA = 2 * SPW_RX_NOTHING - 1,
     DEFAULT_DESCRIPTORS = 1024,
     MIN_DESCRIPTORS = 64,
     MAX_DESCRIPTORS = 32768,
@@ -56,9 +58,15 @@ static int check_numbers(const struct port *port, struct spw_port_config *config
     return err;
 }
 
-static uint32_t in_receive_queues(const struct spw_port_config *config)
+uint32_t port_rx_segments(const struct spw_port_config *config, uint32_t data_room)
 {
-    return config->rx_queues * config->rx_descriptors;
+    return (config->mtu + ETH_FRAME_OVERHEAD + data_room - 1) / data_room;
+}
+
+static uint32_t in_receive_queues(const struct spw_port_config *config, uint32_t data_room)
+{
+    return config->rx_queues * config->rx_descriptors *
+           min_u32(port_rx_segments(config, data_room), MAX_SEGMENTS);
 }
 
 static uint32_t in_app(const struct spw_port_config *config)
@@ -70,14 +78,14 @@ static uint32_t in_app(const struct spw_port_config *config)
 static int check_pool(const struct port *port, const struct spw_port_config *config)
 {
     const struct spw_pool *pool = config->pool;
-    uint32_t queued = in_receive_queues(config), held = in_app(config);
+    uint32_t queued = in_receive_queues(config, pool->data_room), held = in_app(config);
     uint32_t cached = pool_cached_at_most(pool->packets);
 
     for (unsigned id = 0; id < spw_port_count(); id++) {
         const struct port *other = port_get(id);
 
         if (other->state != PORT_CLOSED && other->config.pool == pool) {
-            queued += in_receive_queues(&other->config);
+            queued += in_receive_queues(&other->config, pool->data_room);
             held += in_app(&other->config);
         }
     }
@@ -88,10 +96,10 @@ static int check_pool(const struct port *port, const struct spw_port_config *con
                     "for transmit queues, or leave .pool NULL",
                     port->id, pool->name, pool->packets, queued + held + cached, queued, held,
                     cached);
-    if (pool->data_room < config->mtu + ETH_FRAME_OVERHEAD)
+    if (port_rx_segments(config, pool->data_room) > (config->rx_chains ? MAX_SEGMENTS : 1))
         return fail(EINVAL,
                     "port %u: %s has buffers of %u bytes, but MTU %u needs %u; make them larger, "
-                    "or leave .pool NULL",
+                    "leave .pool NULL, or on a card set .rx_chains",
                     port->id, pool->name, pool->data_room, config->mtu,
                     config->mtu + ETH_FRAME_OVERHEAD);
     return 0;
@@ -101,13 +109,15 @@ static int check_pool(const struct port *port, const struct spw_port_config *con
 static int make_pool(const struct port *port, struct spw_port_config *config)
 {
     uint32_t frame = config->mtu + ETH_FRAME_OVERHEAD;
+    uint32_t room = frame > POOL_DEFAULT_ROOM && !config->rx_chains ? frame : POOL_DEFAULT_ROOM;
+    uint32_t moving = config->tx_queues * config->tx_descriptors + in_app(config);
     char name[32];
     const struct spw_pool_config pool = {
         .size = sizeof(pool),
         .name = name,
-        .packets = in_receive_queues(config) + config->tx_queues * config->tx_descriptors +
-                   in_app(config) + spw_worker_count() * POOL_CACHE_MAX,
-        .data_room = frame > POOL_DEFAULT_ROOM ? frame : POOL_DEFAULT_ROOM,
+        .packets = in_receive_queues(config, room) + moving * port_rx_segments(config, room) +
+                   spw_worker_count() * POOL_CACHE_MAX,
+        .data_room = room,
         .numa_node = SPW_NODE(port->numa_node),
     };
 
@@ -124,6 +134,16 @@ int port_configure(struct port *port, const struct spw_port_config *given)
         err = check_numbers(port, &config);
     if (err)
         return err;
+    if (config.rx_metadata & ~KNOWN_METADATA)
+        return fail(EINVAL, "port %u: rx_metadata %#x has unknown bits; use those of SPW_RX_",
+                    port->id, config.rx_metadata);
+    if (!config.rx_metadata)
+        config.rx_metadata = SPW_RX_HASH | SPW_RX_MARK | SPW_RX_TYPE;
+    if (!port->driver->pci_vendor && (config.strip_vlan || config.rx_metadata & SPW_RX_TIMESTAMP))
+        return fail(ENOTSUP, "port %u is a %s port, which cannot %s; use a card, or do without",
+                    port->id, port->driver->name,
+                    config.strip_vlan ? "strip VLAN tags" : "timestamp packets");
+    config.rx_chains &= port->driver->can_chain;
     port->has_own_pool = !config.pool;
     err = config.pool ? check_pool(port, &config) : make_pool(port, &config);
     if (err)

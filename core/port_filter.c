@@ -12,12 +12,8 @@ static int apply(struct port *port, const struct port_filter *filter)
     port->filter = *filter;
     int err = port->driver->set_filter ? port->driver->set_filter(port) : 0;
     if (err) {
-        char reason[ERROR_MAX];
-
-        memcpy(reason, spw_error(), strlen(spw_error()) + 1);
         port->filter = before;
-        port->driver->set_filter(port);
-        error_set("%s", reason);
+        KEEPING_ERROR(port->driver->set_filter(port));
     }
     return err;
 }

@@ -276,11 +276,20 @@ int spw_port_info(unsigned id, struct spw_port_info *info)
         ours.mtu = port->config.mtu;
         ours.rx_queues = port->config.rx_queues;
         ours.tx_queues = port->config.tx_queues;
+        ours.tx_offloads = port->tx_offloads;
+        ours.max_tso_len = port->max_tso_len;
         ours.pool = port->config.pool;
         ours.rx_path = port->rx_path;
         ours.tx_path = port->tx_path;
     }
     return sized_out(info, &ours, sizeof(ours), "spw_port_info");
+}
+
+uint64_t spw_port_time(unsigned id, uint64_t timestamp)
+{
+    const struct port *port = port_get(id);
+
+    return port && timestamp ? port_clock_convert(&port->clock, timestamp) : 0;
 }
 
 int spw_port_link(unsigned id, struct spw_link *link)

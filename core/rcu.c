@@ -36,6 +36,16 @@ void rcu_worker_quiescent(void)
     urcu_qsbr_quiescent_state();
 }
 
+void rcu_worker_offline(void)
+{
+    urcu_qsbr_thread_offline();
+}
+
+void rcu_worker_online(void)
+{
+    urcu_qsbr_thread_online();
+}
+
 void rcu_worker_end(void)
 {
     urcu_qsbr_unregister_thread();

@@ -6,6 +6,8 @@
 /* A worker's life as a reader. */
 void rcu_worker_begin(void);
 void rcu_worker_quiescent(void);
+void rcu_worker_offline(void);
+void rcu_worker_online(void);
 void rcu_worker_end(void);
 
 /* Passes what was retired to liburcu, which may lock and wake a thread: not for workers. */

@@ -26,8 +26,7 @@ static struct {
     uint64_t started_ns, stopped_ns;
 } runtime;
 
-/* Readable once a stop has been asked for. */
-static atomic_int stop_fd = -1;
+atomic_int stop_fd = -1;
 
 void spw_stop(void)
 {
@@ -216,6 +215,7 @@ static int settle_accounts(void)
 
     ports_close();
     uint64_t leaked = pools_finish();
+    regions_finish();
     int err = path ? report_write(report, path, leaked) : 0;
     int failure = ports_stop();
     return failure ? failure : err;

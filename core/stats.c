@@ -86,6 +86,9 @@ int spw_port_stats(unsigned id, struct spw_port_stats *stats)
     /* A failed device still has the counts that were last read from it. */
     if (port->state != PORT_CLOSED && add_current(port, &ours))
         port_fail(port);
+    /* A card counts each frame that it loses of a packet that it was cutting up. */
+    if (ours.tx_packets > INT64_MAX)
+        ours.tx_packets = 0;
     for (size_t reason = 0; reason < ARRAY_SIZE(drop_names); reason++) {
         for (unsigned row = 0; row <= spw_worker_count(); row++)
             ours.drops[reason] += counter_read(&port->drops[row][reason]);

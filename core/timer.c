@@ -82,6 +82,7 @@ uint64_t timers_run(struct worker *worker, uint64_t now)
             timer->due_ += ((now - timer->due_) / timer->period_ + 1) * timer->period_;
             insert(worker, timer);
         }
+        worker->did_job = true;
         timer->fn_(timer->arg_);
     }
     return timer ? timer->due_ : UINT64_MAX;

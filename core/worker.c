@@ -57,13 +57,19 @@ int workers_create(const struct options *options)
         if (lcore != first && CPU_ISSET(lcore, ids))
             add_worker(options, lcore);
     sem_init(&workers.gate, 0, 0);
-    return 0;
+
+    int err = 0;
+    for (unsigned i = 0; !err && options->sleep && i < workers.count; i++)
+        err = sleeper_create(&workers.all[i]);
+    return err;
 }
 
 void workers_destroy(void)
 {
     if (workers.all)
         sem_destroy(&workers.gate);
+    for (unsigned i = 0; i < workers.count; i++)
+        sleeper_destroy(&workers.all[i]);
     free(workers.all);
     memset(&workers, 0, sizeof(workers));
 }
@@ -93,6 +99,12 @@ struct worker *worker_of_lcore(unsigned lcore)
         if (workers.all[i].lcore == lcore)
             return &workers.all[i];
     return NULL;
+}
+
+void spw_worker_wake(unsigned index)
+{
+    if (index < workers.count)
+        sleeper_wake(&workers.all[index]);
 }
 
 static void *worker_thread(void *arg)
@@ -148,6 +160,7 @@ void worker_do_job(struct worker *worker)
 
     if (!job)
         return;
+    worker->did_job = true;
     job->result = job->fn(worker, job->arg);
     atomic_store_explicit(&worker->job, NULL, memory_order_release);
 }
@@ -164,6 +177,7 @@ int worker_call(struct worker *worker, worker_job_fn *fn, void *arg, const char 
 
     struct worker_job job = {.fn = fn, .arg = arg};
     atomic_store(&worker->job, &job);
+    sleeper_wake(worker);
     while (atomic_load(&worker->job) && atomic_load(&worker->running))
         nap(100 * NS_PER_US);
     worker_do_job(worker);

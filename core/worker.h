@@ -39,6 +39,8 @@ struct worker {
     struct spw_timer *timers;
     struct poller pollers[SPW_MAX_POLLERS];
 
+    struct sleeper *sleeper; /* NULL under --idle spin */
+    bool did_job;            /* or fired a timer, in this turn */
     void (*loop)(void *arg);
     void *loop_arg;
     unsigned lcore;
@@ -53,8 +55,9 @@ struct worker {
 /* NULL on any other thread. */
 extern _Thread_local struct worker *this_worker __attribute__((tls_model("initial-exec")));
 
-/* Set for good by spw_stop(). */
+/* spw_stop() sets the flag for good, and makes the descriptor readable. */
 extern atomic_bool stop_asked;
+extern atomic_int stop_fd;
 
 int workers_create(const struct options *options);
 void workers_destroy(void);
@@ -80,6 +83,18 @@ bool workers_went_idle(void);
 /* From worker_loop.c, for worker.c, and the other way. */
 void worker_run(struct worker *worker);
 void worker_do_job(struct worker *worker);
+
+/* From worker_sleep.c. The last ends each turn, and sleeps if it is time to, but not past `until`.
+ */
+int sleeper_create(struct worker *worker);
+void sleeper_destroy(struct worker *worker);
+void sleeper_wake(const struct worker *worker);
+void sleeper_end_turn(struct worker *worker, bool busy, uint64_t until);
+
+static inline bool workers_may_sleep(void)
+{
+    return worker_get(0)->sleeper;
+}
 
 /* From timer.c: fires what is due, and returns when the next one is. */
 uint64_t timers_run(struct worker *worker, uint64_t now);

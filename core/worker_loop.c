@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What a worker does all day. Nothing here locks, allocates or makes a system call. */
+/* What a worker does all day. While it spins, nothing here locks, allocates or calls the kernel. */
 #include "clock.h"
 #include "error.h"
 #include "port.h"
@@ -18,7 +18,7 @@ static void tick(struct worker *worker)
     rcu_worker_quiescent();
 }
 
-__attribute__((noinline)) static void do_chores(struct worker *worker, uint64_t now)
+__attribute__((noinline)) static void do_chores(struct worker *worker, uint64_t now, unsigned work)
 {
     if (now >= worker->service_due) {
         for (struct port *port = worker->owned_ports; port; port = port->next_owned)
@@ -31,6 +31,10 @@ __attribute__((noinline)) static void do_chores(struct worker *worker, uint64_t 
     }
     uint64_t timer_due = timers_run(worker, now);
     worker->chores_due = min_u64(min_u64(worker->service_due, worker->tick_due), timer_due);
+    if (worker->sleeper) {
+        sleeper_end_turn(worker, work, timer_due);
+        worker->chores_due = 0;
+    }
 }
 
 static inline bool end_turn(struct worker *worker, unsigned work)
@@ -40,7 +44,7 @@ static inline bool end_turn(struct worker *worker, unsigned work)
     counter_add(work ? &worker->busy_cycles : &worker->idle_cycles, now - worker->turn_started);
     worker->turn_started = now;
     if (unlikely(now >= worker->chores_due))
-        do_chores(worker, now);
+        do_chores(worker, now, work);
     return !atomic_load_explicit(&stop_asked, memory_order_relaxed);
 }
 

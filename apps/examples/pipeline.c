@@ -17,6 +17,8 @@ static unsigned receive(void *queue)
     unsigned n = spw_rx_burst(queue, packets, room < BURST ? room : BURST);
     unsigned pushed = spw_ring_push_burst(ring, packets, n);
 
+    if (pushed)
+        spw_worker_wake(spw_worker_count() - 1);
     if (pushed < n)
         spw_drop(0, SPW_DROP_RING_FULL, packets + pushed, n - pushed);
     return n;

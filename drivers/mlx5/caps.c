@@ -8,7 +8,7 @@ enum { CAP_INLINE_L2, CAP_INLINE_ASK_VPORT, CAP_INLINE_NONE };
 enum { CAP_TIMESTAMP_REAL_TIME_ONLY = 1, TIMESTAMP_FREE_RUNNING = 0, TIMESTAMP_REAL_TIME = 2 };
 
 /* Copies part of a page of the values in force, which may be below the card's maxima. */
-static int query(struct device *device, uint32_t type, size_t offset, uint8_t *part, size_t size)
+int mlx5_query_caps(struct device *device, uint32_t type, size_t offset, uint8_t *part, size_t size)
 {
     PRM_COMMAND(in, PRM_SIZE(mbox_in), QUERY_HCA_CAP);
     uint8_t out[PRM_SIZE(query_hca_cap_out)];
@@ -41,7 +41,7 @@ static int read_inline_mode(struct device *device)
 int mlx5_read_caps(struct device *device)
 {
     struct caps *caps = &device->caps;
-    int err = query(device, CAP_GENERAL, 0, caps->general, sizeof(caps->general));
+    int err = mlx5_query_caps(device, CAP_GENERAL, 0, caps->general, sizeof(caps->general));
 
     if (err)
         return err;
@@ -55,11 +55,11 @@ int mlx5_read_caps(struct device *device)
                     device->address);
     caps->is_pf = general_cap(device, vport_group_manager);
 
-    err = query(device, CAP_ETHERNET, 0, caps->ethernet, sizeof(caps->ethernet));
+    err = mlx5_query_caps(device, CAP_ETHERNET, 0, caps->ethernet, sizeof(caps->ethernet));
     if (!err)
-        err = query(device, CAP_FLOW_TABLE,
-                    PRM_BYTE(flow_table_nic_cap, flow_table_properties_nic_receive),
-                    caps->receive_tables, sizeof(caps->receive_tables));
+        err = mlx5_query_caps(device, CAP_FLOW_TABLE,
+                              PRM_BYTE(flow_table_nic_cap, flow_table_properties_nic_receive),
+                              caps->receive_tables, sizeof(caps->receive_tables));
     return err ? err : read_inline_mode(device);
 }
 

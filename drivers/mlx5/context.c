@@ -9,28 +9,33 @@ enum { ADAPTER_PAGE = 4096, OPEN_PATIENCE_S = 130 /* libmlx5 gives firmware 120 
 /* What firmware takes of the host's memory, with room for its mailboxes and later requests. */
 #define FIRMWARE_MEMORY (64 * MIB)
 
-static size_t queue_memory(const struct spw_port_config *config)
+/* At least what its rings take. */
+static size_t queue_memory(const struct port *port)
 {
-    return 2 * BLOCK_SIZE *
-           ((size_t)config->rx_queues * 2 * config->rx_descriptors +
-            (size_t)config->tx_queues * config->tx_descriptors);
+    const struct rx_plan *plan = &device_of(port)->rx_plan;
+    size_t receive = plan->cq_entries + (size_t)port->config.rx_descriptors * plan->segments;
+    size_t blocks_per_packet = 2 + 2 * device_of(port)->settings.inline_len / BLOCK_SIZE;
+
+    return BLOCK_SIZE *
+           (port->config.rx_queues * receive +
+            2 * blocks_per_packet * port->config.tx_queues * port->config.tx_descriptors);
 }
 
 /*
  * libmlx5 does not survive a mapping that fails inside a command, so the limit is checked ahead.
- * Each card pins every pool anew.
+ * Each card pins every region anew.
  */
-static int check_memlock(const struct device *device, size_t new_pool)
+static int check_memlock(const struct device *device)
 {
-    size_t all_pools = new_pool, total = 0;
+    size_t all_regions = 0, total = 0;
 
-    for (size_t id = 0; id < MAX_POOLS; id++)
-        all_pools += pools[id] ? pools[id]->memory_size : 0;
+    for (size_t id = 0; id < MAX_REGIONS; id++)
+        all_regions += regions[id] ? regions[id]->size : 0;
     for (unsigned id = 0; id < spw_port_count(); id++) {
         const struct port *port = port_get(id);
 
         if (port->driver == device->port->driver && device_of(port))
-            total += FIRMWARE_MEMORY + all_pools + queue_memory(&port->config);
+            total += FIRMWARE_MEMORY + all_regions + queue_memory(port);
     }
     return pci_check_memlock(total);
 }
@@ -85,7 +90,7 @@ int mlx5_open_context(struct device *device)
     if (sysconf(_SC_PAGESIZE) != ADAPTER_PAGE)
         return fail(ENOTSUP,
                     "libmlx5 drives VFIO only with 4 KiB pages; boot a kernel that has them");
-    int err = check_memlock(device, 0);
+    int err = check_memlock(device);
     if (!err)
         err = mlx5_call(device, &call);
     device->context = call.handle;
@@ -208,41 +213,41 @@ static int deregister_memory(struct device *device, struct call *call)
     return ibv_dereg_mr(call->handle);
 }
 
-static int map_pool(struct device *device, const struct spw_pool *pool)
+static int map(struct device *device, const struct spw_region *region)
 {
     struct call call = {.fn = register_memory,
-                        .name = "registering a pool",
-                        .address = pool->memory,
-                        .size = pool->memory_size,
+                        .name = "registering memory",
+                        .address = region->memory,
+                        .size = region->size,
                         .patience_s = OPEN_PATIENCE_S};
-    int err = mlx5_keep(device, &call, deregister_memory, &device->pool_keys[pool->id]);
+    int err = mlx5_keep(device, &call, deregister_memory, &device->keys[region->id]);
 
     if (!err)
-        device->lkeys[pool->id] = htobe32(((struct ibv_mr *)call.handle)->lkey);
+        device->lkeys[region->id] = htobe32(((struct ibv_mr *)call.handle)->lkey);
     return err;
 }
 
-int mlx5_map_pools(struct device *device)
+int mlx5_map_all(struct device *device)
 {
-    int err = 0;
+    int err = check_memlock(device);
 
-    for (size_t id = 0; !err && id < MAX_POOLS; id++)
-        if (pools[id])
-            err = map_pool(device, pools[id]);
+    for (size_t id = 0; !err && id < MAX_REGIONS; id++)
+        if (regions[id])
+            err = map(device, regions[id]);
     return err;
 }
 
-int mlx5_map_pool(struct port *port, const struct spw_pool *pool)
+int mlx5_map(struct port *port, const struct spw_region *region)
 {
     struct device *device = device_of(port);
 
     if (device->dead)
         return 0;
-    int err = check_memlock(device, pool->memory_size);
-    return err ? err : map_pool(device, pool);
+    int err = check_memlock(device);
+    return err ? err : map(device, region);
 }
 
-bool mlx5_unmap_pool(struct port *port, const struct spw_pool *pool)
+bool mlx5_unmap(struct port *port, const struct spw_region *region)
 {
-    return !mlx5_destroy(device_of(port), &device_of(port)->pool_keys[pool->id]);
+    return !mlx5_destroy(device_of(port), &device_of(port)->keys[region->id]);
 }

@@ -2,8 +2,6 @@
 /* The card's own counters, from the port's opening, and the drops among them. */
 #include "device.h"
 
-#include "clock.h"
-
 /* In the order that they are read: the wire's side first, so that no frame seems lost on the way.
  */
 enum source { IEEE_802_3, RFC_2863, VPORT, VNIC, QUEUES, SOURCES };
@@ -128,7 +126,6 @@ int mlx5_update_counters(struct device *device)
     struct counters *counters = &device->counters;
     uint64_t growth[COUNTER_COUNT] = {0};
 
-    counters->read_at_ns = now_ns();
     int err = read_growth(device, growth);
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         counters->total[i] += growth[i];
@@ -193,7 +190,8 @@ int mlx5_read_counters(struct port *port, struct spw_counter *counters, unsigned
 {
     struct device *device = device_of(port);
     const struct health *health = &device->health;
-    const struct spw_counter service[] = {
+    const struct spw_counter ours[] = {
+        {"rx_copied_packets", mlx5_copied_packets(device)},
         {"process_events_calls", counter_read(&health->calls)},
         {"process_events_cycles", counter_read(&health->cycles)},
         {"process_events_longest_cycles", counter_read(&health->longest_cycles)},
@@ -206,7 +204,7 @@ int mlx5_read_counters(struct port *port, struct spw_counter *counters, unsigned
         if (exists(device, &table[i]))
             add(counters, n, &count,
                 (struct spw_counter){table[i].name, device->counters.total[i]});
-    for (size_t i = 0; i < ARRAY_SIZE(service); i++)
-        add(counters, n, &count, service[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(ours); i++)
+        add(counters, n, &count, ours[i]);
     return (int)count;
 }

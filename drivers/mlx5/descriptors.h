@@ -51,6 +51,8 @@ SAME_PLACE(wqe_counter, mlx5_cqe64, wqe_counter);
 SAME_PLACE(op_own, mlx5_cqe64, op_own);
 SAME_PLACE(syndrome, mlx5_err_cqe, syndrome);
 
+enum { MINI_SIZE = 8 };
+
 /* An entry that the card has yet to write, on either lap. */
 enum { CQE_UNWRITTEN = MLX5_CQE_INVALID << 4 | MLX5_CQE_OWNER_MASK };
 

@@ -13,6 +13,7 @@
 #include "barrier.h"
 #include "command.h"
 #include "descriptors.h"
+#include "eq.h"
 #include "log.h"
 #include "object.h"
 #include "pci.h"
@@ -25,6 +26,28 @@ struct settings {
     bool rx_vector;
     bool tx_vector;
     bool tx_mpw;
+    bool strides;
+    uint32_t compression; /* 0 is off; 2 and 4 prefer the format of that number */
+    uint32_t inline_len;  /* packets up to this long go in a multi-packet WQE itself */
+};
+
+enum { COMPRESSION_ENHANCED = 8, MAX_INLINE_LEN = 512 };
+
+/* Two entries of a striding RQ stay unposted: their places in the CQ may be in a run not yet read.
+ */
+enum { STRIDE_BUFFER_SIZE = 32768, STRIDE_BUFFERS_UNPOSTED = 2 };
+
+/* How each of the port's queues receives. */
+struct rx_plan {
+    const struct rx_mode *mode;
+    char name[48];
+    uint32_t entries, cq_entries;
+    uint32_t segments, log_wqe_size, list_end_key;
+    bool compressed, enhanced;
+    uint32_t format;
+    bool strides;
+    uint32_t log_stride_size;
+    struct spw_pool *stride_pool;
 };
 
 /* What the card can do, and who we are to it. */
@@ -54,9 +77,7 @@ struct health {
 };
 
 struct events {
-    const struct eqe *entries;
-    uint32_t eqn;
-    uint32_t index;          /* the owning worker's */
+    struct eq eq;            /* the owning worker's */
     struct spw_ring *queued; /* from it to the control thread */
 };
 
@@ -84,7 +105,6 @@ struct steering {
 
 struct counters {
     uint32_t queue_counter; /* 0 if the card had none to spare */
-    uint64_t read_at_ns;
     uint64_t raw[MAX_CARD_COUNTERS], total[MAX_CARD_COUNTERS];
     uint64_t missed_while_shut; /* steering misses while the gate was shut */
     int64_t not_addressed;      /* frames that reached the port but not the function */
@@ -94,7 +114,8 @@ struct device {
     struct port *port;
     char address[PCI_ADDRESS_LEN];
     struct settings settings;
-    bool dead; /* it gets no more commands, and is never closed */
+    uint64_t sampled_at_ns; /* the counters and the clock */
+    bool dead;              /* it gets no more commands, and is never closed */
     struct command_thread commands;
     struct object *newest;
 
@@ -102,10 +123,11 @@ struct device {
     struct ibv_pd *pd;
     uint32_t pdn, transport_domain, tis, uar_page;
     volatile uint8_t *bar, *uar;
-    struct object *pool_keys[MAX_POOLS];
-    __be32 lkeys[MAX_POOLS]; /* by pool; read by workers */
+    struct object *keys[MAX_REGIONS];
+    __be32 lkeys[MAX_REGIONS]; /* by region; read by workers */
 
     struct caps caps;
+    struct rx_plan rx_plan;
     struct health health;
     struct events events;
     struct steering steering;
@@ -121,17 +143,20 @@ static inline struct device *device_of(const struct port *port)
 int mlx5_open_context(struct device *device);
 bool mlx5_close_context(struct device *device);
 int mlx5_create_domains(struct device *device);
-int mlx5_map_pools(struct device *device);
-int mlx5_map_pool(struct port *port, const struct spw_pool *pool);
-bool mlx5_unmap_pool(struct port *port, const struct spw_pool *pool);
+int mlx5_map_all(struct device *device);
+int mlx5_map(struct port *port, const struct spw_region *region);
+bool mlx5_unmap(struct port *port, const struct spw_region *region);
 
-/* caps.c. The second gives a queue's ts_format for a capability of the same name. */
+/* caps.c. The last gives a queue's ts_format for a capability of the same name. */
 int mlx5_read_caps(struct device *device);
+int mlx5_query_caps(struct device *device, uint32_t type, size_t offset, uint8_t *part,
+                    size_t size);
 uint32_t mlx5_timestamp_format(uint32_t capability);
 
-/* events.c. mlx5_service() is the owning worker's. */
-int mlx5_create_eq(struct device *device);
+/* events.c. mlx5_service() and mlx5_arm_events() are the owning worker's. */
+int mlx5_create_events(struct device *device);
 void mlx5_service(struct port *port);
+void mlx5_arm_events(struct port *port, int fds[PORT_WAKE_FDS]);
 void mlx5_handle_events(struct device *device);
 
 /* health.c. The first is the owning worker's; the second fails if that found the card unwell. */
@@ -144,6 +169,12 @@ int mlx5_set_up_port(struct device *device);
 int mlx5_set_link(struct port *port, bool up);
 int mlx5_poll_link(struct port *port);
 
+/* clock.c: takes a sample of the card's clock, if the app wants timestamps. */
+int mlx5_sample_clock(struct device *device);
+
+/* rx_plan.c */
+int mlx5_plan_rx(struct device *device);
+
 /* rxq.c and txq.c. The checks fail if a queue has stopped on an error. */
 int mlx5_create_rxqs(struct device *device);
 int mlx5_create_txqs(struct device *device);
@@ -152,10 +183,12 @@ int mlx5_check_rxqs(struct device *device);
 int mlx5_check_txqs(struct device *device);
 int mlx5_stop_rxqs(struct device *device);
 int mlx5_stop_txqs(struct device *device);
+uint64_t mlx5_copied_packets(const struct device *device);
 uint32_t mlx5_rqn(const struct device *device, uint32_t queue);
 
 /* rss.c */
 int mlx5_create_rss(struct device *device);
+int mlx5_set_rss(struct port *port);
 
 /* filter.c */
 int mlx5_create_gate(struct device *device);

@@ -18,7 +18,8 @@ static int probe(struct port *port)
 
     if (!settings)
         return fail_no_memory();
-    *settings = (struct settings){.rx_vector = true, .tx_vector = true, .tx_mpw = true};
+    *settings =
+        (struct settings){.rx_vector = true, .tx_vector = true, .tx_mpw = true, .compression = 1};
 
     const struct {
         const char *key;
@@ -27,9 +28,14 @@ static int probe(struct port *port)
         {"init_link_down", &settings->init_link_down},
         {"rx_vec_en", &settings->rx_vector},
         {"tx_vec_en", &settings->tx_vector},
+        {"mprq_en", &settings->strides},
         {"txq_mpw_en", &settings->tx_mpw},
     };
-    int err = 0;
+    int err = devargs_number(&port->args, "rxq_cqe_comp_en", 0, COMPRESSION_ENHANCED | MINI_TYPE,
+                             &settings->compression);
+    if (!err)
+        err =
+            devargs_number(&port->args, "txq_inline_mpw", 0, MAX_INLINE_LEN, &settings->inline_len);
     for (size_t i = 0; !err && i < ARRAY_SIZE(switches); i++)
         err = devargs_bool(&port->args, switches[i].key, switches[i].value);
     return err;
@@ -37,20 +43,23 @@ static int probe(struct port *port)
 
 static int alloc_queues(struct device *device)
 {
-    const struct spw_port_config *config = &device->port->config;
+    const struct rx_plan *plan = &device->rx_plan;
+    size_t buffers = (size_t)plan->entries * plan->segments * sizeof(struct spw_packet *);
 
-    return port_alloc_queues(device->port, rxq_size(config), txq_size(config));
+    return port_alloc_queues(device->port, sizeof(struct rxq) + buffers, mlx5_txq_size(device));
 }
 
 /* clang-format off */
 static int (*const bring_up[])(struct device *device) = {
-    alloc_queues,
     mlx5_start_command_thread,
     mlx5_open_context,
     mlx5_read_caps,
     mlx5_create_domains,
-    mlx5_create_eq,
-    mlx5_map_pools,
+    mlx5_create_events,
+    mlx5_plan_rx,
+    mlx5_map_all,
+    alloc_queues,
+    mlx5_sample_clock,
     mlx5_set_up_port,
     mlx5_create_counters,
     mlx5_create_txqs,
@@ -84,6 +93,8 @@ static bool close_port(struct port *port)
     if (!device)
         return true;
     bool closed = mlx5_close_context(device);
+    if (device->rx_plan.stride_pool)
+        pool_orphan(device->rx_plan.stride_pool);
     spw_ring_destroy(device->events.queued);
     if (closed) {
         mlx5_stop_command_thread(device);
@@ -121,8 +132,11 @@ static void tend(struct port *port)
     if (mlx5_check_health(device) || mlx5_check_rxqs(device) || mlx5_check_txqs(device))
         port_fail(port);
     mlx5_handle_events(device);
+    if (now_ns() - device->sampled_at_ns < NS_PER_SECOND)
+        return;
+    device->sampled_at_ns = now_ns();
     /* Some counters have 32 bits, which a fast link can wrap in seconds. */
-    if (now_ns() - device->counters.read_at_ns >= NS_PER_SECOND && mlx5_update_counters(device))
+    if (mlx5_update_counters(device) || mlx5_sample_clock(device))
         port_fail(port);
 }
 
@@ -142,6 +156,7 @@ const struct driver mlx5_driver = {
     .name = "mlx5",
     .pci_vendor = VENDOR_MELLANOX,
     .kernel_driver = "mlx5_core",
+    .can_chain = true,
     .probe = probe,
     .open = open_port,
     .close = close_port,
@@ -150,10 +165,12 @@ const struct driver mlx5_driver = {
     .set_link = mlx5_set_link,
     .poll_link = mlx5_poll_link,
     .set_filter = mlx5_set_filter,
-    .map_pool = mlx5_map_pool,
-    .unmap_pool = mlx5_unmap_pool,
+    .set_rss = mlx5_set_rss,
+    .map = mlx5_map,
+    .unmap = mlx5_unmap,
     .add_drops = mlx5_add_drops,
     .read_counters = mlx5_read_counters,
     .service = mlx5_service,
+    .arm = mlx5_arm_events,
     .tend = tend,
 };

@@ -86,8 +86,9 @@ int mlx5_move_queue(struct device *device, enum prm_opcode opcode, uint32_t numb
     return mlx5_command(device, in, sizeof(in), NULL, 0);
 }
 
-int mlx5_create_cq(struct device *device, uint32_t entries, struct cq *cq)
+int mlx5_create_cq(struct device *device, const struct cq_options *options, struct cq *cq)
 {
+    const uint32_t entries = options->entries;
     PRM_COMMAND(in, PRM_SIZE(create_cq_in), CREATE_CQ);
     uint8_t *context = prm_at(in, create_cq_in, cq_context);
     struct ring_memory ring;
@@ -111,7 +112,11 @@ int mlx5_create_cq(struct device *device, uint32_t entries, struct cq *cq)
     prm_set(context, cqc, log_cq_size, log2_up(entries));
     /* Both must be real, even for a CQ that is never armed. */
     prm_set(context, cqc, uar_page, device->uar_page);
-    prm_set(context, cqc, c_eqn_or_apu_element, device->events.eqn);
+    prm_set(context, cqc, c_eqn_or_apu_element, options->eq->number);
+    prm_set(context, cqc, cqe_comp_en, options->compressed);
+    prm_set(context, cqc, cqe_compression_layout, options->enhanced);
+    prm_set(context, cqc, mini_cqe_res_format, options->mini_format & 3);
+    prm_set(context, cqc, mini_cqe_res_format_ext, options->mini_format >> 2);
     return mlx5_create(device, in, sizeof(in), &cq->number, NULL);
 }
 

@@ -38,7 +38,14 @@ struct cq {
     uint32_t number;
 };
 
-int mlx5_create_cq(struct device *device, uint32_t entries, struct cq *cq);
+struct cq_options {
+    uint32_t entries;
+    const struct eq *eq;
+    bool compressed, enhanced;
+    uint32_t mini_format;
+};
+
+int mlx5_create_cq(struct device *device, const struct cq_options *options, struct cq *cq);
 
 static inline struct cqe *cq_entry(const struct cq *cq, uint32_t index)
 {

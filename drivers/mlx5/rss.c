@@ -5,15 +5,8 @@
 #include <net/ethernet.h>
 #include <netinet/in.h>
 
-enum { LOG_RQT_SIZE = 9, RQT_ENTRY_SIZE = 4, TIR_INDIRECT = 1, HASH_TOEPLITZ = 2 };
-enum { HASH_ADDRESSES = 1 | 2, HASH_PORTS = 4 | 8, PROTOCOL_KINDS = 4 };
-
-/* The key of Microsoft's RSS specification, which most drivers default to. */
-static const uint8_t default_key[40] = {
-    0x6d, 0x5a, 0x56, 0xda, 0x25, 0x5b, 0x0e, 0xc2, 0x41, 0x67, 0x25, 0x3d, 0x43, 0xa3,
-    0x8f, 0xb0, 0xd0, 0xca, 0x2b, 0xcb, 0xae, 0x7b, 0x30, 0xb4, 0x77, 0xcb, 0x2d, 0xa3,
-    0x80, 0x30, 0xf2, 0x0c, 0x6a, 0x42, 0xb7, 0x3b, 0xbe, 0xac, 0x01, 0xfa,
-};
+enum { RQT_ENTRY_SIZE = 4, TIR_INDIRECT = 1, HASH_TOEPLITZ = 2 };
+enum { HASH_ADDRESSES = 1 | 2, PROTOCOL_KINDS = 4 };
 
 /* Those with a protocol come first. */
 static const struct kind {
@@ -24,35 +17,69 @@ static const struct kind {
     {ETHERTYPE_IPV6, IPPROTO_UDP}, {ETHERTYPE_IP, 0},           {ETHERTYPE_IPV6, 0},
 };
 
-static int create_rqt(struct device *device)
+/* The card's table keeps its size, and the app's is repeated to fill it. Returns its bytes. */
+static size_t describe_table(const struct device *device, uint8_t *context)
 {
-    enum { HEAD = PRM_SIZE_create_rqt_in };
-    PRM_COMMAND(in, HEAD + (RQT_ENTRY_SIZE << LOG_RQT_SIZE), CREATE_RQT);
-    uint8_t *context = prm_at(in, create_rqt_in, rqt_context);
-    uint32_t queues = device->port->config.rx_queues;
-    uint32_t size = 1U << min_u32(LOG_RQT_SIZE, min_u32(general_cap(device, log_max_rqt_size),
-                                                        ethernet_cap(device, rss_ind_tbl_cap)));
+    const struct port *port = device->port;
 
-    if (queues > size)
-        return fail(EINVAL, "%s cannot spread flows over %u queues; ask for at most %u",
-                    device->address, queues, size);
-    prm_set(context, rqtc, rqt_max_size, size);
-    prm_set(context, rqtc, rqt_actual_size, size);
-    for (uint32_t i = 0; i < size; i++)
-        store_be32(in + HEAD + i * RQT_ENTRY_SIZE, mlx5_rqn(device, i % queues));
-    return mlx5_create(device, in, HEAD + size * RQT_ENTRY_SIZE, &device->steering.rqt, NULL);
+    prm_set(context, rqtc, rqt_actual_size, port->rss_table_max);
+    for (size_t i = 0; i < port->rss_table_max; i++)
+        store_be32(context + PRM_SIZE(rqtc) + i * RQT_ENTRY_SIZE,
+                   mlx5_rqn(device, port->rss.table[i % port->rss.table_size]));
+    return (size_t)port->rss_table_max * RQT_ENTRY_SIZE;
 }
 
-static void describe_hash(uint8_t *context, const struct kind *kind)
+static int create_rqt(struct device *device)
+{
+    PRM_COMMAND(in, PRM_SIZE(create_rqt_in) + RQT_ENTRY_SIZE * SPW_RSS_TABLE_MAX, CREATE_RQT);
+    uint8_t *context = prm_at(in, create_rqt_in, rqt_context);
+    uint32_t log_limit =
+        min_u32(general_cap(device, log_max_rqt_size), ethernet_cap(device, rss_ind_tbl_cap));
+
+    device->port->rss_table_max = min_u32(1U << log_limit, SPW_RSS_TABLE_MAX);
+    int err = port_default_rss(device->port);
+    if (err)
+        return err;
+    prm_set(context, rqtc, rqt_max_size, device->port->rss_table_max);
+    size_t size = PRM_SIZE(create_rqt_in) + describe_table(device, context);
+    return mlx5_create(device, in, size, &device->steering.rqt, NULL);
+}
+
+/* The card numbers the four fields as SPW_RSS_ does. */
+static void describe_hash(const struct spw_rss *rss, uint8_t *context, const struct kind *kind)
 {
     uint8_t *fields = prm_at(context, tirc, rx_hash_field_selector_outer);
 
     prm_set(context, tirc, rx_hash_fn, HASH_TOEPLITZ);
-    memcpy(prm_at(context, tirc, rx_hash_toeplitz_key), default_key, sizeof(default_key));
+    memcpy(prm_at(context, tirc, rx_hash_toeplitz_key), rss->key, sizeof(rss->key));
     prm_set(fields, rx_hash_field_select, l3_prot_type, kind->ethertype == ETHERTYPE_IPV6);
     prm_set(fields, rx_hash_field_select, l4_prot_type, kind->protocol == IPPROTO_UDP);
     prm_set(fields, rx_hash_field_select, selected_fields,
-            HASH_ADDRESSES | (kind->protocol ? HASH_PORTS : 0));
+            kind->protocol ? rss->fields : rss->fields & HASH_ADDRESSES);
+}
+
+static int modify_tir(struct device *device, size_t kind)
+{
+    PRM_COMMAND(in, PRM_SIZE(modify_tir_in), MODIFY_TIR);
+
+    prm_set(in, modify_tir_in, tirn, device->steering.tirs[kind]);
+    prm_set(prm_at(in, modify_tir_in, bitmask), modify_tir_bitmask, hash, 1);
+    describe_hash(&device->port->rss, prm_at(in, modify_tir_in, ctx), &kinds[kind]);
+    return mlx5_command(device, in, sizeof(in), NULL, 0);
+}
+
+int mlx5_set_rss(struct port *port)
+{
+    PRM_COMMAND(in, PRM_SIZE(modify_rqt_in) + RQT_ENTRY_SIZE * SPW_RSS_TABLE_MAX, MODIFY_RQT);
+    struct device *device = device_of(port);
+    size_t size = PRM_SIZE(modify_rqt_in) + describe_table(device, prm_at(in, modify_rqt_in, ctx));
+
+    prm_set(in, modify_rqt_in, rqtn, device->steering.rqt);
+    prm_set(prm_at(in, modify_rqt_in, bitmask), rqt_bitmask, rqn_list, 1);
+    int err = mlx5_command(device, in, size, NULL, 0);
+    for (size_t kind = 0; !err && kind < RSS_TIRS; kind++)
+        err = modify_tir(device, kind);
+    return err;
 }
 
 /* With no kind, the TIR leads straight to queue 0. */
@@ -65,7 +92,7 @@ static int create_tir(struct device *device, const struct kind *kind, uint32_t *
     if (kind) {
         prm_set(context, tirc, disp_type, TIR_INDIRECT);
         prm_set(context, tirc, indirect_table, device->steering.rqt);
-        describe_hash(context, kind);
+        describe_hash(&device->port->rss, context, kind);
     } else {
         prm_set(context, tirc, inline_rqn, mlx5_rqn(device, 0));
     }

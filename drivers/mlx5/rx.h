@@ -1,15 +1,52 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Receiving. Each RQ entry points to one buffer, and the card fills them in order and writes a CQE
- * for each. A burst turns CQEs into packets, gives the CQEs back, and posts fresh buffers.
+ * Receiving. The card puts each frame in the next buffer of the RQ, and describes it in the CQ. A
+ * burst turns those descriptions into packets, gives the CQ's entries back, and posts fresh
+ * buffers.
+ *
+ * rx_cq.h reads the CQ. What an RQ entry points to depends on the queue's mode: one buffer (rx.c,
+ * and rx_avx2.c for speed), a chain of them (rx_chains.c), or one for many frames (rx_strides.c).
  */
 #ifndef MLX5_RX_H
 #define MLX5_RX_H
 
 #include "queue_memory.h"
 
-/* Buffers are posted in whole batches, which never cross the ring's end. */
+#include "packet.h"
+
+/* Single buffers are posted in whole batches, which never cross the ring's end. */
 enum { REFILL_BATCH = 32 };
+
+/* What a compressed completion holds beside the length, as the CQ's context numbers it. */
+enum mini_format { MINI_HASH = 0, MINI_MARK = 2, MINI_TYPE = 4 };
+
+struct rxq;
+
+struct rx_mode {
+    const char *name;
+    rx_burst_fn *receive;
+    void (*refill)(struct rxq *queue);
+};
+
+extern const struct rx_mode mlx5_rx_single, mlx5_rx_avx2, mlx5_rx_avx2_enhanced, mlx5_rx_chains,
+    mlx5_rx_strides;
+
+/* A run of compressed completions that is being read. It starts at cq.index. */
+struct run {
+    uint32_t length; /* 0 between runs */
+    uint32_t taken;
+    struct spw_packet title; /* what its packets have in common */
+};
+
+struct strides {
+    struct spw_pool *pool;    /* of the large buffers */
+    struct spw_packet *spare; /* will replace the current one, which may therefore be lent out */
+    uint32_t log_size;        /* of a stride */
+    uint32_t per_buffer;
+    uint32_t next;
+    uint16_t lent;
+    counter_t copied;
+};
 
 struct rxq {
     struct spw_rxq base;
@@ -21,33 +58,58 @@ struct rxq {
     struct mlx5_wqe_data_seg *wqes;
     volatile uint32_t *record;
     struct mlx5_wqe_data_seg wqe_model; /* all but the address */
+    bool enhanced;                      /* the layout of compressed completions */
+    enum mini_format format;
+    struct spw_packet model; /* what every packet from this queue has in common */
+    struct run run;
+    struct cqe last_plain; /* the title of a run in the enhanced layout */
+
+    const struct rx_mode *mode;
+    uint32_t segments;     /* buffers for each RQ entry */
+    uint32_t log_wqe_size; /* in data segments */
+    __be32 list_end_key;
+    bool real_time; /* the timestamps' format */
+    struct strides strides;
+    struct eq eq; /* for waking its worker */
+    uint32_t arm_sequence;
     uint32_t number;
     _Atomic uint32_t failure;
-    struct spw_packet model;      /* what every packet from this queue has in common */
-    struct spw_packet *buffers[]; /* by RQ entry */
+    struct spw_packet *buffers[]; /* by RQ entry; NULL where a chain has taken one */
 };
 
-static inline size_t rxq_size(const struct spw_port_config *config)
+static inline struct rxq *rxq_of(const struct device *device, uint32_t index)
 {
-    return sizeof(struct rxq) + config->rx_descriptors * sizeof(struct spw_packet *);
+    return (struct rxq *)device->port->rxqs[index];
 }
 
-typedef void write_wqes_fn(struct rxq *queue, uint32_t slot, uint32_t n);
+/* Counts an error completion, and stops the queue if the card has. */
+void mlx5_count_rx_error(struct rxq *queue, const struct cqe *cqe);
 
-unsigned mlx5_receive(struct spw_rxq *base, struct spw_packet **packets, unsigned n);
-unsigned mlx5_receive_avx2(struct spw_rxq *base, struct spw_packet **packets, unsigned n);
-
-/* Takes up to n packets of whatever kind, one CQE at a time, and adds up their bytes. */
+/* From rx.c: takes up to n packets, one completion at a time, and adds up their bytes. */
 unsigned mlx5_take_packets(struct rxq *queue, struct spw_packet **packets, unsigned n,
                            uint64_t *bytes);
 
-void mlx5_write_wqes(struct rxq *queue, uint32_t slot, uint32_t n);
+/* From rx_strides.c: lets go of the buffers of a queue that has stopped. */
+void mlx5_release_strides(struct rxq *queue);
+
+static inline bool rx_needs_refill(const struct rxq *queue)
+{
+    return queue->posted - queue->completed < queue->refill_at;
+}
+
+static inline void rx_post(struct rxq *queue, uint32_t n)
+{
+    queue->posted += n;
+    order_stores_to_card();
+    store_to_card(queue->record, queue->posted & 0xffff);
+}
 
 /* If the pool is empty, the next poll tries again, and meanwhile the card counts what it drops. */
-static inline __attribute__((always_inline)) void rx_refill(struct rxq *queue,
-                                                            write_wqes_fn *write_wqes)
+static inline __attribute__((always_inline)) void
+rx_refill_single(struct rxq *queue,
+                 void (*write_wqes)(struct rxq *queue, uint32_t slot, uint32_t n))
 {
-    while (queue->posted - queue->completed < queue->refill_at) {
+    while (rx_needs_refill(queue)) {
         uint32_t slot = queue->posted & (queue->size - 1);
         uint32_t empty = queue->size - (queue->posted - queue->completed);
         uint32_t n = min_u32(empty, queue->size - slot) / REFILL_BATCH * REFILL_BATCH;
@@ -59,23 +121,17 @@ static inline __attribute__((always_inline)) void rx_refill(struct rxq *queue,
             n = REFILL_BATCH;
         }
         write_wqes(queue, slot, n);
-        queue->posted += n;
-        order_stores_to_card();
-        store_to_card(queue->record, queue->posted & 0xffff);
+        rx_post(queue, n);
     }
 }
 
-/* The CQ is released before the RQ is refilled, so that the card cannot overrun it. */
-static inline __attribute__((always_inline)) unsigned
-rx_end_burst(struct rxq *queue, unsigned count, uint64_t bytes, write_wqes_fn *write_wqes)
+/* After a burst that read anything. It comes before the refill, so the card cannot overrun the CQ.
+ */
+static inline void rx_end_burst(struct rxq *queue, unsigned count, uint64_t bytes)
 {
-    if (count) {
-        cq_release(&queue->cq);
-        counter_add(&queue->base.packets, count);
-        counter_add(&queue->base.bytes, bytes);
-    }
-    rx_refill(queue, write_wqes);
-    return count;
+    cq_release(&queue->cq);
+    counter_add(&queue->base.packets, count);
+    counter_add(&queue->base.bytes, bytes);
 }
 
 #endif

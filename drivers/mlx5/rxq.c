@@ -1,76 +1,148 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Making and stopping receive queues. */
-#include "rx.h"
+#include "rx_cq.h"
 
-static struct rxq *rxq_of(const struct device *device, uint32_t index)
-{
-    return (struct rxq *)device->port->rxqs[index];
-}
+enum { WQ_STRIDING = 3, LOG_STRIDES_BASE = 9, LOG_STRIDE_SIZE_BASE = 6 };
 
 uint32_t mlx5_rqn(const struct device *device, uint32_t queue)
 {
     return rxq_of(device, queue)->number;
 }
 
+uint64_t mlx5_copied_packets(const struct device *device)
+{
+    uint64_t copied = 0;
+
+    for (uint32_t i = 0; i < device->port->config.rx_queues; i++)
+        copied += counter_read(&rxq_of(device, i)->strides.copied);
+    return copied;
+}
+
+/* With single buffers, the places of completed entries hold stale pointers; other modes clear them.
+ */
+static bool holds(const struct rxq *queue, uint32_t place)
+{
+    if (queue->strides.pool || queue->segments > 1)
+        return queue->buffers[place];
+    return ((place - queue->completed) & (queue->size - 1)) < queue->posted - queue->completed;
+}
+
+static struct spw_pool *pool_of_buffers(const struct rxq *queue)
+{
+    return queue->strides.pool ? queue->strides.pool : queue->base.pool;
+}
+
 static uint32_t count_held(const struct spw_rxq *base, const struct spw_pool *pool)
 {
     const struct rxq *queue = (const struct rxq *)base;
+    uint32_t count = queue->strides.spare != NULL;
 
-    return base->pool == pool ? queue->posted - queue->completed : 0;
+    if (pool != pool_of_buffers(queue))
+        return 0;
+    for (uint32_t place = 0; place < queue->size * queue->segments; place++)
+        count += holds(queue, place);
+    return count;
 }
 
-static void choose_path(const struct device *device, struct rxq *queue)
+/* The card raises one event for each request, which must carry how many it has raised before. */
+static int arm(struct spw_rxq *base)
 {
-    queue->base.receive = mlx5_receive;
-    queue->base.count_held = count_held;
-#if defined(__x86_64__)
-    if (device->settings.rx_vector && cpu_has_avx2()) {
-        queue->base.receive = mlx5_receive_avx2;
-        device->port->rx_path = "avx2";
-    }
-#else
-    (void)device;
-#endif
+    struct rxq *queue = (struct rxq *)base;
+
+    for (; eq_peek(&queue->eq); queue->eq.index++)
+        queue->arm_sequence++;
+    uint32_t request = (queue->arm_sequence & 3) << 28 | (queue->cq.index & 0xffffff);
+    int fd = mlx5_arm_eq(&queue->eq);
+
+    store_to_card(&queue->cq.record[1], request);
+    order_stores_to_card();
+    *(volatile uint64_t *)(queue->eq.uar + UAR_CQ_ARM) =
+        htobe64((uint64_t)request << 32 | queue->cq.number);
+    /* No event tells of buffers coming back to an empty pool. */
+    return rx_needs_refill(queue) ? -1 : fd;
+}
+
+static void describe_strides(uint8_t *wq, const struct strides *strides)
+{
+    prm_set(wq, wq, wq_type, WQ_STRIDING);
+    /* The field is signed. */
+    prm_set(wq, wq, log_wqe_num_of_strides, log2_up(strides->per_buffer) - LOG_STRIDES_BASE);
+    prm_set(wq, wq, log_wqe_stride_size, strides->log_size - LOG_STRIDE_SIZE_BASE);
 }
 
 static int create_rq(struct device *device, struct rxq *queue)
 {
     PRM_COMMAND(in, PRM_SIZE(create_rq_in), CREATE_RQ);
-    uint8_t *context = prm_at(in, create_rq_in, ctx);
+    uint8_t *context = prm_at(in, create_rq_in, ctx), *wq = prm_at(context, rqc, wq);
+    uint32_t wqe_size = (uint32_t)SEGMENT_SIZE << queue->log_wqe_size;
     struct ring_memory ring;
-    int err = mlx5_create_ring(device, queue->size * sizeof(*queue->wqes), &ring);
+    int err = mlx5_create_ring(device, (size_t)queue->size * wqe_size, &ring);
 
     if (err)
         return err;
     queue->wqes = ring.entries;
     queue->record = ring.record;
-    mlx5_describe_wq(device, prm_at(context, rqc, wq), &ring, queue->size, sizeof(*queue->wqes));
+    mlx5_describe_wq(device, wq, &ring, queue->size, wqe_size);
+    if (queue->strides.pool)
+        describe_strides(wq, &queue->strides);
     prm_set(context, rqc, cqn, queue->cq.number);
     prm_set(context, rqc, counter_set_id, device->counters.queue_counter);
     prm_set(context, rqc, flush_in_error_en, 1);
-    prm_set(context, rqc, vsd, 1); /* keep VLAN tags */
+    prm_set(context, rqc, vsd, !device->port->config.strip_vlan);
     prm_set(context, rqc, ts_format, mlx5_timestamp_format(general_cap(device, rq_ts_format)));
     err = mlx5_create(device, in, sizeof(in), &queue->number, NULL);
     return err ? err
                : mlx5_move_queue(device, OP_MODIFY_RQ, queue->number, QUEUE_RESET, QUEUE_READY);
 }
 
-static int create_rxq(struct device *device, uint32_t index)
+static void follow_plan(const struct device *device, const struct rx_plan *plan, struct rxq *queue)
 {
     const struct port *port = device->port;
-    const struct spw_pool *pool = port->config.pool;
-    uint32_t size = port->config.rx_descriptors;
-    struct rxq *queue = rxq_of(device, index);
 
-    queue->size = size;
+    queue->mode = plan->mode;
+    queue->base.receive = plan->mode->receive;
+    queue->base.count_held = count_held;
+    queue->size = plan->entries;
+    queue->segments = plan->segments;
+    queue->log_wqe_size = plan->log_wqe_size;
+    queue->list_end_key = htobe32(plan->list_end_key);
+    queue->enhanced = plan->enhanced;
+    queue->format = plan->format;
+    queue->real_time = mlx5_timestamp_format(general_cap(device, rq_ts_format));
+    queue->strides.pool = plan->stride_pool;
+    queue->strides.log_size = plan->log_stride_size;
+    queue->strides.per_buffer = STRIDE_BUFFER_SIZE >> plan->log_stride_size;
+
     queue->model = port_packet_model(port);
-    queue->model.rx_flags_ = ethernet_cap(device, csum_cap) ? SPW_RX_CHECKED_ : 0;
+    if (ethernet_cap(device, csum_cap))
+        queue->model.rx_flags_ |= SPW_RX_CHECKED_;
+    if (port->config.rx_metadata & SPW_RX_TIMESTAMP)
+        queue->model.rx_flags_ |= SPW_RX_TIMED_;
     /* The card is told of no more room than the MTU needs, as a VF is also sent longer frames. */
-    queue->wqe_model.byte_count = htobe32(port_max_frame(port));
-    queue->wqe_model.lkey = device->lkeys[pool->id];
-    choose_path(device, queue);
+    queue->wqe_model.byte_count =
+        htobe32(plan->strides ? STRIDE_BUFFER_SIZE : port_max_frame(port));
+    queue->wqe_model.lkey = device->lkeys[pool_of_buffers(queue)->region.id];
+}
 
-    int err = mlx5_create_cq(device, size, &queue->cq);
+/* A CQ's EQ is fixed before any worker has claimed the queue, so each queue has its own. */
+static int create_rxq(struct device *device, struct rxq *queue)
+{
+    const struct rx_plan *plan = &device->rx_plan;
+    struct cq_options options = {.entries = plan->cq_entries,
+                                 .eq = &device->events.eq,
+                                 .compressed = plan->compressed,
+                                 .enhanced = plan->enhanced,
+                                 .mini_format = plan->format};
+    int err = 0;
+
+    follow_plan(device, plan, queue);
+    if (workers_may_sleep()) {
+        err = mlx5_create_eq(device, 0, &queue->eq);
+        options.eq = &queue->eq;
+        queue->base.arm = arm;
+    }
+    if (!err)
+        err = mlx5_create_cq(device, &options, &queue->cq);
     return err ? err : create_rq(device, queue);
 }
 
@@ -78,10 +150,10 @@ int mlx5_create_rxqs(struct device *device)
 {
     const struct spw_port_config *config = &device->port->config;
     int err = mlx5_check_queue_sizes(device, config->rx_queues, general_cap(device, log_max_rq),
-                                     config->rx_descriptors);
+                                     device->rx_plan.entries);
 
     for (uint32_t i = 0; !err && i < config->rx_queues; i++)
-        err = create_rxq(device, i);
+        err = create_rxq(device, rxq_of(device, i));
     return err;
 }
 
@@ -91,8 +163,9 @@ int mlx5_fill_rxqs(struct device *device)
     for (uint32_t i = 0; i < device->port->config.rx_queues; i++) {
         struct rxq *queue = rxq_of(device, i);
 
-        queue->refill_at = queue->size - REFILL_BATCH + 1;
-        rx_refill(queue, mlx5_write_wqes);
+        queue->refill_at =
+            queue->size - (queue->strides.pool ? STRIDE_BUFFERS_UNPOSTED : REFILL_BATCH - 1);
+        queue->mode->refill(queue);
     }
     return 0;
 }
@@ -106,29 +179,35 @@ int mlx5_check_rxqs(struct device *device)
     return err;
 }
 
-/* Packets that the app never asked for are dropped by name. */
+/* Packets that the app never asked for are dropped by name, and do not count as received. */
 static void drop_completed(struct rxq *queue)
 {
-    struct spw_packet *packets[REFILL_BATCH];
-    uint64_t bytes = 0;
-    unsigned n;
+    uint64_t packets = counter_read(&queue->base.packets), bytes = counter_read(&queue->base.bytes);
+    struct spw_packet *packet;
 
-    while ((n = mlx5_take_packets(queue, packets, ARRAY_SIZE(packets), &bytes)))
-        spw_drop(queue->base.port->id, SPW_DROP_RX_STOPPED, packets, n);
+    while (queue->mode->receive(&queue->base, &packet, 1))
+        spw_drop(queue->base.port->id, SPW_DROP_RX_STOPPED, &packet, 1);
+    atomic_store(&queue->base.packets, packets);
+    atomic_store(&queue->base.bytes, bytes);
 }
 
 static int stop_rxq(struct device *device, struct rxq *queue)
 {
-    drop_completed(queue);
     queue->refill_at = 0;
     int err =
         mlx5_move_queue(device, OP_MODIFY_RQ, queue->number,
                         atomic_load(&queue->failure) ? QUEUE_ERROR : QUEUE_READY, QUEUE_RESET);
+    drop_completed(queue);
     if (err)
         return err; /* The card may still write to the buffers, so they stay where they are. */
-    drop_completed(queue);
-    while (queue->completed != queue->posted)
-        pool_put(queue->base.pool, &queue->buffers[queue->completed++ & (queue->size - 1)], 1);
+    if (queue->strides.pool)
+        mlx5_release_strides(queue);
+    for (uint32_t place = 0; place < queue->size * queue->segments; place++) {
+        if (holds(queue, place))
+            pool_put(pool_of_buffers(queue), &queue->buffers[place], 1);
+        queue->buffers[place] = NULL;
+    }
+    queue->completed = queue->posted;
     return 0;
 }
 

@@ -12,12 +12,23 @@
 
 #include "queue_memory.h"
 
+#include "packet.h"
+
 enum {
     PACKETS_PER_COMPLETION = 32,
     /* A WQE is written straight on past the ring's end, and that part is then moved to its start.
      */
     SQ_SPILL = MAX_WQE_SEGMENTS * SEGMENT_SIZE,
 };
+
+/* A packet's flags ask for checksums with the bits that a WQE does. */
+enum { CHECKSUMS = SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM };
+static_assert((int)SPW_TX_L3_CHECKSUM == MLX5_ETH_WQE_L3_CSUM &&
+                  (int)SPW_TX_L4_CHECKSUM == MLX5_ETH_WQE_L4_CSUM,
+              "checksums");
+
+/* Flags that give a packet a WQE of its own. */
+enum { NOT_FOR_MPW = SPW_CHAINED_ | SPW_TX_VLAN | SPW_TX_TSO };
 
 /* A point in the queue's two rings. Both counts run on freely. */
 struct tx_position {
@@ -31,7 +42,12 @@ struct txq {
     struct tx_position signalled; /* as far as a completion has been asked for */
     struct tx_position tail;      /* finished and freed */
     uint32_t size;                /* of both rings */
+    uint32_t max_packets;
     uint32_t max_len;
+    uint32_t max_tso_len;
+    uint32_t inline_len;     /* packets up to this long go in a multi-packet WQE itself */
+    uint16_t refused;        /* offloads that the card lacks */
+    bool inserts_vlan;       /* without inline headers */
     uint32_t max_segments;   /* in a WQE */
     uint32_t vector_packets; /* in a WQE of the vector path: a multiple of 4 */
     uint8_t *blocks;
@@ -53,12 +69,8 @@ struct txq {
     struct spw_packet *packets[];
 };
 
-/* `ends` follows `packets`. */
-static inline size_t txq_size(const struct spw_port_config *config)
-{
-    return sizeof(struct txq) +
-           config->tx_descriptors * (sizeof(struct spw_packet *) + sizeof(struct tx_position));
-}
+/* With `packets`, and `ends` after it. */
+size_t mlx5_txq_size(const struct device *device);
 
 unsigned mlx5_transmit(struct spw_txq *base, struct spw_packet *const *packets, unsigned n);
 unsigned mlx5_transmit_mpw(struct spw_txq *base, struct spw_packet *const *packets, unsigned n);
@@ -84,12 +96,18 @@ static inline uint32_t tx_free_blocks(const struct txq *queue)
 
 static inline uint32_t tx_free_packets(const struct txq *queue)
 {
-    return queue->size - (queue->head.packet - queue->tail.packet);
+    return queue->max_packets - (queue->head.packet - queue->tail.packet);
 }
 
 static inline uint32_t blocks_for(uint32_t segments)
 {
     return (segments + SEGMENTS_PER_BLOCK - 1) / SEGMENTS_PER_BLOCK;
+}
+
+/* In a multi-packet WQE: a length of four bytes, then the packet. */
+static inline uint32_t inline_segments(uint32_t len)
+{
+    return (len + 4 + SEGMENT_SIZE - 1) / SEGMENT_SIZE;
 }
 
 /* Returns false if the queue has stopped on an error. */
@@ -133,13 +151,18 @@ static inline void tx_end_long_wqe(struct txq *queue, struct send_header *wqe, u
     tx_end_wqe(queue, wqe, segments);
 }
 
-/* Keeps a packet of any kind until its completion. */
-static inline void tx_keep(struct txq *queue, struct spw_packet *packet, uint32_t len)
+/* Keeps packets of any kind until their completion. */
+static inline void tx_keep(struct txq *queue, struct spw_packet *const *packets, uint32_t n,
+                           uint64_t bytes)
 {
-    queue->packets[queue->head.packet++ & (queue->size - 1)] = packet;
+    const uint32_t first = queue->head.packet, mask = queue->size - 1;
+
+    for (uint32_t i = 0; i < n; i++)
+        queue->packets[(first + i) & mask] = packets[i];
+    queue->head.packet += n;
     queue->mixed = queue->head.packet - queue->tail.packet;
-    counter_add(&queue->base.packets, 1);
-    counter_add(&queue->base.bytes, len);
+    counter_add(&queue->base.packets, n);
+    counter_add(&queue->base.bytes, bytes);
 }
 
 static inline struct mlx5_wqe_data_seg
@@ -147,7 +170,7 @@ tx_pointer(const struct txq *queue, const struct spw_packet *segment, uint32_t s
 {
     return (struct mlx5_wqe_data_seg){
         .byte_count = htobe32(segment->len_ - skipped),
-        .lkey = queue->lkeys[segment->pool_],
+        .lkey = queue->lkeys[packet_region(segment)],
         .addr = htobe64((uintptr_t)spw_packet_data(segment) + skipped),
     };
 }

@@ -7,8 +7,6 @@
 #include "avx2.h"
 #include "tx.h"
 
-#include "packet.h"
-
 static_assert(offsetof(struct spw_packet, len_) == offsetof(struct spw_packet, offset_) + 8 &&
                   offsetof(struct spw_packet, pool_) == offsetof(struct spw_packet, len_) + 4,
               "16 bytes hold a packet's offset, length and kind");
@@ -85,6 +83,7 @@ AVX2_INLINE uint32_t write_mpw(struct txq *queue, struct spw_packet *const *pack
                 min_u32(blocks * SEGMENTS_PER_BLOCK - HEADER_SEGMENTS, queue->vector_packets));
 
     struct send_header *wqe = tx_begin_wqe(queue, OPCODE_ENHANCED_MPW);
+    wqe->checksums = (uint8_t)(packets[0]->flags_ & CHECKSUMS);
     write_pointers((struct mlx5_wqe_data_seg *)(wqe + 1), &queue->packets[slot], packets, n, tally);
     queue->head.packet += n;
     tx_end_wqe(queue, wqe, HEADER_SEGMENTS + n);
@@ -96,7 +95,7 @@ AVX2 unsigned mlx5_transmit_avx2(struct spw_txq *base, struct spw_packet *const 
 {
     struct txq *queue = (struct txq *)base;
 
-    if (unlikely(!n || packets[0]->flags_ & (SPW_CHAINED_ | SPW_EXTERNAL_)))
+    if (unlikely(!n || packets[0]->flags_ & (NOT_FOR_MPW | SPW_EXTERNAL_ | queue->refused)))
         return mlx5_transmit_mpw(base, packets, n);
     if (unlikely(!tx_begin_burst(queue)))
         return 0;

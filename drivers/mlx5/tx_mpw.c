@@ -5,26 +5,57 @@
 
 static bool fits_in_mpw(const struct txq *queue, const struct spw_packet *packet)
 {
-    return !(packet->flags_ & SPW_CHAINED_) && packet->len_ >= ETH_HEADER_LEN &&
+    return !(packet->flags_ & (NOT_FOR_MPW | queue->refused)) && packet->len_ >= ETH_HEADER_LEN &&
            packet->len_ <= queue->max_len;
+}
+
+/* Returns how many segments the packet takes, and writes it if that is no more than `room`. */
+static uint32_t add_packet(const struct txq *queue, struct mlx5_wqe_data_seg *to, uint32_t room,
+                           const struct spw_packet *packet, bool first)
+{
+    uint32_t segments = inline_segments(packet->len_);
+
+    /* One that does not fit inline even in an empty WQE goes by pointer. */
+    if (packet->len_ > queue->inline_len || (first && segments > room)) {
+        if (room)
+            *to = tx_pointer(queue, packet, 0);
+        return 1;
+    }
+    if (segments <= room) {
+        to->byte_count = htobe32(packet->len_ | MLX5_INLINE_SEG);
+        memcpy((uint8_t *)to + sizeof(to->byte_count), spw_packet_data(packet), packet->len_);
+    }
+    return segments;
 }
 
 /* Writes one WQE with as many of the packets as will go in it, and returns how many that is. */
 static unsigned write_mpw(struct txq *queue, struct spw_packet *const *packets, unsigned n)
 {
-    uint32_t room = min_u32(queue->max_segments, tx_free_blocks(queue) * SEGMENTS_PER_BLOCK);
+    const uint32_t limit = min_u32(queue->max_segments, tx_free_blocks(queue) * SEGMENTS_PER_BLOCK);
+    const uint16_t checksums = packets[0]->flags_ & CHECKSUMS;
     uint32_t segments = HEADER_SEGMENTS;
-    unsigned count = 0;
+    uint64_t bytes = 0;
+    unsigned count;
 
     n = min_u32(n, tx_free_packets(queue));
-    if (!room || !n)
+    if (!limit || !n)
         return 0;
 
     struct send_header *wqe = tx_begin_wqe(queue, OPCODE_ENHANCED_MPW);
-    for (; count < n && segments < room && fits_in_mpw(queue, packets[count]); count++) {
-        ((struct mlx5_wqe_data_seg *)wqe)[segments++] = tx_pointer(queue, packets[count], 0);
-        tx_keep(queue, packets[count], packets[count]->len_);
+    wqe->checksums = (uint8_t)checksums;
+    for (count = 0; count < n; count++) {
+        const struct spw_packet *packet = packets[count];
+
+        if (!fits_in_mpw(queue, packet) || (packet->flags_ & CHECKSUMS) != checksums)
+            break;
+        uint32_t more = add_packet(queue, (struct mlx5_wqe_data_seg *)wqe + segments,
+                                   limit - segments, packet, !count);
+        if (more > limit - segments)
+            break;
+        segments += more;
+        bytes += packet->len_;
     }
+    tx_keep(queue, packets, count, bytes);
     tx_end_long_wqe(queue, wqe, segments);
     return count;
 }

@@ -2,9 +2,19 @@
 /* One packet in a WQE: the reference path, and the only one for cards that need inline headers. */
 #include "tx.h"
 
+#include <net/ethernet.h>
+
 #include "headers.h"
 
-enum { L2_INLINE = 18, MAX_INLINE_HEADERS = 256 };
+enum { L2_INLINE = 18, MAX_INLINE_HEADERS = 256, MAX_TSO_HEADERS = 192 };
+enum { ADDRESSES_LEN = 2 * SPW_MAC_LEN, TAG_LEN = 4, INSERT_VLAN = 1 << 15 };
+
+/* How a packet will be sent. */
+struct plan {
+    uint32_t inlined; /* bytes of the packet */
+    uint32_t tag_len; /* and of a VLAN tag, which we put among them if there are any */
+    uint16_t mss;
+};
 
 static struct headers find_headers(const struct spw_packet *packet)
 {
@@ -20,13 +30,55 @@ static uint32_t inline_needed(const struct txq *queue, const struct spw_packet *
                               uint32_t len)
 {
     if (queue->inline_mode == INLINE_NONE)
-        return 0;
+        return packet->flags_ & SPW_TX_VLAN && !queue->inserts_vlan ? min_u32(L2_INLINE, len) : 0;
     const struct headers headers = find_headers(packet);
     uint32_t end = queue->inline_mode == INLINE_L2   ? headers.l2_end
                    : queue->inline_mode == INLINE_IP ? headers.l3_end
                                                      : headers.l4_end;
 
     return min_u32(end > L2_INLINE ? end : L2_INLINE, len);
+}
+
+/* Returns false if the packet cannot be sent. */
+static bool make_plan(const struct txq *queue, const struct spw_packet *packet, uint32_t len,
+                      struct plan *plan)
+{
+    *plan = (struct plan){.tag_len = packet->flags_ & SPW_TX_VLAN ? TAG_LEN : 0};
+    if (len < ETH_HEADER_LEN || packet->flags_ & queue->refused)
+        return false;
+    if (packet->flags_ & SPW_TX_TSO) {
+        const struct headers headers = find_headers(packet);
+
+        if (headers.l4 != SPW_L4_TCP || !packet->mss_ || len > queue->max_tso_len ||
+            headers.l4_end + plan->tag_len > MAX_TSO_HEADERS)
+            return false;
+        /* What fits in one frame needs only its checksums. */
+        if (len > headers.l4_end + packet->mss_) {
+            plan->inlined = headers.l4_end;
+            plan->mss = packet->mss_;
+            return plan->inlined + plan->tag_len + plan->mss <= queue->max_len;
+        }
+    }
+    plan->inlined = inline_needed(queue, packet, len);
+    return len + plan->tag_len <= queue->max_len;
+}
+
+static void write_inline(struct send_header *wqe, const struct spw_packet *packet,
+                         const struct plan *plan)
+{
+    uint8_t *to = (uint8_t *)wqe + offsetof(struct send_header, inline_start);
+
+    if (!plan->tag_len) {
+        wqe->inline_len = htobe16((uint16_t)spw_packet_read(packet, 0, to, plan->inlined));
+    } else if (plan->inlined) {
+        wqe->inline_len = htobe16((uint16_t)(plan->inlined + TAG_LEN));
+        spw_packet_read(packet, 0, to, ADDRESSES_LEN);
+        store_be32(to + ADDRESSES_LEN, (uint32_t)ETHERTYPE_VLAN << 16 | packet->vlan_);
+        spw_packet_read(packet, ADDRESSES_LEN, to + ADDRESSES_LEN + TAG_LEN,
+                        plan->inlined - ADDRESSES_LEN);
+    } else {
+        store_be32(to - sizeof(wqe->inline_len), (uint32_t)INSERT_VLAN << 16 | packet->vlan_);
+    }
 }
 
 /* Points to all that lies past the inline bytes, never with a length of 0. NULL only counts. */
@@ -57,25 +109,26 @@ static bool drop_invalid(const struct txq *queue, struct spw_packet *packet)
 bool mlx5_write_send(struct txq *queue, struct spw_packet *packet)
 {
     uint32_t len = spw_packet_total_len(packet);
+    struct plan plan;
 
-    if (unlikely(len < ETH_HEADER_LEN || len > queue->max_len))
+    if (unlikely(!make_plan(queue, packet, len, &plan)))
         return drop_invalid(queue, packet);
 
     /* The first two inline bytes are in the header. */
-    uint32_t inlined = inline_needed(queue, packet, len);
-    uint32_t before_pointers = HEADER_SEGMENTS + (inlined + SEGMENT_SIZE - 3) / SEGMENT_SIZE;
-    uint32_t segments = before_pointers + write_pointers(queue, NULL, packet, inlined);
+    uint32_t inline_len = plan.inlined ? plan.inlined + plan.tag_len : 0;
+    uint32_t before_pointers = HEADER_SEGMENTS + (inline_len + SEGMENT_SIZE - 3) / SEGMENT_SIZE;
+    uint32_t segments = before_pointers + write_pointers(queue, NULL, packet, plan.inlined);
     if (unlikely(segments > queue->max_segments))
         return drop_invalid(queue, packet);
     if (blocks_for(segments) > tx_free_blocks(queue) || !tx_free_packets(queue))
         return false;
 
-    struct send_header *wqe = tx_begin_wqe(queue, MLX5_OPCODE_SEND);
-    wqe->inline_len = htobe16((uint16_t)inlined);
-    spw_packet_read(packet, 0, (uint8_t *)wqe + offsetof(struct send_header, inline_start),
-                    inlined);
-    write_pointers(queue, (struct mlx5_wqe_data_seg *)wqe + before_pointers, packet, inlined);
-    tx_keep(queue, packet, len);
+    struct send_header *wqe = tx_begin_wqe(queue, plan.mss ? MLX5_OPCODE_TSO : MLX5_OPCODE_SEND);
+    wqe->checksums = (uint8_t)(packet->flags_ & CHECKSUMS);
+    wqe->mss = htobe16(plan.mss);
+    write_inline(wqe, packet, &plan);
+    write_pointers(queue, (struct mlx5_wqe_data_seg *)wqe + before_pointers, packet, plan.inlined);
+    tx_keep(queue, &packet, 1, len);
     tx_end_long_wqe(queue, wqe, segments);
     return true;
 }

@@ -4,7 +4,8 @@
 
 #include "clock.h"
 
-enum { DRAIN_NAPS = 2000 };
+/* A completion names its block in 16 bits. */
+enum { LOG_MAX_BLOCKS = 15, DRAIN_NAPS = 2000 };
 #define DRAIN_NAP_NS (500 * NS_PER_US)
 
 static struct txq *txq_of(const struct device *device, uint32_t index)
@@ -13,16 +14,17 @@ static struct txq *txq_of(const struct device *device, uint32_t index)
 }
 
 /* Once the queue has stood still for a tick, its last few packets are flushed out too. */
-static void reclaim(struct spw_txq *base)
+static bool reclaim(struct spw_txq *base)
 {
     struct txq *queue = (struct txq *)base;
 
     if (queue->head.block == queue->tail.block)
-        return;
+        return false;
     mlx5_take_completions(queue);
     if (queue->head.block == queue->block_at_tick)
         mlx5_flush(queue);
     queue->block_at_tick = queue->head.block;
+    return queue->head.block != queue->tail.block;
 }
 
 static uint32_t count_held(const struct spw_txq *base, const struct spw_pool *pool)
@@ -33,7 +35,7 @@ static uint32_t count_held(const struct spw_txq *base, const struct spw_pool *po
     for (uint32_t i = queue->tail.packet; i != queue->head.packet; i++)
         for (const struct spw_packet *segment = queue->packets[i & (queue->size - 1)]; segment;
              segment = spw_packet_next(segment))
-            count += segment->pool_ == pool->id;
+            count += segment->pool_ == pool->region.id;
     return count;
 }
 
@@ -41,6 +43,32 @@ static bool uses_mpw(const struct device *device)
 {
     return device->settings.tx_mpw && device->caps.inline_mode == INLINE_NONE &&
            ethernet_cap(device, enhanced_multi_pkt_send_wqe);
+}
+
+/* Enough for each descriptor's packet to be inline, as far as the card allows. */
+static uint32_t blocks_needed(const struct device *device)
+{
+    uint32_t packets = device->port->config.tx_descriptors;
+    uint32_t each = uses_mpw(device) ? blocks_for(inline_segments(device->settings.inline_len)) : 1;
+    uint32_t limit = 1U << min_u32(general_cap(device, log_max_wq_sz), LOG_MAX_BLOCKS);
+
+    return packets > limit ? packets : min_u32(packets << log2_up(each), limit);
+}
+
+size_t mlx5_txq_size(const struct device *device)
+{
+    return sizeof(struct txq) +
+           blocks_needed(device) * (sizeof(struct spw_packet *) + sizeof(struct tx_position));
+}
+
+static void offer_offloads(const struct device *device)
+{
+    struct port *port = device->port;
+    uint32_t log_tso_len = ethernet_cap(device, csum_cap) ? ethernet_cap(device, max_lso_cap) : 0;
+
+    port->max_tso_len = log_tso_len ? 1U << log_tso_len : 0;
+    port->tx_offloads = SPW_TX_VLAN | (ethernet_cap(device, csum_cap) ? CHECKSUMS : 0) |
+                        (log_tso_len ? SPW_TX_TSO : 0);
 }
 
 static void choose_path(const struct device *device, struct txq *queue)
@@ -51,9 +79,10 @@ static void choose_path(const struct device *device, struct txq *queue)
     if (!uses_mpw(device))
         return;
     queue->base.transmit = mlx5_transmit_mpw;
-    device->port->tx_path = "mpw";
+    queue->inline_len = device->settings.inline_len;
+    device->port->tx_path = queue->inline_len ? "mpw-inline" : "mpw";
 #if defined(__x86_64__)
-    if (device->settings.tx_vector && cpu_has_avx2()) {
+    if (device->settings.tx_vector && !queue->inline_len && cpu_has_avx2()) {
         queue->base.transmit = mlx5_transmit_avx2;
         device->port->tx_path = "mpw-avx2";
     }
@@ -88,11 +117,15 @@ static int create_sq(struct device *device, struct txq *queue)
 static int create_txq(struct device *device, uint32_t index)
 {
     const struct port *port = device->port;
-    uint32_t size = port->config.tx_descriptors;
+    uint32_t size = blocks_needed(device);
     struct txq *queue = txq_of(device, index);
 
     queue->size = size;
     queue->ends = (struct tx_position *)&queue->packets[size];
+    queue->max_packets = port->config.tx_descriptors;
+    queue->max_tso_len = port->max_tso_len;
+    queue->refused = (uint16_t)(PACKET_OFFLOADS & ~port->tx_offloads);
+    queue->inserts_vlan = ethernet_cap(device, wqe_vlan_insert);
     queue->max_len = port_max_frame(port);
     queue->max_segments =
         min_u32(MAX_WQE_SEGMENTS, general_cap(device, max_wqe_sz_sq) / SEGMENT_SIZE);
@@ -102,8 +135,10 @@ static int create_txq(struct device *device, uint32_t index)
     queue->inline_mode = device->caps.inline_mode;
     choose_path(device, queue);
 
-    /* An entry for each block, so that not even a flush of them all can overrun it. */
-    int err = mlx5_create_cq(device, size, &queue->cq);
+    /* An entry for each WQE, NOPs too, so that not even a flush of them all can overrun it. */
+    const struct cq_options options = {.entries = min_u32(size, 2 * queue->max_packets),
+                                       .eq = &device->events.eq};
+    int err = mlx5_create_cq(device, &options, &queue->cq);
     return err ? err : create_sq(device, queue);
 }
 
@@ -113,6 +148,7 @@ int mlx5_create_txqs(struct device *device)
     int err = mlx5_check_queue_sizes(device, config->tx_queues, general_cap(device, log_max_sq),
                                      config->tx_descriptors);
 
+    offer_offloads(device);
     for (uint32_t i = 0; !err && i < config->tx_queues; i++)
         err = create_txq(device, i);
     return err;

@@ -34,7 +34,7 @@ static void transmit_one(struct spw_txq *queue, struct spw_packet *packet)
 {
     uint32_t len = spw_packet_total_len(packet);
 
-    if (!port_can_send(queue->port, len)) {
+    if (!port_can_send(queue->port, len) || packet->flags_ & PACKET_OFFLOADS) {
         spw_drop(queue->port->id, SPW_DROP_TX_INVALID, &packet, 1);
         return;
     }
@@ -54,8 +54,7 @@ static unsigned transmit(struct spw_txq *queue, struct spw_packet *const *packet
 #pragma GCC unroll 8
     for (size_t i = 0; i < n; i++)
         differences |= packet_shape(packets[i]) ^ shape;
-    if (unlikely(differences || first->flags_ & PACKET_NOT_PLAIN ||
-                 !port_can_send(queue->port, first->len_))) {
+    if (unlikely(differences || first->flags_ || !port_can_send(queue->port, first->len_))) {
         for (size_t i = 0; i < n; i++)
             transmit_one(queue, packets[i]);
         return n;

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include <spinwire/packet.h>
+#include "packet.h"
 
 enum { SNAPSHOT_LEN = 262144 };
 
@@ -59,7 +59,7 @@ unsigned pcap_transmit(struct spw_txq *queue, struct spw_packet *const *packets,
     for (unsigned i = 0; i < n; i++) {
         uint32_t len = spw_packet_total_len(packets[i]);
 
-        if (!port_can_send(queue->port, len))
+        if (!port_can_send(queue->port, len) || packets[i]->flags_ & PACKET_OFFLOADS)
             continue;
         if (writing)
             write_record(writer, packets[i], len);

@@ -86,3 +86,9 @@ class LockStep:
 def mlx5_l2fwd_plain() -> Result:
     """l2fwd in lock-step with the card, burst 64, plain CQEs."""
     return LockStep(PLAIN).instructions().against(138.1)
+
+
+@benchmark("instructions/packet")
+def mlx5_l2fwd() -> Result:
+    """The same with compressed CQEs, as by default: one basic-layout run a burst."""
+    return LockStep().instructions().against(105.5)

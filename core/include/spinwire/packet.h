@@ -45,11 +45,15 @@ enum {
     SPW_CHAINED_ = 1 << 0,
     SPW_SHARED_ = 1 << 1,
     SPW_EXTERNAL_ = 1 << 2,
+    SPW_INSERT_VLAN_ = 1 << 3,
+    SPW_SEGMENT_TCP_ = 1 << 4,
     /* rx_flags_ */
     SPW_RX_CHECKED_ = 1 << 0,
+    SPW_RX_TIMED_ = 1 << 1,
     /* rx_checksums_ and rx_type_ follow a ConnectX's completions, and are decoded when asked. */
     SPW_L3_OK_ = 1 << 1,
     SPW_L4_OK_ = 1 << 2,
+    SPW_VLAN_STRIPPED_ = 1 << 0,
     SPW_FRAGMENT_ = 1 << 7,
 };
 
@@ -146,7 +150,44 @@ static inline uint64_t *spw_packet_user(struct spw_packet *packet)
     return &packet->user_;
 }
 
-/* What follows describes the frame as it was received. */
+/*
+ * Work for the card to do as it sends. spw_port_info() says what a port can do; a packet that asks
+ * for more is dropped as SPW_DROP_TX_INVALID. The packet itself is left unchanged.
+ */
+enum {
+    SPW_TX_VLAN = SPW_INSERT_VLAN_,
+    SPW_TX_TSO = SPW_SEGMENT_TCP_,
+    SPW_TX_L3_CHECKSUM = 1 << 6, /* of an IPv4 header */
+    SPW_TX_L4_CHECKSUM = 1 << 7, /* TCP or UDP; the field may hold anything */
+};
+
+/* Asks for SPW_TX_L3_CHECKSUM, SPW_TX_L4_CHECKSUM or both. */
+static inline void spw_packet_offload_checksums(struct spw_packet *packet, unsigned which)
+{
+    packet->flags_ |= (uint16_t)(which & (SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM));
+}
+
+/* Asks for an 802.1Q tag in front of any that the frame has. */
+static inline void spw_packet_offload_vlan(struct spw_packet *packet, uint16_t tci)
+{
+    packet->vlan_ = tci;
+    packet->flags_ |= SPW_TX_VLAN;
+}
+
+/*
+ * Asks for a TCP packet to be cut into frames of `mss` bytes of payload, each with its lengths and
+ * checksums. Its headers may take up to 192 bytes. It counts as one packet.
+ */
+static inline void spw_packet_offload_tso(struct spw_packet *packet, uint16_t mss)
+{
+    packet->mss_ = mss;
+    packet->flags_ |= SPW_TX_TSO | SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM;
+}
+
+/*
+ * What follows describes the frame as it was received. What the port's rx_metadata leaves out is
+ * either right or absent.
+ */
 
 /* The port that it came in on, or SPW_NO_PORT. */
 static inline unsigned spw_packet_port(const struct spw_packet *packet)
@@ -164,6 +205,18 @@ static inline uint32_t spw_packet_hash(const struct spw_packet *packet)
 static inline uint32_t spw_packet_mark(const struct spw_packet *packet)
 {
     return packet->mark_;
+}
+
+/* The TCI of the tag that the port stripped, or -1. */
+static inline int spw_packet_vlan(const struct spw_packet *packet)
+{
+    return packet->rx_type_ & SPW_VLAN_STRIPPED_ ? packet->vlan_ : -1;
+}
+
+/* When it arrived, by the port's own clock, or 0. spw_port_time() makes wall time of it. */
+static inline uint64_t spw_packet_timestamp(const struct spw_packet *packet)
+{
+    return packet->rx_flags_ & SPW_RX_TIMED_ ? packet->timestamp_ : 0;
 }
 
 enum spw_l3 { SPW_L3_UNKNOWN, SPW_L3_IPV6, SPW_L3_IPV4 };

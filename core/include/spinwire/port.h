@@ -18,12 +18,24 @@ struct spw_pool;
 struct spw_rxq;
 struct spw_txq;
 
+/* What an app reads of received packets, beside their length, checksum status and VLAN tag. */
+enum {
+    SPW_RX_HASH = 1 << 0,
+    SPW_RX_MARK = 1 << 1,
+    SPW_RX_TYPE = 1 << 2,
+    SPW_RX_TIMESTAMP = 1 << 3, /* costs a whole completion for each packet */
+    SPW_RX_NOTHING = 1 << 4,
+};
+
 struct spw_port_config {
     size_t size;
     bool promiscuous;
     bool all_multicast;
-    bool rx_pause;           /* obey pause frames */
-    bool tx_pause;           /* send them */
+    bool rx_pause;   /* obey pause frames */
+    bool tx_pause;   /* send them */
+    bool strip_vlan; /* take off the outer 802.1Q tag; see spw_packet_vlan() */
+    bool rx_chains;  /* the app takes chains, so that a large MTU need not mean large buffers */
+    uint16_t rx_metadata;    /* default: SPW_RX_HASH | SPW_RX_MARK | SPW_RX_TYPE */
     uint32_t mtu;            /* default 1500; a frame may be 18 bytes longer */
     uint32_t rx_queues;      /* default 1; RSS spreads flows over several */
     uint32_t tx_queues;      /* default: as many as rx_queues */
@@ -44,6 +56,8 @@ struct spw_port_info {
     uint32_t mtu;
     uint32_t rx_queues;
     uint32_t tx_queues;
+    uint32_t tx_offloads; /* SPW_TX_ bits */
+    uint32_t max_tso_len;
     struct spw_pool *pool;
     const char *rx_path; /* the burst functions that were picked, such as "avx2" */
     const char *tx_path;
@@ -79,6 +93,12 @@ int spw_port_info(unsigned port, struct spw_port_info *info);
 
 /* The link as last reported. Any thread. */
 int spw_port_link(unsigned port, struct spw_link *link);
+
+/*
+ * Turns a packet's timestamp into nanoseconds of CLOCK_REALTIME; 0 for 0. The port's clock is
+ * measured against the host's each second, so convert soon after receiving. Any thread.
+ */
+uint64_t spw_port_time(unsigned port, uint64_t timestamp);
 
 /* Raises or drops the link. Not workers. */
 int spw_port_set_link(unsigned port, bool up);

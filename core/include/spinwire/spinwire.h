@@ -8,7 +8,9 @@
 #include <spinwire/pool.h>
 #include <spinwire/port.h>
 #include <spinwire/rcu.h>
+#include <spinwire/region.h>
 #include <spinwire/ring.h>
+#include <spinwire/rss.h>
 #include <spinwire/runtime.h>
 #include <spinwire/stats.h>
 #include <spinwire/timer.h>

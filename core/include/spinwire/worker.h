@@ -42,6 +42,13 @@ int spw_worker_set_loop(unsigned worker, void (*loop)(void *arg), void *arg);
  */
 bool spw_service(unsigned work);
 
+/*
+ * Under --idle sleep, a worker wakes for its receive queues and timers, and otherwise after 100 ms.
+ * Call this after giving it other work, as in a ring. It is cheap unless the worker sleeps. Any
+ * thread.
+ */
+void spw_worker_wake(unsigned worker);
+
 struct spw_worker_stats {
     size_t size;
     uint32_t lcore;

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A striding RQ: the card packs many frames into one large buffer, and so reads far fewer RQ
+ * entries. The large buffers are packets of a pool of their own, and a received packet is a
+ * reference to one.
+ *
+ * A buffer is lent out like that only if a spare is in hand to take its place. Otherwise its frames
+ * are copied, and it is posted again: whatever the app holds on to, the queue cannot run dry.
+ */
+#include "rx_cq.h"
+
+/* How a completion's byte_count is divided here. */
+enum { FILLER_SHIFT = 31, STRIDES_SHIFT = 16, STRIDES_MASK = 0x3fff, LENGTH_MASK = 0xffff };
+
+/* The queue's own references to a buffer. It gives them to packets without an atomic step each. */
+enum { REFERENCES = UINT16_MAX };
+
+static struct spw_packet **buffer_of(struct rxq *queue, uint32_t entry)
+{
+    return &queue->buffers[entry & (queue->size - 1)];
+}
+
+/* An entry is a segment of zeros, then one for the whole buffer. */
+static void refill(struct rxq *queue)
+{
+    while (rx_needs_refill(queue)) {
+        struct spw_packet **buffer = buffer_of(queue, queue->posted);
+        struct mlx5_wqe_data_seg *wqe = &queue->wqes[(queue->posted & (queue->size - 1)) * 2 + 1];
+
+        if (!*buffer && !(*buffer = spw_packet_alloc(queue->strides.pool)))
+            return;
+        *wqe = queue->wqe_model;
+        wqe->addr = htobe64((uintptr_t)spw_packet_data(*buffer));
+        rx_post(queue, 1);
+    }
+}
+
+static void release(void *buffer)
+{
+    spw_packet_free(buffer);
+}
+
+static void finish_buffer(struct rxq *queue)
+{
+    struct strides *strides = &queue->strides;
+    struct spw_packet **buffer = buffer_of(queue, queue->completed++);
+
+    if (strides->lent) {
+        if (packet_drop_references(*buffer, (uint16_t)(REFERENCES - strides->lent)))
+            pool_put(strides->pool, buffer, 1);
+        *buffer = strides->spare;
+        strides->spare = NULL;
+    }
+    strides->lent = 0;
+    strides->next = 0;
+}
+
+void mlx5_release_strides(struct rxq *queue)
+{
+    finish_buffer(queue);
+    spw_packet_free(queue->strides.spare);
+    queue->strides.spare = NULL;
+}
+
+/* Follows the card if it has moved on without saying, as it does after an error. */
+static void go_to(struct rxq *queue, uint32_t place)
+{
+    while ((queue->completed ^ place >> 16) & (queue->size - 1) &&
+           queue->completed != queue->posted)
+        finish_buffer(queue);
+    queue->strides.next = place & 0xffff;
+}
+
+static void lend_or_copy(struct rxq *queue, struct spw_packet *packet, uint32_t offset)
+{
+    struct strides *strides = &queue->strides;
+    struct spw_packet *buffer = *buffer_of(queue, queue->completed);
+    const uint8_t *frame = (uint8_t *)buffer + PACKET_DATA_OFFSET + offset;
+
+    if (unlikely(!strides->spare) && !(strides->spare = spw_packet_alloc(strides->pool))) {
+        memcpy(spw_packet_data(packet), frame, packet->len_);
+        counter_add(&strides->copied, 1);
+        return;
+    }
+    if (!strides->lent++)
+        spw_packet_share(buffer, REFERENCES - 1);
+    __builtin_prefetch(frame);
+    packet_attach(packet, frame,
+                  (struct attachment){release, buffer, .region = strides->pool->region.id});
+}
+
+/* Returns whether the completion made `packet` one to hand out. */
+static bool take_frame(struct rxq *queue, struct spw_packet *packet)
+{
+    struct strides *strides = &queue->strides;
+    uint32_t place = UINT32_MAX;
+
+    if (unlikely(!rx_take_completion(queue, packet, &place)))
+        return false;
+    if (place != UINT32_MAX)
+        go_to(queue, place);
+
+    uint32_t offset = strides->next << strides->log_size;
+    bool wanted = !(packet->len_ >> FILLER_SHIFT); /* A filler only uses up a buffer's end. */
+    strides->next += packet->len_ >> STRIDES_SHIFT & STRIDES_MASK;
+    packet->len_ &= LENGTH_MASK;
+    if (unlikely(wanted && (packet->len_ > port_max_frame(queue->base.port) ||
+                            offset + packet->len_ > STRIDE_BUFFER_SIZE))) {
+        bool fits = offset + packet->len_ <= STRIDE_BUFFER_SIZE;
+
+        port_count_drops(queue->base.port, fits ? SPW_DROP_RX_OVERSIZE : SPW_DROP_RX_ERROR, 1);
+        wanted = false;
+    }
+    if (wanted)
+        lend_or_copy(queue, packet, offset);
+    if (strides->next >= strides->per_buffer)
+        finish_buffer(queue);
+    return wanted;
+}
+
+/* A packet is in hand before each completion is read, so an empty pool delays but loses nothing. */
+static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsigned n)
+{
+    struct rxq *queue = (struct rxq *)base;
+    unsigned count = 0;
+    uint64_t bytes = 0;
+
+    if (!rx_has_completion(queue))
+        return 0;
+    while (count < n && rx_has_completion(queue) && pool_get(base->pool, &packets[count], 1)) {
+        if (likely(take_frame(queue, packets[count])))
+            bytes += packets[count++]->len_;
+        else
+            pool_put(base->pool, &packets[count], 1);
+    }
+    rx_end_burst(queue, count, bytes);
+    refill(queue);
+    return count;
+}
+
+const struct rx_mode mlx5_rx_strides = {"strides", receive, refill};

@@ -103,6 +103,8 @@ static json_t *describe_worker(unsigned index)
     set_count(worker, "cpu", stats.cpu);
     set_count(worker, "busy_cycles", stats.busy_cycles);
     set_count(worker, "idle_cycles", stats.idle_cycles);
+    set_count(worker, "sleeps", stats.sleeps);
+    set_count(worker, "wakeups", stats.wakeups);
     return worker;
 }
 

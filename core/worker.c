@@ -281,6 +281,8 @@ int spw_worker_stats(unsigned index, struct spw_worker_stats *stats)
         .cpu = cpu_set_first(&worker->cpus),
         .busy_cycles = counter_read(&worker->busy_cycles),
         .idle_cycles = counter_read(&worker->idle_cycles),
+        .sleeps = counter_read(&worker->sleeps),
+        .wakeups = counter_read(&worker->wakeups),
     };
     return sized_out(stats, &ours, sizeof(ours), "spw_worker_stats");
 }

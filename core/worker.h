@@ -30,6 +30,7 @@ struct worker {
     uint64_t tick_due;
     counter_t busy_cycles;
     counter_t idle_cycles;
+    counter_t sleeps, wakeups;
 
     uint64_t service_interval;
     uint64_t tick_interval;

@@ -106,6 +106,8 @@ static void go_to_sleep(struct worker *worker, struct sleeper *sleeper, uint64_t
     rcu_worker_offline();
     int ready = ppoll(sleeper->fds, sleeper->fd_count, &length, NULL);
     rcu_worker_online();
+    counter_add(&worker->sleeps, 1);
+    counter_add(&worker->wakeups, ready > 0);
     if (ready > 0 && sleeper->fds[0].revents)
         eventfd_read(sleeper->wake_fd, &ignored);
 

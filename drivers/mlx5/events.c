@@ -83,10 +83,15 @@ static int handle(struct device *device, const struct eqe *event)
     case EVENT_TEMPERATURE:
         log_warning("%s is too hot; check the server's fans and airflow", device->address);
         return 0;
-    default:
+    case EVENT_QUEUE_FATAL:
+    case EVENT_QUEUE_BAD_REQUEST:
+    case EVENT_QUEUE_BAD_ACCESS:
         return fail(EIO,
                     "%s: work queue %#x raised event %#x; open the port again, and report this",
                     device->address, load_be32(event->data + 24) & 0xffffff, event->type);
+    default:
+        log_debug("%s: ignoring event %#x", device->address, event->type);
+        return 0;
     }
 }
 

@@ -24,6 +24,8 @@ int mlx5_keep(struct device *device, struct call *call, call_fn *destroy, struct
     /* Every create command gives its id in the place where CREATE_CQ does. */
     if (call->out)
         object->id = prm_get(call->out, create_cq_out, cqn);
+    if (object->older)
+        object->older->newer = object;
     device->newest = *result = object;
     return 0;
 }
@@ -58,7 +60,7 @@ int mlx5_create(struct device *device, const uint8_t *in, size_t in_size, uint32
 
 int mlx5_destroy(struct device *device, struct object **pointer)
 {
-    struct object *object = *pointer, **link = &device->newest;
+    struct object *object = *pointer;
 
     if (!object)
         return 0;
@@ -68,10 +70,11 @@ int mlx5_destroy(struct device *device, struct object **pointer)
     if (err)
         return err;
     *pointer = NULL;
-    while (*link != object)
-        link = &(*link)->older;
-    *link = object->older;
-    memory_free(object->memory);
+    *(object->newer ? &object->newer->older : &device->newest) = object->older;
+    if (object->older)
+        object->older->newer = object->newer;
+    if (object->memory)
+        memory_free(object->memory);
     free(object);
     return 0;
 }

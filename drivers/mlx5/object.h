@@ -9,7 +9,7 @@
 #include "command.h"
 
 struct object {
-    struct object *older;
+    struct object *older, *newer;
     call_fn *destroy;
     void *handle; /* libmlx5's */
     void *memory; /* to free once the card has let go of it */

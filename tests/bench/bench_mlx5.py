@@ -61,8 +61,9 @@ class LockStep:
     def execute(self, folder: Path, *wrapper: str) -> str:
         # Time runs some fifty times too fast for a program under callgrind, and so would the
         # servicing, which has a benchmark of its own.
-        output = run(SIM, "--lock-step", "--nic", f"{CARD},mac={MAC.hex(':')},in={folder}/in,"
-                     f"out={folder}/out", "--", *wrapper, BUILD / "bench/lockstep", "-l", WORKER,
+        output = run(SIM, "--lock-step", "--report", folder / "report", "--nic",
+                     f"{CARD},mac={MAC.hex(':')},in={folder}/in,out={folder}/out",
+                     "--", *wrapper, BUILD / "bench/lockstep", "-l", WORKER,
                      "-a", f"{CARD},{self.keys}", "--stats-json", folder / "stats",
                      "--service-interval", 50_000 if wrapper else 1000, "--", self.app, self.burst,
                      WARM_UP // self.burst, self.packets // self.burst, timeout=600)
@@ -92,3 +93,63 @@ def mlx5_l2fwd_plain() -> Result:
 def mlx5_l2fwd() -> Result:
     """The same with compressed CQEs, as by default: one basic-layout run a burst."""
     return LockStep().instructions().against(105.5)
+
+
+def variant(name: str, purpose: str, setting: LockStep, baseline: float | None = None) -> None:
+    def measure() -> Result:
+        result = setting.instructions()
+        return result.against(baseline) if baseline else result
+
+    measure.__name__, measure.__doc__ = name, purpose
+    benchmark("instructions/poll" if setting.app == "empty" else "instructions/packet")(measure)
+
+
+for name, purpose, setting, baseline in [
+    ("burst32", "bursts of 32", LockStep(burst=32), 121.4),
+    ("burst8", "bursts of 8", LockStep(burst=8), None),
+    ("burst1", "one packet at a time", LockStep(burst=1), None),
+    ("enhanced", "the enhanced layout of compressed CQEs", LockStep("rxq_cqe_comp_en=9"), None),
+    ("mprq", "a striding RQ", LockStep("mprq_en=1"), None),
+    ("inline", "packets inline in their WQEs", LockStep("txq_inline_mpw=128"), None),
+    ("scalar", "plain CQEs and scalar receive", LockStep(PLAIN + ",rx_vec_en=0"), 273.0),
+    ("metadata", "an app that reads all the metadata", LockStep(app="metadata"), None),
+]:
+    variant(f"mlx5_l2fwd_{name}", f"mlx5_l2fwd with {purpose}.",
+            dataclasses.replace(setting, packets=PACKETS // 8), baseline)
+variant("mlx5_empty_poll", "A worker's turn with one idle queue.", LockStep(burst=1, app="empty"))
+
+
+@benchmark("cycles/packet")
+def mlx5_l2fwd_cycles() -> Result:
+    """mlx5_l2fwd in cycles of the TSC."""
+    return LockStep().cycles()
+
+
+@benchmark("cycles/packet")
+def mlx5_l2fwd_plain_cycles() -> Result:
+    """mlx5_l2fwd_plain in cycles of the TSC."""
+    return LockStep(PLAIN).cycles()
+
+
+@benchmark("cycles/packet")
+def mlx5_l2fwd_scalar_cycles() -> Result:
+    """The same work with no vector code, to show that fewer instructions are fewer cycles."""
+    return LockStep("rx_vec_en=0,tx_vec_en=0").cycles()
+
+
+def bus_traffic(keys: str) -> dict[str, float]:
+    """Doorbells, reads, writes and bytes for each forwarded packet, as the model counts them."""
+    setting = LockStep(keys, packets=PACKETS // 8)
+    with setting.prepared() as folder:
+        setting.execute(folder)
+        card = json.loads((folder / "report").read_text())["nics"][0]
+    return {key: card[key] / setting.frames for key in card["per_packet"]}
+
+
+@benchmark("bytes/packet")
+def mlx5_bus_traffic() -> Result:
+    """DMA bytes for each forwarded packet by default. Also prints the table of docs/tuning.md."""
+    for keys in (PLAIN + ",txq_mpw_en=0", PLAIN, "txq_inline_mpw=128", ""):
+        counts = bus_traffic(keys)
+        print(f"{keys or 'default'}:", ", ".join(f"{key} {n:.3f}" for key, n in counts.items()))
+    return Result([counts["dma_bytes"]])

@@ -17,7 +17,7 @@ NULL_PORTS = ["--no-pci", "--vdev", "net_null0", "--vdev", "net_null1"]
 
 
 def dpdk_memory() -> list[str]:
-    """Both sides get hugetlb pages if there are enough, and transparent ones otherwise."""
+    """With no hugepages reserved DPDK runs on small pages, which slows it: reserve 256 MiB."""
     free = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages")
     if free.exists() and int(free.read_text()) >= 128:
         return ["--in-memory"]

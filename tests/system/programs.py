@@ -23,7 +23,9 @@ ONE_WORKER = ["-l", CPUS[-1]]
 TWO_WORKERS = ["--lcores", f"0@{CPUS[-1]},1@{CPUS[0]}"]
 TIMEOUT = 180
 
-X86 = platform.machine() == "x86_64"
+EMULATED = bool(os.environ.get("SPINWIRE_EMULATED"))
+X86 = platform.machine() == "x86_64" and not EMULATED
+AVX2 = X86 and " avx2 " in Path("/proc/cpuinfo").read_text()
 needs_x86 = pytest.mark.skipif(not X86, reason="--trap-mmio needs x86-64")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 MMIO_MODES = [pytest.param([], id="fast"), pytest.param(["--trap-mmio"], id="trap", marks=needs_x86)]

@@ -165,3 +165,11 @@ def test_ping_and_tcp_pass_between_two_hosts(folder, network):
         hosts.ping(west, 1)
         hosts.ping(east, 0, "-s", 4000)
         hosts.assert_transfer_works(west, east, 1)
+
+
+def test_mtu_9000_forwards_a_9014_byte_frame_whole(folder):
+    frames = [frame + bytes(size - 60) for frame, size in zip(random_frames(1) * 2, (9014, 9019))]
+    cards = nics(f"in={write_pcap(folder / 'a', frames)}", f"mac={MACS[1]},out={folder}/b")
+    outcome = drained(folder, cards, own=["-P", "--mtu", 9000])
+    assert read_pcap(folder / "b") == rewritten(frames[:1], 1)
+    assert outcome.drops(0) == {"rx_oversize": 1}

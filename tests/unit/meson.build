@@ -1,7 +1,8 @@
 support = declare_dependency(dependencies: unit_test, include_directories: '.',
                              link_with: static_library('support', 'support.c', dependencies: unit_test))
 
-foreach name, suite : {'options': 'core', 'packets': 'threads', 'workers': 'threads', 'rcu': 'core'}
+foreach name, suite : {'options': 'core', 'packets': 'threads', 'workers': 'threads', 'rcu': 'core',
+                       'port_clock': 'core'}
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: support),
        suite: suite, timeout: 120)
 endforeach

@@ -259,6 +259,121 @@ static void bad_settings_are_refused_and_leave_the_port_usable(void **state)
     assert_null(spw_port_txq(1, 0));
 }
 
+static void count_release(void *releases)
+{
+    ++*(int *)releases;
+}
+
+static void the_apps_own_memory_is_sent_in_place(void **state)
+{
+    static uint8_t memory[10000];
+    struct spw_region *region;
+    int releases = 0;
+
+    (void)state;
+    open_both(NULL, NULL);
+    assert_ok(spw_start());
+    assert_ok(spw_region_register(&region, memory + 1, sizeof(memory) - 1));
+    memset(memory + 4000, 0xff, 200);
+    struct spw_packet *packet = spw_packet_alloc(port_info(0).pool);
+    assert_refused(spw_packet_attach(packet, region, memory, 200, NULL, NULL), ERANGE, "region");
+    assert_refused(spw_packet_attach(packet, region, memory + 9900, 101, NULL, NULL), ERANGE,
+                   "region");
+    assert_ok(spw_packet_attach(packet, region, memory + 4000, 200, count_release, &releases));
+    assert_null(spw_packet_prepend(packet, 1));
+    assert_refused(spw_region_unregister(region), EBUSY, "1 packets");
+    send_packet(packet);
+    packet = receive_packet();
+    assert_memory_equal(spw_packet_data(packet), memory + 4000, 200);
+    spw_packet_free(packet);
+    assert_int_equal(releases, 0);
+    assert_ok(spw_port_close(0));
+    assert_int_equal(releases, 1);
+    assert_ok(spw_region_unregister(region));
+}
+
+static uint64_t counter(unsigned port, const char *name)
+{
+    struct spw_counter counters[64];
+
+    for (int i = spw_port_counters(port, counters, 64); i--;)
+        if (!strcmp(counters[i].name, name))
+            return counters[i].value;
+    fail_msg("there is no counter %s", name);
+    return 0;
+}
+
+static void held_strides_lead_to_copies_and_not_to_loss(void **state)
+{
+    enum { HELD = 1000 };
+    static struct spw_packet *held[HELD];
+    const struct spw_port_config config = {
+        .size = sizeof(config), .rx_descriptors = 64, .held_packets = HELD};
+
+    (void)state;
+    init_workers(1, "-a 7f:00.0 -a 7f:00.1,mprq_en=1");
+    assert_ok(spw_port_open(0, NULL));
+    assert_ok(spw_port_open(1, &config));
+    assert_ok(spw_start());
+    for (uint32_t i = 0; i < HELD; i++) {
+        send_frame(broadcast, 500 + i);
+        held[i] = receive_packet();
+    }
+    uint64_t copied = counter(1, "rx_copied_packets");
+    assert_in_range(copied, HELD / 4, HELD - 100);
+    assert_int_equal(spw_packet_headroom(held[0]), 0);
+    assert_int_equal(spw_packet_headroom(held[HELD - 1]), SPW_HEADROOM);
+
+    spw_packet_free_bulk(held + 1, HELD / 2);
+    assert_true(arrives(broadcast, 100));
+    assert_int_equal(counter(1, "rx_copied_packets"), copied);
+
+    /* Packets outlive their port. */
+    assert_ok(spw_port_close(1));
+    for (uint32_t i = 0; i < HELD; i = i ? i + 1 : HELD / 2 + 1) {
+        assert_int_equal(spw_packet_data(held[i])[499 + i], (uint8_t)(2 * (499 + i)));
+        spw_packet_free(held[i]);
+    }
+    assert_ok(spw_cleanup());
+    assert_false(logged("leaked") || logged("ran out"));
+}
+
+static void rss_changes_while_the_port_runs(void **state)
+{
+    static const uint8_t udp[] = {0x08, 0, 0x45, 0, 0, 50, 0, 0, 0, 0, 9, 17};
+    const struct spw_port_config config = {.size = sizeof(config), .rx_queues = 4};
+    struct spw_rss rss = {.size = sizeof(rss), .table_size = 2}, in_force = {.size = sizeof(rss)};
+    uint64_t seed = 5;
+
+    (void)state;
+    open_both(NULL, &config);
+    assert_ok(spw_start());
+    for (int round = 0; round < 16; round++) {
+        struct spw_packet *packet = frame(port_info(0).pool, broadcast, 64);
+
+        for (size_t i = 0; i < SPW_RSS_KEY_LEN; i++)
+            rss.key[i] = (uint8_t)next_random(&seed);
+        rss.fields = (uint16_t)round;
+        rss.table[0] = next_random(&seed) % 4;
+        rss.table[1] = next_random(&seed) % 4;
+        assert_ok(spw_port_set_rss(1, &rss));
+        memcpy(spw_packet_data(packet) + 12, udp, sizeof(udp));
+        uint32_t hash = spw_rss_hash(&rss, spw_packet_data(packet), 64);
+        send_packet(packet);
+        wait_until(spw_rx_burst(spw_port_rxq(1, rss.table[hash % 2]), &packet, 1));
+        assert_int_equal(spw_packet_hash(packet), hash);
+        spw_packet_free(packet);
+    }
+    rss.symmetric = true;
+    assert_refused(spw_port_set_rss(1, &rss), EINVAL, "not symmetric");
+    rss.symmetric = false;
+    rss.table[1] = 4;
+    assert_refused(spw_port_set_rss(1, &rss), EINVAL, "is queue 4");
+    assert_ok(spw_port_get_rss(1, &in_force));
+    assert_memory_equal(in_force.key, rss.key, sizeof(rss.key));
+    assert_true(in_force.table[1] < 4 && !in_force.symmetric);
+}
+
 static unsigned count_entries(const char *path)
 {
     DIR *directory = opendir(path);
@@ -309,6 +424,9 @@ int main(int argc, char **argv)
         case_of(traffic_resumes_when_the_app_gives_buffers_back),
         case_of(the_link_is_followed_by_its_events),
         case_of(bad_settings_are_refused_and_leave_the_port_usable),
+        case_of(the_apps_own_memory_is_sent_in_place),
+        case_of(held_strides_lead_to_copies_and_not_to_loss),
+        case_of(rss_changes_while_the_port_runs),
         case_of(a_port_opens_and_closes_100_times),
     };
 

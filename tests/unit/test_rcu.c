@@ -108,11 +108,27 @@ static void tables_change_under_readers(void **state)
     assert_int_equal(faults, 0);
 }
 
+/* A worker that slept as a reader would hold each grace period until its sleep ran out. */
+static void a_sleeping_worker_holds_nothing_back(void **state)
+{
+    struct spw_worker_stats before = {.size = sizeof(before)}, after = {.size = sizeof(after)};
+
+    (void)state;
+    init_workers(1, "--no-pci --idle sleep");
+    assert_ok(spw_start());
+    wait_until(!spw_worker_stats(0, &before) && before.sleeps);
+    for (int i = 0; i < 100; i++)
+        assert_ok(spw_rcu_synchronize());
+    assert_ok(spw_worker_stats(0, &after));
+    assert_in_range(after.sleeps - before.sleeps, 0, 50);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_reader_holds_back_the_release, set_up, clean_up),
         cmocka_unit_test_setup_teardown(tables_change_under_readers, set_up, clean_up),
+        cmocka_unit_test_teardown(a_sleeping_worker_holds_nothing_back, clean_up),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -54,7 +54,9 @@ struct spw_worker_stats {
     uint32_t lcore;
     uint32_t cpu;         /* the lowest, if it may run on several */
     uint64_t busy_cycles; /* in turns that did work */
-    uint64_t idle_cycles;
+    uint64_t idle_cycles; /* asleep too */
+    uint64_t sleeps;
+    uint64_t wakeups; /* sleeps that ended before their time */
 };
 
 /* Any thread. */

@@ -6,6 +6,7 @@ app_sources = {
   'spinwire-l2fwd': app_common + l2fwd_poller + files('l2fwd/main.c', 'l2fwd/options.c'),
   'spinwire-bridge': app_common + files('bridge/main.c', 'bridge/mac_table.c'),
   'example-pipeline': files('examples/pipeline.c'),
+  'example-flows': files('examples/flows.c'),
   'example-forward': files('examples/forward.c'),
 }
 app_deps = {'spinwire-bridge': [urcu, dependency('liburcu-cds')]}

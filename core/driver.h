@@ -8,6 +8,7 @@
 
 #include "counter.h"
 
+struct flow_driver;
 struct port;
 struct spw_region;
 
@@ -78,6 +79,7 @@ struct driver {
     int (*poll_link)(struct port *port); /* ends in port_set_link_state() */
     int (*set_filter)(struct port *port);
     int (*set_rss)(struct port *port);
+    const struct flow_driver *flows;
 
     /* Gives the device some memory, or takes it back; false if it could not. */
     int (*map)(struct port *port, const struct spw_region *region);

@@ -11,4 +11,5 @@ library_sources = files(
   'report.c', 'rss.c', 'runtime.c', 'stats.c', 'text.c', 'timer.c', 'worker.c', 'worker_loop.c',
   'worker_sleep.c',
 )
+subdir('flow')
 subdir('ring')

@@ -19,6 +19,8 @@ static const char usage[] =
     "  -b, --block PCI           a card to leave out of that default\n"
     "  --no-pci                  use no cards\n"
     "  --vdev NAME[,K=V...]      a software port\n"
+    "  --flow 'PORT RULE'        a rule for the card, as in '0 udp.dst=53 => count, drop'\n"
+    "  --flows FILE              the same, one a line\n"
     "  --no-huge                 do not use hugetlb pages\n"
     "  --require-huge            fail if there are too few of them\n"
     "  -m SIZE                   use at most this much memory (MiB, or with M or G)\n"
@@ -83,6 +85,16 @@ static int take_block(struct options *options, const char *name, const char *val
 static int take_vdev(struct options *options, const char *name, const char *value)
 {
     return add_to_list(&options->vdevs, name, value);
+}
+
+static int take_flow(struct options *options, const char *name, const char *value)
+{
+    if (options->flow_count == MAX_FLOW_OPTIONS)
+        return fail(E2BIG,
+                    "--flow and --flows are given more than %d times; put the rules in one file",
+                    MAX_FLOW_OPTIONS);
+    options->flows[options->flow_count++] = (struct flow_option){value, !strcmp(name, "--flows")};
+    return 0;
 }
 
 /* Megabytes, or a number with M or G after it. */
@@ -204,6 +216,8 @@ static const struct known_option {
     {"-a", "--allow", true, take_allow},
     {"-b", "--block", true, take_block},
     {"--vdev", NULL, true, take_vdev},
+    {"--flow", NULL, true, take_flow},
+    {"--flows", NULL, true, take_flow},
     {"-m", NULL, true, take_memory},
     {"--socket-mem", "--numa-mem", true, take_socket_memory},
     {"--duration", NULL, true, take_duration},

@@ -14,11 +14,18 @@ struct argument_list {
     unsigned count;
 };
 
+enum { MAX_FLOW_OPTIONS = 1024 };
+
 struct options {
     struct lcores lcores; /* no ids: the default */
     const char *lcores_option;
     int main_lcore; /* -1: the lowest */
     struct argument_list allowed, blocked, vdevs;
+    struct flow_option {
+        const char *argument;
+        bool is_file;
+    } flows[MAX_FLOW_OPTIONS];
+    unsigned flow_count;
     bool no_pci;
     bool sleep;
     struct memory_options memory;

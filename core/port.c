@@ -9,6 +9,7 @@
 
 #include "clock.h"
 #include "control.h"
+#include "flow/flow.h"
 #include "log.h"
 #include "pool.h"
 
@@ -41,6 +42,7 @@ static int disown(struct worker *worker, void *arg)
 /* Undoes an opening, whole or in part. */
 static void release(struct port *port)
 {
+    flows_close(port);
     port->state = PORT_CLOSED;
     memory_unsafe |= port->driver->close && !port->driver->close(port);
     port->state_of_driver = NULL;
@@ -67,6 +69,8 @@ int spw_port_open(unsigned id, const struct spw_port_config *config)
     port_clock_reset(&port->clock);
     port->rx_path = port->tx_path = "scalar";
     err = port->driver->open(port);
+    if (!err)
+        err = flows_open(port);
     if (err) {
         KEEPING_ERROR(release(port));
         return err;

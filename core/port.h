@@ -52,6 +52,7 @@ struct port {
     uint32_t tx_offloads, max_tso_len;
     uint32_t rss_table_max; /* 0 if it has no RSS */
     struct spw_rss rss;     /* with defaults filled in */
+    struct flows *flows;
     struct spw_rxq **rxqs;
     struct spw_txq **txqs;
 

@@ -8,6 +8,7 @@
 
 #include "clock.h"
 #include "control.h"
+#include "flow/flow.h"
 #include "log.h"
 #include "options.h"
 #include "pool.h"
@@ -63,6 +64,7 @@ static void dismantle(void)
     for (size_t i = 0; runtime.has_signals && i < ARRAY_SIZE(stop_signals); i++)
         sigaction(stop_signals[i], &runtime.old_actions[i], NULL);
     runtime.has_signals = false;
+    flows_unload();
     ports_destroy();
     workers_destroy();
     int fd = atomic_exchange(&stop_fd, -1);
@@ -99,6 +101,8 @@ static int assemble(struct options *options)
     err = workers_create(options);
     if (!err)
         err = ports_create(options);
+    if (!err)
+        err = flows_load(options);
     if (!err)
         err = control_start(&spare);
     if (!err)
@@ -145,6 +149,7 @@ int spw_start(void)
     if (runtime.phase != READY)
         return fail(EALREADY, "the workers have been started already; call spw_start() once");
     runtime.phase = RUNNING;
+    flows_warn_of_closed_ports();
     int err = workers_spawn();
     if (!err)
         err = ports_start(runtime.options.link_wait_ns);

@@ -20,6 +20,8 @@ static const char *const drop_names[] = {
     [SPW_DROP_RING_FULL] = "ring_full",
     [SPW_DROP_POOL_EMPTY] = "pool_empty",
     [SPW_DROP_APP] = "app",
+    [SPW_DROP_RX_RULE] = "rx_rule",
+    [SPW_DROP_TX_RULE] = "tx_rule",
 };
 
 const char *spw_drop_name(unsigned reason)

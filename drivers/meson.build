@@ -7,6 +7,7 @@ library_sources += files(
   'mlx5/rx_chains.c', 'mlx5/rx_plan.c', 'mlx5/rx_strides.c', 'mlx5/rxq.c', 'mlx5/tx.c',
   'mlx5/tx_mpw.c', 'mlx5/tx_send.c', 'mlx5/txq.c',
 )
+subdir('mlx5/flow')
 if host_machine.cpu_family() == 'x86_64'
   library_sources += files('mlx5/rx_avx2.c', 'mlx5/tx_avx2.c')
 endif

@@ -2,6 +2,7 @@ unit_test = declare_dependency(link_with: internals, dependencies: [cmocka, libr
                                include_directories: [public_includes, core_includes])
 subdir('unit')
 subdir('system')
+subdir('flow')
 subdir('ring')
 subdir('sim')
 subdir('bench')

@@ -57,9 +57,7 @@ int mlx5_read_caps(struct device *device)
 
     err = mlx5_query_caps(device, CAP_ETHERNET, 0, caps->ethernet, sizeof(caps->ethernet));
     if (!err)
-        err = mlx5_query_caps(device, CAP_FLOW_TABLE,
-                              PRM_BYTE(flow_table_nic_cap, flow_table_properties_nic_receive),
-                              caps->receive_tables, sizeof(caps->receive_tables));
+        err = mlx5_query_caps(device, CAP_FLOW_TABLE, 0, caps->tables, sizeof(caps->tables));
     return err ? err : read_inline_mode(device);
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The card's own counters, from the port's opening, and the drops among them. */
-#include "device.h"
+#include "flow/rules.h"
 
 /* In the order that they are read: the wire's side first, so that no frame seems lost on the way.
  */
@@ -176,7 +176,9 @@ int mlx5_add_drops(struct port *port, struct spw_port_stats *stats)
     drops[SPW_DROP_TX_LINK_DOWN] += total[tx_if_down_packets] + total[tx_discards_phy];
     drops[SPW_DROP_TX_ERROR] += total[tx_errors_phy];
     stats->tx_packets -= total[tx_if_down_packets] + total[tx_discards_phy] + total[tx_errors_phy];
-    return err;
+
+    int rules_err = mlx5_add_rule_drops(device_of(port), stats);
+    return err ? err : rules_err;
 }
 
 static void add(struct spw_counter *counters, unsigned n, unsigned *count, struct spw_counter one)

@@ -54,7 +54,7 @@ struct rx_plan {
 struct caps {
     uint8_t general[PRM_SIZE(cmd_hca_cap)];
     uint8_t ethernet[PRM_SIZE(per_protocol_networking_offload_caps)];
-    uint8_t receive_tables[PRM_SIZE(flow_table_prop_layout)];
+    uint8_t tables[PRM_SIZE(flow_table_nic_cap)];
     bool is_pf;
     enum prm_inline_mode inline_mode;
     enum prm_inline_mode sq_inline_mode; /* what an SQ's context must say */
@@ -63,8 +63,7 @@ struct caps {
 #define general_cap(device, field) prm_get((device)->caps.general, cmd_hca_cap, field)
 #define ethernet_cap(device, field) \
     prm_get((device)->caps.ethernet, per_protocol_networking_offload_caps, field)
-#define table_cap(device, field) \
-    prm_get((device)->caps.receive_tables, flow_table_prop_layout, field)
+#define steering_cap(device, field) prm_get((device)->caps.tables, flow_table_nic_cap, field)
 
 /* The owning worker writes it; the control thread reads the last two lines. */
 struct health {
@@ -83,24 +82,36 @@ struct events {
 
 enum { MAX_FILTER_ADDRESSES = MAX_ADDRESSES + 2, RSS_TIRS = 6, MAX_CARD_COUNTERS = 32 };
 
+enum table_type { TABLE_RX = 0, TABLE_TX = 1, TABLE_RX_SNIFFER = 5, TABLE_TX_SNIFFER = 6 };
+
 struct flow_group {
+    enum table_type type;
     uint32_t table;
     uint32_t id;
     uint32_t first; /* its lowest index */
 };
 
+/* RSS over some queues: an RQT, its TIRs, and a table that picks one of them. See rss.c. */
+enum { SPREAD_OBJECTS = 2 * (RSS_TIRS + 1) + 5 };
+struct spread {
+    struct spread *next;
+    uint32_t first_queue, queues; /* no queues: as the port's own table says */
+    uint32_t table, rqt, tirs[RSS_TIRS];
+    unsigned users, object_count;
+    struct object *objects[SPREAD_OBJECTS];
+};
+
 /* A frame passes the gate, then the address filter, then the table that picks a TIR for it. */
 struct steering {
     struct flow_group gate, by_address, multicast, everything;
-    uint32_t rss_table;
     struct object *gate_rule, *multicast_rule, *everything_rule;
     struct filter_slot {
         uint8_t mac[SPW_MAC_LEN];
         struct object *rule;
         struct object *l2_entry;
     } slots[MAX_FILTER_ADDRESSES];
-    uint32_t rqt;
-    uint32_t tirs[RSS_TIRS];
+    struct spread spread;
+    struct rules *rules; /* the app's, which come between the gate and the filter */
 };
 
 struct counters {
@@ -195,6 +206,9 @@ int mlx5_create_gate(struct device *device);
 int mlx5_create_filter(struct device *device);
 int mlx5_set_filter(struct port *port);
 int mlx5_set_gate(struct device *device, bool open);
+
+/* flow/rules.c */
+extern const struct flow_driver mlx5_flows;
 
 /* counters.c */
 int mlx5_create_counters(struct device *device);

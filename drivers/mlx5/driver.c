@@ -166,6 +166,7 @@ const struct driver mlx5_driver = {
     .poll_link = mlx5_poll_link,
     .set_filter = mlx5_set_filter,
     .set_rss = mlx5_set_rss,
+    .flows = &mlx5_flows,
     .map = mlx5_map,
     .unmap = mlx5_unmap,
     .add_drops = mlx5_add_drops,

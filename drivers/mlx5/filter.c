@@ -4,7 +4,7 @@
  * and our filter table. In front of that table stands the gate: one rule, there while the port
  * runs.
  */
-#include "flow_table.h"
+#include "flow/rules.h"
 
 enum { LIST_UNICAST, LIST_MULTICAST, LIST_ENTRY_SIZE = 8 };
 
@@ -46,7 +46,7 @@ static int accept_matching(struct device *device, const struct flow_group *group
                            const struct match *value, struct object **rule)
 {
     return mlx5_create_rule(device, group, index, value,
-                            (struct destination){TO_TABLE, device->steering.rss_table}, rule);
+                            (struct destination){TO_TABLE, device->steering.spread.table}, rule);
 }
 
 /* Functions that share a physical port are told apart by this table. */
@@ -176,25 +176,29 @@ int mlx5_create_filter(struct device *device)
     struct steering *steering = &device->steering;
     const struct match exact = match_destination(broadcast),
                        multicast = match_destination(group_bit);
+    const struct table_plan plan = {.level = mlx5_last_level(device, TABLE_RX) - 1,
+                                    .entries = MAX_FILTER_ADDRESSES + 2};
     struct flow_group next;
 
-    int err = mlx5_create_table(device, FILTER_TABLE, MAX_FILTER_ADDRESSES + 2, &next);
+    int err = mlx5_create_table(device, &plan, &next, NULL);
     if (!err)
-        err = mlx5_create_group(device, &next, MAX_FILTER_ADDRESSES, &exact, &steering->by_address);
+        err = mlx5_create_group(device, &next, MAX_FILTER_ADDRESSES, &exact, &steering->by_address,
+                                NULL);
     if (!err)
-        err = mlx5_create_group(device, &next, 1, &multicast, &steering->multicast);
+        err = mlx5_create_group(device, &next, 1, &multicast, &steering->multicast, NULL);
     if (!err)
-        err = mlx5_create_group(device, &next, 1, NULL, &steering->everything);
+        err = mlx5_create_group(device, &next, 1, NULL, &steering->everything, NULL);
     return err ? err : mlx5_set_filter(device->port);
 }
 
 /* The root is made before the other tables, as it must be the last to go. */
 int mlx5_create_gate(struct device *device)
 {
-    struct flow_group next;
-    int err = mlx5_create_table(device, GATE_TABLE, 1, &next);
+    struct lone_rule gate = {0};
+    int err = mlx5_prepare_lone_rule(device, TABLE_RX, 0, &gate);
 
-    return err ? err : mlx5_create_group(device, &next, 1, NULL, &device->steering.gate);
+    device->steering.gate = gate.group;
+    return err;
 }
 
 int mlx5_set_gate(struct device *device, bool open)
@@ -202,11 +206,11 @@ int mlx5_set_gate(struct device *device, bool open)
     struct steering *steering = &device->steering;
     int err = mlx5_update_counters(device);
 
-    if (err)
+    if (err || (err = mlx5_set_sniffer(device, open)))
         return err;
     if (!open)
         return mlx5_destroy(device, &steering->gate_rule);
     return mlx5_create_rule(device, &steering->gate, 0, NULL,
-                            (struct destination){TO_TABLE, steering->by_address.table},
+                            (struct destination){TO_TABLE, mlx5_first_table(device)},
                             &steering->gate_rule);
 }

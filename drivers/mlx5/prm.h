@@ -7,36 +7,40 @@
 #include <stdint.h>
 #include <string.h>
 
-#define PRM_COMMANDS(X)                \
-    X(QUERY_HCA_CAP, 0x100)            \
-    X(QUERY_SPECIAL_CONTEXTS, 0x203)   \
-    X(CREATE_EQ, 0x301)                \
-    X(QUERY_EQ, 0x303)                 \
-    X(CREATE_CQ, 0x400)                \
-    X(QUERY_VPORT_STATE, 0x750)        \
-    X(MODIFY_VPORT_STATE, 0x751)       \
-    X(QUERY_NIC_VPORT_CONTEXT, 0x754)  \
-    X(MODIFY_NIC_VPORT_CONTEXT, 0x755) \
-    X(QUERY_VNIC_ENV, 0x76f)           \
-    X(QUERY_VPORT_COUNTER, 0x770)      \
-    X(ALLOC_Q_COUNTER, 0x771)          \
-    X(QUERY_Q_COUNTER, 0x773)          \
-    X(ACCESS_REG, 0x805)               \
-    X(ALLOC_TRANSPORT_DOMAIN, 0x816)   \
-    X(SET_L2_TABLE_ENTRY, 0x829)       \
-    X(CREATE_TIR, 0x900)               \
-    X(MODIFY_TIR, 0x901)               \
-    X(CREATE_SQ, 0x904)                \
-    X(MODIFY_SQ, 0x905)                \
-    X(CREATE_RQ, 0x908)                \
-    X(MODIFY_RQ, 0x909)                \
-    X(CREATE_TIS, 0x912)               \
-    X(CREATE_RQT, 0x916)               \
-    X(MODIFY_RQT, 0x917)               \
-    X(SET_FLOW_TABLE_ROOT, 0x92f)      \
-    X(CREATE_FLOW_TABLE, 0x930)        \
-    X(CREATE_FLOW_GROUP, 0x933)        \
-    X(SET_FLOW_TABLE_ENTRY, 0x936)
+#define PRM_COMMANDS(X)                     \
+    X(QUERY_HCA_CAP, 0x100)                 \
+    X(QUERY_SPECIAL_CONTEXTS, 0x203)        \
+    X(CREATE_EQ, 0x301)                     \
+    X(QUERY_EQ, 0x303)                      \
+    X(CREATE_CQ, 0x400)                     \
+    X(QUERY_VPORT_STATE, 0x750)             \
+    X(MODIFY_VPORT_STATE, 0x751)            \
+    X(QUERY_NIC_VPORT_CONTEXT, 0x754)       \
+    X(MODIFY_NIC_VPORT_CONTEXT, 0x755)      \
+    X(QUERY_VNIC_ENV, 0x76f)                \
+    X(QUERY_VPORT_COUNTER, 0x770)           \
+    X(ALLOC_Q_COUNTER, 0x771)               \
+    X(QUERY_Q_COUNTER, 0x773)               \
+    X(ACCESS_REG, 0x805)                    \
+    X(ALLOC_TRANSPORT_DOMAIN, 0x816)        \
+    X(SET_L2_TABLE_ENTRY, 0x829)            \
+    X(CREATE_TIR, 0x900)                    \
+    X(MODIFY_TIR, 0x901)                    \
+    X(CREATE_SQ, 0x904)                     \
+    X(MODIFY_SQ, 0x905)                     \
+    X(CREATE_RQ, 0x908)                     \
+    X(MODIFY_RQ, 0x909)                     \
+    X(CREATE_TIS, 0x912)                    \
+    X(CREATE_RQT, 0x916)                    \
+    X(MODIFY_RQT, 0x917)                    \
+    X(SET_FLOW_TABLE_ROOT, 0x92f)           \
+    X(CREATE_FLOW_TABLE, 0x930)             \
+    X(CREATE_FLOW_GROUP, 0x933)             \
+    X(SET_FLOW_TABLE_ENTRY, 0x936)          \
+    X(ALLOC_FLOW_COUNTER, 0x939)            \
+    X(QUERY_FLOW_COUNTER, 0x93b)            \
+    X(ALLOC_PACKET_REFORMAT_CONTEXT, 0x93d) \
+    X(ALLOC_MODIFY_HEADER_CONTEXT, 0x940)
 
 #define PRM_OPCODE(name, value) OP_##name = (value),
 enum prm_opcode { PRM_COMMANDS(PRM_OPCODE) };

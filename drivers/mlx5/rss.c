@@ -17,32 +17,35 @@ static const struct kind {
     {ETHERTYPE_IPV6, IPPROTO_UDP}, {ETHERTYPE_IP, 0},           {ETHERTYPE_IPV6, 0},
 };
 
-/* The card's table keeps its size, and the app's is repeated to fill it. Returns its bytes. */
-static size_t describe_table(const struct device *device, uint8_t *context)
+static struct object **next_object(struct spread *spread)
+{
+    return &spread->objects[spread->object_count++];
+}
+
+/* The card's table keeps its size, and the queues are repeated to fill it. Returns its bytes. */
+static size_t describe_table(const struct device *device, const struct spread *spread,
+                             uint8_t *context)
 {
     const struct port *port = device->port;
 
     prm_set(context, rqtc, rqt_actual_size, port->rss_table_max);
-    for (size_t i = 0; i < port->rss_table_max; i++)
-        store_be32(context + PRM_SIZE(rqtc) + i * RQT_ENTRY_SIZE,
-                   mlx5_rqn(device, port->rss.table[i % port->rss.table_size]));
+    for (uint32_t i = 0; i < port->rss_table_max; i++) {
+        uint32_t queue = spread->queues ? spread->first_queue + i % spread->queues
+                                        : port->rss.table[i % port->rss.table_size];
+
+        store_be32(context + PRM_SIZE(rqtc) + i * RQT_ENTRY_SIZE, mlx5_rqn(device, queue));
+    }
     return (size_t)port->rss_table_max * RQT_ENTRY_SIZE;
 }
 
-static int create_rqt(struct device *device)
+static int create_rqt(struct device *device, struct spread *spread)
 {
     PRM_COMMAND(in, PRM_SIZE(create_rqt_in) + RQT_ENTRY_SIZE * SPW_RSS_TABLE_MAX, CREATE_RQT);
     uint8_t *context = prm_at(in, create_rqt_in, rqt_context);
-    uint32_t log_limit =
-        min_u32(general_cap(device, log_max_rqt_size), ethernet_cap(device, rss_ind_tbl_cap));
 
-    device->port->rss_table_max = min_u32(1U << log_limit, SPW_RSS_TABLE_MAX);
-    int err = port_default_rss(device->port);
-    if (err)
-        return err;
     prm_set(context, rqtc, rqt_max_size, device->port->rss_table_max);
-    size_t size = PRM_SIZE(create_rqt_in) + describe_table(device, context);
-    return mlx5_create(device, in, size, &device->steering.rqt, NULL);
+    size_t size = PRM_SIZE(create_rqt_in) + describe_table(device, spread, context);
+    return mlx5_create(device, in, size, &spread->rqt, next_object(spread));
 }
 
 /* The card numbers the four fields as SPW_RSS_ does. */
@@ -58,84 +61,93 @@ static void describe_hash(const struct spw_rss *rss, uint8_t *context, const str
             kind->protocol ? rss->fields : rss->fields & HASH_ADDRESSES);
 }
 
-static int modify_tir(struct device *device, size_t kind)
+static int modify_tir(struct device *device, const struct spread *spread, size_t kind)
 {
     PRM_COMMAND(in, PRM_SIZE(modify_tir_in), MODIFY_TIR);
 
-    prm_set(in, modify_tir_in, tirn, device->steering.tirs[kind]);
+    prm_set(in, modify_tir_in, tirn, spread->tirs[kind]);
     prm_set(prm_at(in, modify_tir_in, bitmask), modify_tir_bitmask, hash, 1);
     describe_hash(&device->port->rss, prm_at(in, modify_tir_in, ctx), &kinds[kind]);
     return mlx5_command(device, in, sizeof(in), NULL, 0);
 }
 
+/* The table is for the port's own spread; the key and the fields are for the rules' too. */
 int mlx5_set_rss(struct port *port)
 {
     PRM_COMMAND(in, PRM_SIZE(modify_rqt_in) + RQT_ENTRY_SIZE * SPW_RSS_TABLE_MAX, MODIFY_RQT);
     struct device *device = device_of(port);
-    size_t size = PRM_SIZE(modify_rqt_in) + describe_table(device, prm_at(in, modify_rqt_in, ctx));
+    const struct spread *spread = &device->steering.spread;
+    size_t size =
+        PRM_SIZE(modify_rqt_in) + describe_table(device, spread, prm_at(in, modify_rqt_in, ctx));
 
-    prm_set(in, modify_rqt_in, rqtn, device->steering.rqt);
+    prm_set(in, modify_rqt_in, rqtn, spread->rqt);
     prm_set(prm_at(in, modify_rqt_in, bitmask), rqt_bitmask, rqn_list, 1);
     int err = mlx5_command(device, in, size, NULL, 0);
-    for (size_t kind = 0; !err && kind < RSS_TIRS; kind++)
-        err = modify_tir(device, kind);
+    for (; spread; spread = spread->next)
+        for (size_t kind = 0; !err && kind < RSS_TIRS; kind++)
+            err = modify_tir(device, spread, kind);
     return err;
 }
 
-/* With no kind, the TIR leads straight to queue 0. */
-static int create_tir(struct device *device, const struct kind *kind, uint32_t *tir)
+int mlx5_create_queue_tir(struct device *device, uint32_t queue, uint32_t *tir,
+                          struct object **object)
 {
     PRM_COMMAND(in, PRM_SIZE(create_tir_in), CREATE_TIR);
     uint8_t *context = prm_at(in, create_tir_in, ctx);
 
     prm_set(context, tirc, transport_domain, device->transport_domain);
-    if (kind) {
-        prm_set(context, tirc, disp_type, TIR_INDIRECT);
-        prm_set(context, tirc, indirect_table, device->steering.rqt);
-        describe_hash(&device->port->rss, context, kind);
-    } else {
-        prm_set(context, tirc, inline_rqn, mlx5_rqn(device, 0));
-    }
-    return mlx5_create(device, in, sizeof(in), tir, NULL);
+    prm_set(context, tirc, inline_rqn, mlx5_rqn(device, queue));
+    return mlx5_create(device, in, sizeof(in), tir, object);
+}
+
+static int create_hashing_tir(struct device *device, struct spread *spread, size_t kind)
+{
+    PRM_COMMAND(in, PRM_SIZE(create_tir_in), CREATE_TIR);
+    uint8_t *context = prm_at(in, create_tir_in, ctx);
+
+    prm_set(context, tirc, transport_domain, device->transport_domain);
+    prm_set(context, tirc, disp_type, TIR_INDIRECT);
+    prm_set(context, tirc, indirect_table, spread->rqt);
+    describe_hash(&device->port->rss, context, &kinds[kind]);
+    return mlx5_create(device, in, sizeof(in), &spread->tirs[kind], next_object(spread));
 }
 
 /* One group, with a TIR and a rule for each of kinds[first] to kinds[end - 1]. */
-static int sort_kinds(struct device *device, struct flow_group *next, const struct match *mask,
-                      uint32_t first, uint32_t end)
+static int sort_kinds(struct device *device, struct spread *spread, struct flow_group *next,
+                      const struct match *mask, uint32_t first, uint32_t end)
 {
     struct flow_group group;
-    int err = mlx5_create_group(device, next, end - first, mask, &group);
+    int err = mlx5_create_group(device, next, end - first, mask, &group, next_object(spread));
 
     for (uint32_t i = first; !err && i < end; i++) {
-        uint32_t *tir = &device->steering.tirs[i];
         struct match value = {0};
 
         match_set(&value, ethertype, kinds[i].ethertype);
         match_set(&value, ip_protocol, kinds[i].protocol);
-        err = create_tir(device, &kinds[i], tir);
+        err = create_hashing_tir(device, spread, i);
         if (!err)
             err = mlx5_create_rule(device, &group, i - first, &value,
-                                   (struct destination){TO_TIR, *tir}, NULL);
+                                   (struct destination){TO_TIR, spread->tirs[i]},
+                                   next_object(spread));
     }
     return err;
 }
 
-static int take_the_rest(struct device *device, struct flow_group *next)
+static int take_the_rest(struct device *device, struct spread *spread, struct flow_group *next)
 {
+    struct destination to = {.type = TO_TIR};
     struct flow_group group;
-    uint32_t tir;
-    int err = mlx5_create_group(device, next, 1, NULL, &group);
+    int err = mlx5_create_group(device, next, 1, NULL, &group, next_object(spread));
 
     if (!err)
-        err = create_tir(device, NULL, &tir);
-    return err ? err
-               : mlx5_create_rule(device, &group, 0, NULL, (struct destination){TO_TIR, tir}, NULL);
+        err = mlx5_create_queue_tir(device, spread->first_queue, &to.id, next_object(spread));
+    return err ? err : mlx5_create_rule(device, &group, 0, NULL, to, next_object(spread));
 }
 
-int mlx5_create_rss(struct device *device)
+static int create_spread(struct device *device, struct spread *spread)
 {
-    const uint8_t *supported =
-        prm_at(device->caps.receive_tables, flow_table_prop_layout, ft_field_support);
+    const struct table_plan plan = {.level = mlx5_last_level(device, TABLE_RX),
+                                    .entries = RSS_TIRS + 1};
     struct match by_type = {0};
     struct flow_group next;
 
@@ -143,16 +155,62 @@ int mlx5_create_rss(struct device *device)
     struct match by_protocol = by_type;
     match_set(&by_protocol, ip_protocol, UINT8_MAX);
     /* Only a first fragment has ports, so all fragments are left to hash on addresses. */
-    match_set(&by_protocol, frag, prm_get(supported, flow_table_fields_supported, outer_frag));
+    match_set(&by_protocol, frag,
+              prm_get(supported_fields(device, TABLE_RX), flow_table_fields_supported, outer_frag));
 
-    int err = create_rqt(device);
+    int err = create_rqt(device, spread);
     if (!err)
-        err = mlx5_create_table(device, RSS_TABLE, RSS_TIRS + 1, &next);
+        err = mlx5_create_table(device, &plan, &next, next_object(spread));
     if (err)
         return err;
-    device->steering.rss_table = next.table;
-    err = sort_kinds(device, &next, &by_protocol, 0, PROTOCOL_KINDS);
+    spread->table = next.table;
+    err = sort_kinds(device, spread, &next, &by_protocol, 0, PROTOCOL_KINDS);
     if (!err)
-        err = sort_kinds(device, &next, &by_type, PROTOCOL_KINDS, RSS_TIRS);
-    return err ? err : take_the_rest(device, &next);
+        err = sort_kinds(device, spread, &next, &by_type, PROTOCOL_KINDS, RSS_TIRS);
+    return err ? err : take_the_rest(device, spread, &next);
+}
+
+int mlx5_create_rss(struct device *device)
+{
+    uint32_t log_limit =
+        min_u32(general_cap(device, log_max_rqt_size), ethernet_cap(device, rss_ind_tbl_cap));
+
+    device->port->rss_table_max = min_u32(1U << log_limit, SPW_RSS_TABLE_MAX);
+    int err = port_default_rss(device->port);
+    return err ? err : create_spread(device, &device->steering.spread);
+}
+
+int mlx5_take_spread(struct device *device, uint32_t first_queue, uint32_t queues,
+                     struct spread **result)
+{
+    struct spread **link = &device->steering.spread.next;
+
+    while (*link && ((*link)->first_queue != first_queue || (*link)->queues != queues))
+        link = &(*link)->next;
+    if (!*link && !(*link = calloc(1, sizeof(**link))))
+        return fail_no_memory();
+    struct spread *spread = *link;
+
+    spread->first_queue = first_queue;
+    spread->queues = queues;
+    int err = spread->users++ ? 0 : create_spread(device, spread);
+    if (err)
+        mlx5_release_spread(device, spread);
+    else
+        *result = spread;
+    return err;
+}
+
+void mlx5_release_spread(struct device *device, struct spread *spread)
+{
+    struct spread **link = &device->steering.spread.next;
+
+    if (!spread || --spread->users)
+        return;
+    while (spread->object_count)
+        mlx5_discard(device, &spread->objects[--spread->object_count]);
+    while (*link != spread)
+        link = &(*link)->next;
+    *link = spread->next;
+    free(spread);
 }

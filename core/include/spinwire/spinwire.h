@@ -4,6 +4,7 @@
 #define SPINWIRE_H
 
 #include <spinwire/base.h>
+#include <spinwire/flow.h>
 #include <spinwire/packet.h>
 #include <spinwire/pool.h>
 #include <spinwire/port.h>

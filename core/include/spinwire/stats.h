@@ -3,6 +3,7 @@
  * Counters. Every packet that is lost has a reason, so that for a forwarder, once it has stopped:
  *     frames on the wire in = rx_packets + the SPW_DROP_RX_ reasons
  *     rx_packets = tx_packets + all other reasons
+ * A copy that a dont-trap or sniffer rule makes is one more frame in.
  */
 #ifndef SPINWIRE_STATS_H
 #define SPINWIRE_STATS_H
@@ -28,7 +29,9 @@ enum spw_drop_reason {
     SPW_DROP_TX_STOPPED, /* the port stopped before the card had sent it */
     SPW_DROP_RING_FULL,  /* this and the next two are for apps to report */
     SPW_DROP_POOL_EMPTY,
-    SPW_DROP_APP, /* the app's own decision */
+    SPW_DROP_APP,     /* the app's own decision */
+    SPW_DROP_RX_RULE, /* a flow rule's drop action */
+    SPW_DROP_TX_RULE,
 };
 
 #define SPW_MAX_DROP_REASONS 32 /* with room to grow */

@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the files of this directory share. */
+#ifndef CORE_FLOW_INTERNAL_H
+#define CORE_FLOW_INTERNAL_H
+
+#include "error.h"
+#include "flow/flow.h"
+#include "util.h"
+
+/* fields.c */
+
+enum notation { AS_DECIMAL, AS_HEX, AS_MAC, AS_IPV4, AS_IPV6 };
+enum header {
+    IN_ETH,
+    IN_VLAN,
+    IN_IPV4,
+    IN_IPV6,
+    IN_IP,
+    IN_TCP,
+    IN_UDP,
+    IN_VXLAN,
+    IN_GRE,
+    IN_MPLS,
+    IN_ESP
+};
+enum { CAN_SET = 1, CAN_ENCAP = 2 };
+
+struct flow_field {
+    const char *name;
+    enum header header;
+    unsigned bits;
+    enum notation notation;
+    unsigned uses;
+};
+
+extern const struct flow_field flow_fields[FLOW_FIELDS];
+extern const char *const flow_type_names[SPW_FLOW_SNIFFER + 1];
+
+static inline bool is_address(const struct flow_field *field)
+{
+    return field->notation >= AS_MAC;
+}
+
+/* The mask of a field's first `length` bits. */
+union spw_flow_value flow_prefix(const struct flow_field *field, unsigned length);
+
+/* The bits that count in an item, and its value within them. */
+union spw_flow_value flow_item_mask(const struct spw_flow_item *item);
+union spw_flow_value flow_item_value(const struct spw_flow_item *item);
+
+/* Decimal, or hex after 0x. A leading zero is refused, as it may mean octal or hex. */
+bool flow_parse_number(const char *text, uint32_t max, uint32_t *number);
+bool flow_parse_value(const struct flow_field *field, const char *text,
+                      union spw_flow_value *value);
+bool flow_parse_mask(const struct flow_field *field, const char *text, union spw_flow_value *mask);
+
+/* check.c and pattern.c. On failure *culprit points to the part of spec->rule that is at fault. */
+int flow_check(struct flow_spec *spec, const void **culprit);
+int flow_find_pattern(struct flow_spec *spec, const void **culprit);
+
+/* Copies an app's rule, and checks it. */
+int flow_take(struct flow_spec *spec, const struct spw_flow_rule *rule);
+
+/* parse.c. On failure *at points to the fault, and the message does not say where that is. */
+int flow_parse(const char *text, struct flow_spec *spec, const char **at);
+const char *flow_skip_blanks(const char *text);
+size_t flow_word_length(const char *text);
+
+/* format.c */
+void flow_format(const struct spw_flow_rule *rule, char text[SPW_FLOW_TEXT_SIZE]);
+
+/* rules.c */
+int flows_check_driver(const struct port *port);
+int flows_add(struct port *port, const struct flow_spec *spec, uint64_t *id);
+int flows_query(struct port *port, uint64_t id, struct spw_flow_counters *counters);
+void flows_remove_all(struct port *port);
+
+/* rule_file.c: calls `take` with each line, without its end, and stops if that fails. */
+typedef int line_handler(const char *path, unsigned number, const char *line);
+int flow_read_lines(const char *path, line_handler *take);
+
+#endif

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * From a rule's matches to all that they ask of a frame. A card compares bits and nothing else, so
+ * tcp.dst must bring ip.proto=6 with it, and so on.
+ */
+#include <net/ethernet.h>
+#include <netinet/in.h>
+
+#include "flow/internal.h"
+
+enum { TYPE_QINQ = 0x88a8, TYPE_MPLS_MULTICAST = 0x8848 };
+
+static uint32_t whole(enum spw_flow_field field)
+{
+    return flow_prefix(&flow_fields[field], flow_fields[field].bits).number;
+}
+
+bool flow_layer_has(const struct flow_layer *layer, enum spw_flow_field field, uint32_t number)
+{
+    return layer->masks[field].number == whole(field) && layer->values[field].number == number;
+}
+
+static bool allows(const struct flow_layer *layer, enum spw_flow_field field, uint32_t number)
+{
+    return (number & layer->masks[field].number) == layer->values[field].number;
+}
+
+/* These return false if the layer already asks for something else. */
+static bool imply(struct flow_layer *layer, enum spw_flow_field field, uint32_t number)
+{
+    if (!allows(layer, field, number))
+        return false;
+    layer->values[field].number = number;
+    layer->masks[field].number = whole(field);
+    return true;
+}
+
+static bool imply_version(struct flow_layer *layer, uint32_t version)
+{
+    if (layer->ip_version && layer->ip_version != version)
+        return false;
+    layer->ip_version = version;
+    return allows(layer, SPW_FLOW_ETH_TYPE, version == 4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+}
+
+static bool may_be_ip(const struct flow_layer *layer)
+{
+    return allows(layer, SPW_FLOW_ETH_TYPE, ETHERTYPE_IP) ||
+           allows(layer, SPW_FLOW_ETH_TYPE, ETHERTYPE_IPV6);
+}
+
+static bool imply_protocol(struct flow_layer *layer, uint32_t protocol)
+{
+    return may_be_ip(layer) && imply(layer, SPW_FLOW_IP_PROTO, protocol);
+}
+
+/* The label follows UDP or GRE if the rule names one of them, and else Ethernet. */
+static bool imply_mpls(struct flow_layer *layer)
+{
+    if (flow_layer_has(layer, SPW_FLOW_IP_PROTO, IPPROTO_UDP))
+        return imply(layer, SPW_FLOW_UDP_DST, FLOW_MPLS_PORT);
+    if (flow_layer_has(layer, SPW_FLOW_IP_PROTO, IPPROTO_GRE))
+        return imply(layer, SPW_FLOW_GRE_PROTO, FLOW_MPLS_TYPE);
+    return !layer->ip_version && !layer->masks[SPW_FLOW_IP_PROTO].number &&
+           (flow_layer_has(layer, SPW_FLOW_ETH_TYPE, TYPE_MPLS_MULTICAST) ||
+            imply(layer, SPW_FLOW_ETH_TYPE, FLOW_MPLS_TYPE));
+}
+
+static bool imply_header(struct flow_layer *layer, enum header header)
+{
+    switch (header) {
+    case IN_ETH:
+        if (flow_layer_has(layer, SPW_FLOW_ETH_TYPE, ETHERTYPE_IP))
+            return imply_version(layer, 4);
+        return !flow_layer_has(layer, SPW_FLOW_ETH_TYPE, ETHERTYPE_IPV6) || imply_version(layer, 6);
+    case IN_VLAN:
+        layer->tagged = true;
+        return true;
+    case IN_IPV4:
+        return imply_version(layer, 4);
+    case IN_IPV6:
+        return imply_version(layer, 6);
+    case IN_IP:
+        return may_be_ip(layer);
+    case IN_TCP:
+        return imply_protocol(layer, IPPROTO_TCP);
+    case IN_UDP:
+        return imply_protocol(layer, IPPROTO_UDP);
+    case IN_VXLAN:
+        return imply_protocol(layer, IPPROTO_UDP) &&
+               imply(layer, SPW_FLOW_UDP_DST, FLOW_VXLAN_PORT);
+    case IN_GRE:
+        return imply_protocol(layer, IPPROTO_GRE);
+    case IN_MPLS:
+        return imply_mpls(layer);
+    default:
+        return imply_protocol(layer, IPPROTO_ESP);
+    }
+}
+
+static struct flow_layer *layer_of(struct flow_spec *spec, const struct spw_flow_item *item)
+{
+    return item->inner ? &spec->inner : &spec->outer;
+}
+
+/* The fields of a header that a frame lacks read as 0, so only other values prove that it is there.
+ */
+static bool proves(const struct flow_layer *layer, enum header lowest)
+{
+    static const union spw_flow_value zero;
+
+    for (size_t i = 1; i < FLOW_FIELDS; i++)
+        if (flow_fields[i].header >= lowest && flow_fields[i].header <= IN_UDP &&
+            memcmp(layer->values[i].address, zero.address, sizeof(zero)) != 0)
+            return true;
+    return layer->ip_version || (lowest == IN_ETH && layer->tagged);
+}
+
+static bool names_tunnel(const struct flow_layer *outer)
+{
+    return flow_layer_has(outer, SPW_FLOW_UDP_DST, FLOW_VXLAN_PORT) ||
+           flow_layer_has(outer, SPW_FLOW_IP_PROTO, IPPROTO_GRE);
+}
+
+static int check_reach(struct flow_spec *spec, const struct spw_flow_item *item)
+{
+    const struct flow_layer *layer = layer_of(spec, item);
+    const char *name = flow_field_name(item->field), *inner = item->inner ? "inner." : "";
+
+    if (flow_fields[item->field].header == IN_IP && !proves(layer, IN_IP))
+        return fail(EINVAL,
+                    "%s%s=0 would also match frames that are not IP; add %seth.type=0x0800 or "
+                    "0x86dd",
+                    inner, name, inner);
+    if (item->inner && !proves(layer, IN_ETH) && !names_tunnel(&spec->outer))
+        return fail(EINVAL,
+                    "inner.%s=0 would also match frames with no tunnel; add a vxlan or gre match",
+                    name);
+    if (item->field == SPW_FLOW_ETH_TYPE && (flow_layer_has(layer, item->field, ETHERTYPE_VLAN) ||
+                                             flow_layer_has(layer, item->field, TYPE_QINQ)))
+        return fail(EINVAL, "eth.type is the type after the VLAN tags; match any tag with "
+                            "vlan.id=0/0");
+    return 0;
+}
+
+/* Lower headers come first, as MPLS must know what carries it. */
+static int imply_headers(struct flow_spec *spec, const void **culprit)
+{
+    for (enum header header = IN_ETH; header <= IN_ESP; header++) {
+        FOR_EACH_ITEM(item, spec->rule.match)
+        {
+            *culprit = item;
+            if (flow_fields[item->field].header == header &&
+                !imply_header(layer_of(spec, item), header))
+                return fail(EINVAL,
+                            "no frame has %s%s as well as the rule's other matches; write a rule "
+                            "for each kind of frame",
+                            item->inner ? "inner." : "", flow_field_name(item->field));
+        }
+    }
+    return 0;
+}
+
+int flow_find_pattern(struct flow_spec *spec, const void **culprit)
+{
+    memset(&spec->outer, 0, sizeof(spec->outer));
+    memset(&spec->inner, 0, sizeof(spec->inner));
+    if (spec->rule.type == SPW_FLOW_MULTICAST_DEFAULT)
+        spec->outer.values[SPW_FLOW_ETH_DST].address[0] =
+            spec->outer.masks[SPW_FLOW_ETH_DST].address[0] = 1;
+    FOR_EACH_ITEM(item, spec->rule.match)
+    {
+        struct flow_layer *layer = layer_of(spec, item);
+
+        layer->values[item->field] = flow_item_value(item);
+        layer->masks[item->field] = flow_item_mask(item);
+        layer->has_gre_key |= item->field == SPW_FLOW_GRE_KEY;
+    }
+    int err = imply_headers(spec, culprit);
+    for (size_t i = 0; !err && i < SPW_FLOW_MAX_MATCHES && spec->rule.match[i].field; i++) {
+        *culprit = &spec->rule.match[i];
+        err = check_reach(spec, &spec->rule.match[i]);
+    }
+    return err;
+}

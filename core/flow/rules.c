@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The rules that a port has. Each is kept as text, which is far smaller than its struct. */
+#include <inttypes.h>
+
+#include "control.h"
+#include "flow/internal.h"
+#include "port.h"
+
+struct flow {
+    uint64_t id;
+    char *text; /* NULL once it is removed */
+    void *handle;
+    bool counts;
+};
+
+/* By rising id. Removed ones stay until their room is needed. */
+struct flows {
+    size_t used, room, live;
+    struct flow all[];
+};
+
+static uint64_t last_id;
+
+int flows_check_driver(const struct port *port)
+{
+    if (!port->driver->flows)
+        return fail(ENOTSUP, "port %u is a %s port, which has no flow rules; use a ConnectX",
+                    port->id, port->driver->name);
+    return 0;
+}
+
+static int validate(struct port *port, const struct flow_spec *spec)
+{
+    const struct spw_flow_rule *rule = &spec->rule;
+    uint32_t highest = rule->fate == SPW_FLOW_RSS ? rule->last_queue : rule->queue;
+    int err = flows_check_driver(port);
+
+    if (err)
+        return err;
+    if (highest >= port->config.rx_queues)
+        return fail(EINVAL,
+                    "port %u has no receive queue %u, only %u numbered from 0; open it with more",
+                    port->id, highest, port->config.rx_queues);
+    if (port->flows && port->flows->live == SPW_FLOW_MAX_RULES)
+        return fail(ENOSPC, "port %u has %d rules, which is the limit; remove some", port->id,
+                    SPW_FLOW_MAX_RULES);
+    return port->driver->flows->validate(port, spec);
+}
+
+static int make_room(struct port *port)
+{
+    struct flows *old = port->flows;
+
+    if (old && old->used < old->room)
+        return 0;
+    size_t room = 2 * (old ? old->live : 0) + 16;
+    struct flows *flows = malloc(sizeof(*flows) + room * sizeof(struct flow));
+
+    if (!flows)
+        return fail_no_memory();
+    *flows = (struct flows){.room = room};
+    for (size_t i = 0; old && i < old->used; i++)
+        if (old->all[i].text)
+            flows->all[flows->used++] = old->all[i];
+    flows->live = flows->used;
+    free(old);
+    port->flows = flows;
+    return 0;
+}
+
+int flows_add(struct port *port, const struct flow_spec *spec, uint64_t *id)
+{
+    char text[SPW_FLOW_TEXT_SIZE];
+    int err = validate(port, spec);
+
+    if (err || (err = make_room(port)))
+        return err;
+    flow_format(&spec->rule, text);
+    struct flow *flow = &port->flows->all[port->flows->used];
+    *flow = (struct flow){.text = strdup(text), .counts = spec->rule.count};
+    err = flow->text ? port->driver->flows->add(port, spec, &flow->handle) : fail_no_memory();
+    if (err) {
+        free(flow->text);
+        return err;
+    }
+    flow->id = ++last_id;
+    port->flows->used++;
+    port->flows->live++;
+    if (id)
+        *id = flow->id;
+    return 0;
+}
+
+void flows_remove_all(struct port *port)
+{
+    if (port->driver->flows)
+        port->driver->flows->close(port);
+    for (size_t i = 0; port->flows && i < port->flows->used; i++)
+        free(port->flows->all[i].text);
+    free(port->flows);
+    port->flows = NULL;
+}
+
+static int compare_id(const void *id, const void *flow)
+{
+    uint64_t a = *(const uint64_t *)id, b = ((const struct flow *)flow)->id;
+
+    return (a > b) - (a < b);
+}
+
+/* NULL, with a message, if there is none. */
+static struct flow *find(const struct port *port, uint64_t id)
+{
+    struct flows *flows = port->flows;
+    struct flow *flow =
+        flows ? bsearch(&id, flows->all, flows->used, sizeof(*flow), compare_id) : NULL;
+
+    if (flow && flow->text)
+        return flow;
+    error_set("port %u has no rule %" PRIu64 "; spw_flow_list() gives those that it has", port->id,
+              id);
+    return NULL;
+}
+
+int flows_query(struct port *port, uint64_t id, struct spw_flow_counters *counters)
+{
+    const struct flow *flow = find(port, id);
+
+    if (!flow)
+        return -ENOENT;
+    if (!flow->counts)
+        return fail(EINVAL, "rule %" PRIu64 " does not count; add it with the count action", id);
+    return port->driver->flows->query(port, flow->handle, counters);
+}
+
+int spw_flow_validate(unsigned port_id, const struct spw_flow_rule *rule)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct port *port = port_get_open(port_id);
+    struct flow_spec spec;
+    int err = port ? flow_take(&spec, rule) : -ENODEV;
+
+    return err ? err : validate(port, &spec);
+}
+
+int spw_flow_add(unsigned port_id, const struct spw_flow_rule *rule, uint64_t *id)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct port *port = port_get_open(port_id);
+    struct flow_spec spec;
+    int err = port ? flow_take(&spec, rule) : -ENODEV;
+
+    return err ? err : flows_add(port, &spec, id);
+}
+
+int spw_flow_remove(unsigned port_id, uint64_t id)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct port *port = port_get_open(port_id);
+
+    if (!port)
+        return -ENODEV;
+    struct flow *flow = find(port, id);
+    int err = flow ? port->driver->flows->remove(port, flow->handle) : -ENOENT;
+    if (err)
+        return err;
+    free(flow->text);
+    flow->text = NULL;
+    port->flows->live--;
+    return 0;
+}
+
+int spw_flow_list(unsigned port_id, uint64_t *ids, unsigned n)
+{
+    CONTROL_LOCK_OR_RETURN();
+    const struct port *port = port_get_open(port_id);
+
+    if (!port)
+        return -ENODEV;
+    if (!port->flows)
+        return 0;
+    for (size_t i = 0, filled = 0; filled < n && i < port->flows->used; i++)
+        if (port->flows->all[i].text)
+            ids[filled++] = port->flows->all[i].id;
+    return (int)port->flows->live;
+}
+
+int spw_flow_get(unsigned port_id, uint64_t id, struct spw_flow_rule *rule)
+{
+    CONTROL_LOCK_OR_RETURN();
+    const struct port *port = port_get_open(port_id);
+
+    if (!port)
+        return -ENODEV;
+    const struct flow *flow = find(port, id);
+    return flow ? spw_flow_parse(flow->text, rule) : -ENOENT;
+}
+
+int spw_flow_query(unsigned port_id, uint64_t id, struct spw_flow_counters *counters)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct port *port = port_get_open(port_id);
+    struct spw_flow_counters ours = {0};
+    int err = port ? flows_query(port, id, &ours) : -ENODEV;
+
+    return err ? err : sized_out(counters, &ours, sizeof(ours), "spw_flow_counters");
+}

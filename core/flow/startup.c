@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The rules of --flow and --flows: read at spw_init(), and added whenever their port opens. */
+#include <inttypes.h>
+#include <strings.h>
+
+#include "flow/internal.h"
+#include "log.h"
+#include "options.h"
+#include "port.h"
+
+enum { COUNTS_AT_NOTICE = 20 };
+
+struct given_rule {
+    struct given_rule *next;
+    const char *source; /* the file, or with line 0 the argument of --flow */
+    unsigned line, column;
+    bool counts;
+    uint64_t id;
+    char text[];
+};
+
+static struct given_rules {
+    struct given_rule *first, *last;
+    unsigned count;
+    bool in_force;
+} given[SPW_MAX_PORTS];
+
+/* Puts the place in front of the message. */
+static int locate(int err, const char *source, unsigned line, size_t column)
+{
+    if (line)
+        return fail(-err, "%s:%u:%zu: %s", source, line, column, spw_error());
+    return fail(-err, "--flow '%.200s', column %zu: %s", source, column, spw_error());
+}
+
+static int find_port(const char *word, size_t length)
+{
+    char name[64];
+
+    snprintf(name, sizeof(name), "%.*s", (int)min_u64(length, sizeof(name)), word);
+    int id = spw_port_find(name);
+    for (unsigned i = 0; id < 0 && i < spw_port_count(); i++)
+        if (!strcasecmp(port_get(i)->name, name) || !strcasecmp(port_get(i)->device, name))
+            id = (int)i;
+    if (id < 0)
+        return fail(ENODEV,
+                    "expected a port, found '%s'; start the rule with the name of a port, or its "
+                    "number, below %u",
+                    name, spw_port_count());
+    return id;
+}
+
+static int keep(struct given_rules *rules, const struct given_rule *place,
+                const struct spw_flow_rule *parsed)
+{
+    char text[SPW_FLOW_TEXT_SIZE];
+
+    if (rules->count == SPW_FLOW_MAX_RULES)
+        return fail(E2BIG, "a port takes at most %d rules; use fewer", SPW_FLOW_MAX_RULES);
+    flow_format(parsed, text);
+    struct given_rule *rule = malloc(sizeof(*rule) + strlen(text) + 1);
+    if (!rule)
+        return fail_no_memory();
+    *rule = *place;
+    rule->counts = parsed->count;
+    memcpy(rule->text, text, strlen(text) + 1);
+    *(rules->last ? &rules->last->next : &rules->first) = rule;
+    rules->last = rule;
+    rules->count++;
+    return 0;
+}
+
+static int take_rule(const char *source, unsigned number, const char *line)
+{
+    const char *at = flow_skip_blanks(line), *rest = flow_skip_blanks(at + flow_word_length(at));
+    const struct given_rule place = {
+        .source = source, .line = number, .column = (unsigned)(rest - line + 1)};
+    struct flow_spec spec;
+
+    if (number && !*at)
+        return 0;
+    int id = find_port(at, flow_word_length(at));
+    int err = id < 0 ? id : flow_parse(rest, &spec, &at);
+    if (!err) {
+        at = flow_skip_blanks(line);
+        err = flows_check_driver(port_get((unsigned)id));
+    }
+    if (!err)
+        err = keep(&given[id], &place, &spec.rule);
+    return err ? locate(err, source, number, (size_t)(at - line + 1)) : 0;
+}
+
+int flows_load(const struct options *options)
+{
+    int err = 0;
+
+    for (unsigned i = 0; !err && i < options->flow_count; i++) {
+        const char *argument = options->flows[i].argument;
+
+        err = options->flows[i].is_file ? flow_read_lines(argument, take_rule)
+                                        : take_rule(argument, 0, argument);
+    }
+    return err;
+}
+
+void flows_unload(void)
+{
+    for (size_t id = 0; id < SPW_MAX_PORTS; id++) {
+        for (struct given_rule *rule = given[id].first, *next; rule; rule = next) {
+            next = rule->next;
+            free(rule);
+        }
+    }
+    memset(given, 0, sizeof(given));
+}
+
+void flows_warn_of_closed_ports(void)
+{
+    for (unsigned id = 0; id < spw_port_count(); id++)
+        if (given[id].count && port_get(id)->state == PORT_CLOSED)
+            log_warning("port %u has flow rules, but the app has not opened it; check their port "
+                        "number, and the app's options",
+                        id);
+}
+
+int flows_open(struct port *port)
+{
+    for (struct given_rule *rule = given[port->id].first; rule; rule = rule->next) {
+        struct flow_spec spec;
+        const char *at;
+        int err = flow_parse(rule->text, &spec, &at);
+
+        if (err || (err = flows_add(port, &spec, &rule->id)))
+            return locate(err, rule->source, rule->line, rule->column);
+    }
+    given[port->id].in_force = true;
+    return 0;
+}
+
+/* An app that knows nothing of these rules would never show what they have counted. */
+static void log_counts(struct port *port)
+{
+    unsigned shown = 0;
+
+    for (const struct given_rule *rule = given[port->id].first; rule; rule = rule->next) {
+        struct spw_flow_counters counters;
+        char line[ERROR_MAX];
+
+        if (!rule->counts || flows_query(port, rule->id, &counters) || !counters.packets)
+            continue;
+        snprintf(line, sizeof(line), "port %u: %" PRIu64 " packets, %" PRIu64 " bytes: %s",
+                 port->id, counters.packets, counters.bytes, rule->text);
+        if (shown < COUNTS_AT_NOTICE)
+            log_notice("%s", line);
+        else
+            log_info("%s", line);
+        if (shown++ == COUNTS_AT_NOTICE)
+            log_notice("port %u has more rules that matched; --log-level info shows them",
+                       port->id);
+    }
+}
+
+void flows_close(struct port *port)
+{
+    if (given[port->id].in_force)
+        log_counts(port);
+    given[port->id].in_force = false;
+    flows_remove_all(port);
+}

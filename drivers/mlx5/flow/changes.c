@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The actions that change a frame: new header fields, VLAN tags and VXLAN tunnels. */
+#include "rules.h"
+
+#include <net/ethernet.h>
+#include <netinet/in.h>
+
+enum { STEP_SET = 1, FIELD_HOP_LIMIT = 0x47, MAX_STEPS = 4 * SPW_FLOW_MAX_SETTINGS };
+enum { REFORMAT_L2_TUNNEL = 2, MAX_TUNNEL_SIZE = 74, DEFAULT_TTL = 64, VXLAN_HAS_VNI = 0x08 };
+
+/* A step writes up to 32 bits. The pieces of an address have the numbers that follow its first. */
+static const struct {
+    uint8_t first, bits;
+    bool is_address;
+} settable[FLOW_FIELDS] = {
+    [SPW_FLOW_ETH_SRC] = {0x01, 48, true},   [SPW_FLOW_ETH_DST] = {0x04, 48, true},
+    [SPW_FLOW_IPV4_SRC] = {0x15, 32, true},  [SPW_FLOW_IPV4_DST] = {0x16, 32, true},
+    [SPW_FLOW_IPV6_SRC] = {0x0d, 128, true}, [SPW_FLOW_IPV6_DST] = {0x11, 128, true},
+    [SPW_FLOW_VLAN_ID] = {0x17, 12},         [SPW_FLOW_IP_DSCP] = {0x06, 6},
+    [SPW_FLOW_IP_TTL] = {0x0a, 8},           [SPW_FLOW_TCP_SRC] = {0x08, 16},
+    [SPW_FLOW_TCP_DST] = {0x09, 16},         [SPW_FLOW_UDP_SRC] = {0x0b, 16},
+    [SPW_FLOW_UDP_DST] = {0x0c, 16},
+};
+
+/* Returns how many. */
+static uint32_t describe_steps(const struct flow_spec *spec, uint8_t *steps)
+{
+    const struct flow_layer *layer = spec->rule.vxlan_decap ? &spec->inner : &spec->outer;
+    uint32_t count = 0;
+
+    FOR_EACH_ITEM(item, spec->rule.set)
+    {
+        bool hop_limit = item->field == SPW_FLOW_IP_TTL && layer->ip_version == 6;
+        uint32_t first = hop_limit ? FIELD_HOP_LIMIT : settable[item->field].first;
+
+        for (uint32_t done = 0; done < settable[item->field].bits; done += 32) {
+            uint8_t *step = steps + count++ * PRM_SIZE(set_action_in);
+            uint32_t bits = min_u32(settable[item->field].bits - done, 32);
+
+            prm_set(step, set_action_in, action_type, STEP_SET);
+            prm_set(step, set_action_in, field, first + done / 32);
+            prm_set(step, set_action_in, length, bits % 32);
+            prm_set(step, set_action_in, data,
+                    settable[item->field].is_address
+                        ? load_be32(item->value.address + done / 8) >> (32 - bits)
+                        : item->value.number);
+        }
+    }
+    return count;
+}
+
+static int create_settings(struct device *device, const struct flow_spec *spec, struct rule *rule)
+{
+    PRM_COMMAND(in, PRM_SIZE(alloc_modify_header_context_in) + MAX_STEPS * PRM_SIZE(set_action_in),
+                ALLOC_MODIFY_HEADER_CONTEXT);
+    uint32_t count = describe_steps(spec, prm_at(in, alloc_modify_header_context_in, actions));
+    size_t size = PRM_SIZE(alloc_modify_header_context_in) + count * PRM_SIZE(set_action_in);
+
+    prm_set(in, alloc_modify_header_context_in, table_type, rule->key.type);
+    prm_set(in, alloc_modify_header_context_in, num_of_actions, count);
+    return mlx5_create_action(device, in, size, &rule->actions.modify_header, &rule->modify_header);
+}
+
+struct tunnel {
+    const struct spw_flow_item *fields;
+    uint32_t size;
+    uint8_t bytes[MAX_TUNNEL_SIZE];
+};
+
+static void put(struct tunnel *tunnel, uint32_t number, unsigned size)
+{
+    while (size--)
+        tunnel->bytes[tunnel->size++] = (uint8_t)(number >> 8 * size);
+}
+
+static void put_address(struct tunnel *tunnel, enum spw_flow_field field, uint32_t size)
+{
+    memcpy(tunnel->bytes + tunnel->size, flow_setting(tunnel->fields, field)->address, size);
+    tunnel->size += size;
+}
+
+static uint32_t number_or(const struct tunnel *tunnel, enum spw_flow_field field, uint32_t usual)
+{
+    const union spw_flow_value *value = flow_setting(tunnel->fields, field);
+
+    return value ? value->number : usual;
+}
+
+static void put_ip(struct tunnel *tunnel)
+{
+    uint32_t class = number_or(tunnel, SPW_FLOW_IP_DSCP, 0) << 2;
+    uint32_t ttl = number_or(tunnel, SPW_FLOW_IP_TTL, DEFAULT_TTL);
+
+    if (flow_setting(tunnel->fields, SPW_FLOW_IPV4_SRC)) {
+        put(tunnel, ETHERTYPE_IP, 2);
+        put(tunnel, 0x45U << 24 | class << 16, 4);
+        put(tunnel, 0, 4);
+        put(tunnel, ttl << 24 | IPPROTO_UDP << 16, 4);
+        put_address(tunnel, SPW_FLOW_IPV4_SRC, 4);
+        put_address(tunnel, SPW_FLOW_IPV4_DST, 4);
+    } else {
+        put(tunnel, ETHERTYPE_IPV6, 2);
+        put(tunnel, 6U << 28 | class << 20, 4);
+        put(tunnel, IPPROTO_UDP << 8 | ttl, 4);
+        put_address(tunnel, SPW_FLOW_IPV6_SRC, 16);
+        put_address(tunnel, SPW_FLOW_IPV6_DST, 16);
+    }
+}
+
+/* The card fills in the lengths, the IPv4 checksum and the UDP source port. */
+static struct tunnel describe_tunnel(const struct spw_flow_rule *rule)
+{
+    struct tunnel tunnel = {.fields = rule->vxlan_encap};
+
+    put_address(&tunnel, SPW_FLOW_ETH_DST, SPW_MAC_LEN);
+    put_address(&tunnel, SPW_FLOW_ETH_SRC, SPW_MAC_LEN);
+    if (flow_setting(tunnel.fields, SPW_FLOW_VLAN_ID))
+        put(&tunnel, (uint32_t)ETHERTYPE_VLAN << 16 | number_or(&tunnel, SPW_FLOW_VLAN_ID, 0), 4);
+    put_ip(&tunnel);
+    put(&tunnel, number_or(&tunnel, SPW_FLOW_UDP_DST, FLOW_VXLAN_PORT), 4);
+    put(&tunnel, 0, 4);
+    put(&tunnel, VXLAN_HAS_VNI << 24, 4);
+    put(&tunnel, number_or(&tunnel, SPW_FLOW_VXLAN_VNI, 0) << 8, 4);
+    return tunnel;
+}
+
+static int create_tunnel(struct device *device, const struct flow_spec *spec, struct rule *rule)
+{
+    enum { HEAD = PRM_SIZE_alloc_packet_reformat_context_in };
+    PRM_COMMAND(in, HEAD + MAX_TUNNEL_SIZE + 4, ALLOC_PACKET_REFORMAT_CONTEXT);
+    uint8_t *context = prm_at(in, alloc_packet_reformat_context_in, packet_reformat_context);
+    const struct tunnel tunnel = describe_tunnel(&spec->rule);
+
+    prm_set(context, packet_reformat_context_in, reformat_type, REFORMAT_L2_TUNNEL);
+    prm_set(context, packet_reformat_context_in, reformat_data_size, tunnel.size);
+    memcpy(prm_at(context, packet_reformat_context_in, reformat_data), tunnel.bytes, tunnel.size);
+    return mlx5_create_action(device, in, round_up(HEAD + tunnel.size, 4), &rule->actions.reformat,
+                              &rule->reformat);
+}
+
+/* NULL if the card can do it. */
+static const char *tunnel_trouble(const struct device *device, enum table_type type,
+                                  const struct spw_flow_rule *rule)
+{
+    if (type != TABLE_TX || !table_cap(device, type, reformat) ||
+        !steering_cap(device, encap_general_header) ||
+        describe_tunnel(rule).size > steering_cap(device, max_encap_header_size))
+        return "vxlan-encap";
+    if (rule->set[0].field && !table_cap(device, type, reformat_and_modify_action))
+        return "set together with vxlan-encap";
+    if ((rule->vlan_push || rule->vlan_pop) && !table_cap(device, type, reformat_and_vlan_action))
+        return "change a VLAN tag together with vxlan-encap";
+    return NULL;
+}
+
+int mlx5_check_changes(const struct device *device, enum table_type type,
+                       const struct flow_spec *spec)
+{
+    const struct spw_flow_rule *rule = &spec->rule;
+    uint8_t steps[MAX_STEPS * PRM_SIZE(set_action_in)] = {0};
+    uint32_t most_steps = table_cap(device, type, max_modify_header_actions);
+    const char *trouble = rule->vxlan_encap[0].field ? tunnel_trouble(device, type, rule) : NULL;
+
+    if (rule->vxlan_decap && (type != TABLE_RX || !table_cap(device, type, decap)))
+        trouble = "vxlan-decap";
+    if (rule->vlan_pop && !table_cap(device, type, pop_vlan))
+        trouble = "vlan-pop";
+    if (rule->vlan_push && !table_cap(device, type, push_vlan))
+        trouble = "vlan-push";
+    if (describe_steps(spec, steps) > most_steps)
+        trouble = most_steps ? "set so many fields" : "set header fields";
+    return trouble ? mlx5_lacks(device, type, trouble) : 0;
+}
+
+int mlx5_create_changes(struct device *device, const struct flow_spec *spec, struct rule *rule)
+{
+    const struct spw_flow_rule *wanted = &spec->rule;
+    int err = wanted->set[0].field ? create_settings(device, spec, rule) : 0;
+
+    if (!err && wanted->vxlan_encap[0].field)
+        err = create_tunnel(device, spec, rule);
+    rule->actions.bits |=
+        (wanted->vxlan_decap ? ACTION_DECAP : 0U) | (wanted->vlan_pop ? ACTION_POP_VLAN : 0U) |
+        (rule->modify_header ? ACTION_MODIFY_HEADER : 0U) |
+        (wanted->vlan_push ? ACTION_PUSH_VLAN : 0U) | (rule->reformat ? ACTION_REFORMAT : 0U);
+    rule->actions.vlan_id = wanted->push_id;
+    rule->actions.vlan_pcp = wanted->push_pcp;
+    return err;
+}

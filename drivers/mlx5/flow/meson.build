@@ -1,0 +1,1 @@
+library_sources += files('chain.c', 'changes.c', 'layout.c', 'match.c', 'objects.c', 'rules.c')

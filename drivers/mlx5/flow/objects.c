@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The objects that entries name by a 32-bit id: counters, header changes and tunnels. */
+#include "rules.h"
+
+static int create(struct device *device, struct call *call)
+{
+    struct mlx5dv_devx_obj *object =
+        mlx5dv_devx_obj_create(device->context, call->in, call->in_size, call->out, call->out_size);
+
+    return mlx5_take_handle(call, object);
+}
+
+static int destroy(struct device *device, struct call *call)
+{
+    (void)device;
+    return mlx5dv_devx_obj_destroy(call->handle);
+}
+
+int mlx5_create_action(struct device *device, const uint8_t *in, size_t in_size, uint32_t *id,
+                       struct object **object)
+{
+    uint8_t out[PRM_SIZE(mbox_out)] = {0};
+    struct call call = {
+        .fn = create, .in = in, .in_size = in_size, .out = out, .out_size = sizeof(out)};
+    int err = mlx5_keep(device, &call, destroy, object);
+
+    /* All three have it in the same place. */
+    *id = prm_get(out, alloc_flow_counter_out, flow_counter_id);
+    return err;
+}
+
+int mlx5_create_flow_counter(struct device *device, uint32_t *id, struct object **object)
+{
+    PRM_COMMAND(in, PRM_SIZE(alloc_flow_counter_in), ALLOC_FLOW_COUNTER);
+
+    return mlx5_create_action(device, in, sizeof(in), id, object);
+}
+
+int mlx5_read_flow_counter(struct device *device, uint32_t id, struct spw_flow_counters *counters)
+{
+    PRM_COMMAND(in, PRM_SIZE(query_flow_counter_in), QUERY_FLOW_COUNTER);
+    uint8_t out[PRM_SIZE(query_flow_counter_out) + PRM_SIZE(traffic_counter)];
+    const uint8_t *pair = prm_at(out, query_flow_counter_out, flow_statistics);
+
+    prm_set(in, query_flow_counter_in, flow_counter_id, id);
+    int err = mlx5_command(device, in, sizeof(in), out, sizeof(out));
+    if (err)
+        return err;
+    counters->packets = load_be64(prm_at(pair, traffic_counter, packets));
+    counters->bytes = load_be64(prm_at(pair, traffic_counter, octets));
+    return 0;
+}

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The app's flow rules in the card:
+ *
+ *   gate -> chain of tables -> address filter -> RSS        root -> chain of tables -> wire
+ *             '-> a queue, a spread, or the sink                      '-> the sink
+ *
+ * With no rules there is no chain, and they cost nothing. The sink counts what it drops, so that
+ * one query gives the total of any number of rules.
+ */
+#ifndef MLX5_FLOW_RULES_H
+#define MLX5_FLOW_RULES_H
+
+#include "../flow_table.h"
+#include "flow/flow.h"
+
+/* No two rules have the same. Lower ranks come first. */
+struct rule_key {
+    uint32_t type; /* of its table */
+    uint32_t rank;
+    struct match mask, value;
+};
+
+struct rule {
+    struct rule_key key;
+    bool copies; /* it also leads to the next table */
+    struct actions actions;
+    struct object *counter, *modify_header, *reformat;
+    struct spread *spread;
+    struct block *block;
+    uint32_t slot;
+};
+
+/* Where a block is in a layout. */
+struct place {
+    unsigned stage;
+    struct flow_group group;
+    struct object *object;
+    struct object **entries; /* by slot */
+};
+
+/* Room for rules of one rank and mask: one group. */
+struct block {
+    struct block *next;
+    uint32_t rank;
+    bool copies;
+    struct match mask;
+    uint32_t size, used, first_free;
+    struct place place, other_place; /* the other is used while the chain moves */
+    struct slot {
+        struct rule *rule;
+        uint32_t next_free;
+    } slots[];
+};
+
+/* Tables, each of which misses to the next. */
+struct layout {
+    unsigned count;
+    struct stage {
+        uint32_t size;
+        struct flow_group start;
+        struct destination miss;
+        struct object *object;
+    } stages[MAX_LEVELS];
+};
+
+/* The rules of one direction. */
+struct chain {
+    enum table_type type;
+    struct block *blocks; /* by rising rank */
+    const struct block *newest;
+    unsigned block_count;
+    struct layout layout;
+    struct lone_rule root; /* TX only: RX has the gate */
+    struct lone_rule sink;
+    struct object *sink_counter;
+    uint32_t sink_counter_id;
+    uint64_t dropped;
+};
+
+struct rules {
+    struct chain chains[2]; /* by table type */
+    void *by_key;           /* for tsearch() */
+    struct rule *sniffer;
+    struct lone_rule sniffer_roots[2];
+    struct queue_tir {
+        uint32_t id;
+        struct object *object;
+    } tirs[]; /* by queue; made when first needed */
+};
+
+static inline bool same_kind(const struct block *block, uint32_t rank, const struct match *mask)
+{
+    return block->rank == rank && !memcmp(&block->mask, mask, sizeof(*mask));
+}
+
+/* rules.c. A sniffer does not pass the gate, so it is opened and shut along with it. */
+uint32_t mlx5_first_table(const struct device *device);
+int mlx5_set_sniffer(struct device *device, bool open);
+int mlx5_add_rule_drops(struct device *device, struct spw_port_stats *stats);
+
+/* chain.c. A failure leaves the other rules in force. */
+int mlx5_chain_add(struct device *device, struct chain *chain, struct rule *rule);
+int mlx5_chain_remove(struct device *device, struct chain *chain, struct rule *rule);
+
+/* layout.c. The first gives a new block, which follows `before` in the list, its group. */
+int mlx5_place_block(struct device *device, struct chain *chain, const struct block *before,
+                     struct block *block);
+int mlx5_write_entry(struct device *device, const struct layout *layout, struct place *place,
+                     const struct rule *rule);
+void mlx5_clear_place(struct device *device, const struct block *block, struct place *place);
+void mlx5_drop_layout(struct device *device, struct chain *chain);
+uint32_t mlx5_largest_table(const struct device *device, enum table_type type);
+
+/* match.c: fills in the mask and value for the key's type of table, or says what the card lacks. */
+int mlx5_describe_match(const struct device *device, const struct flow_spec *spec,
+                        struct rule_key *key);
+
+/* changes.c: the actions that change a frame. */
+int mlx5_check_changes(const struct device *device, enum table_type type,
+                       const struct flow_spec *spec);
+int mlx5_create_changes(struct device *device, const struct flow_spec *spec, struct rule *rule);
+
+/* objects.c. The first is mlx5_create() for the objects whose ids have all 32 bits. */
+int mlx5_create_action(struct device *device, const uint8_t *in, size_t in_size, uint32_t *id,
+                       struct object **object);
+int mlx5_create_flow_counter(struct device *device, uint32_t *id, struct object **object);
+int mlx5_read_flow_counter(struct device *device, uint32_t id, struct spw_flow_counters *counters);
+
+/* Fails with -ENOTSUP. */
+int mlx5_lacks(const struct device *device, enum table_type type, const char *what);
+
+#endif

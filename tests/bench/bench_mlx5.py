@@ -65,8 +65,8 @@ class LockStep:
                      f"{CARD},mac={MAC.hex(':')},in={folder}/in,out={folder}/out",
                      "--", *wrapper, BUILD / "bench/lockstep", "-l", WORKER,
                      "-a", f"{CARD},{self.keys}", "--stats-json", folder / "stats",
-                     "--service-interval", 50_000 if wrapper else 1000, "--", self.app, self.burst,
-                     WARM_UP // self.burst, self.packets // self.burst, timeout=600)
+                     "--duration", 100, "--service-interval", 50_000 if wrapper else 1000, "--", self.app, self.burst,
+                     WARM_UP // self.burst, self.packets // self.burst)
         check_output(folder, self.frames)
         return output
 

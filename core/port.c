@@ -53,6 +53,8 @@ static void release(struct port *port)
     port->config.pool = NULL;
 }
 
+static void close_port(struct port *port);
+
 int spw_port_open(unsigned id, const struct spw_port_config *config)
 {
     CONTROL_LOCK_OR_RETURN();
@@ -69,8 +71,6 @@ int spw_port_open(unsigned id, const struct spw_port_config *config)
     port_clock_reset(&port->clock);
     port->rx_path = port->tx_path = "scalar";
     err = port->driver->open(port);
-    if (!err)
-        err = flows_open(port);
     if (err) {
         KEEPING_ERROR(release(port));
         return err;
@@ -78,6 +78,11 @@ int spw_port_open(unsigned id, const struct spw_port_config *config)
     port->state = PORT_OPEN;
     if (port->driver->service)
         worker_call(port->owner, own, port, __func__);
+    err = flows_open(port);
+    if (err) {
+        KEEPING_ERROR(close_port(port));
+        return err;
+    }
     log_info("port %u (%s) is open: %u RX and %u TX queues, %s receive, %s transmit", id,
              port->name, port->config.rx_queues, port->config.tx_queues, port->rx_path,
              port->tx_path);

@@ -21,6 +21,38 @@ static struct command state_command(void)
     return new_command(0x750, 16, 16);
 }
 
+#define STEP(field, value) EDIT_AT(0x80, set_action_in, field, value)
+#define TUNNEL(field, value) EDIT_AT(0xe0, packet_reformat_context_in, field, value)
+
+/* Sets the TTL. */
+static struct command change_command(void)
+{
+    struct command command = new_command(0x940, 24, 16);
+
+    apply(&command, EDITS(EDIT(alloc_modify_header_context_in, num_of_actions, 1),
+                          STEP(action_type, 1), STEP(field, 0x0a), STEP(length, 8)));
+    return command;
+}
+
+static struct command tunnel_command(void)
+{
+    struct command command = new_command(0x93d, 76, 16);
+
+    make_frame(command.in + 34, 60, UDP);
+    apply(&command, EDITS(TUNNEL(reformat_type, 2), TUNNEL(reformat_data_size, 42)));
+    return command;
+}
+
+static const struct refusal on_cx4lx[] = {
+    {change_command, {{0}}, "max_modify_header_actions"},
+    {tunnel_command, {{0}}, "does not offer reformat"},
+    {table_command, {TABLE(decap_en, 1)}, "decap_en"},
+    {entry_command, {FLOW(action, 0x84)}, "does not offer action"},
+    {group_command,
+     {EDIT(create_flow_group_in, match_criteria_enable, 8), {0x200 + 0x600, 20, 1}},
+     "ft_field_support"},
+};
+
 static const struct refusal on_cx5[] = {
     {state_command, {EDIT(mbox_in, opcode, 0x123)}, "unknown opcode"},
     {state_command, {EDIT(mbox_in, op_mod, 9)}, "unknown op_mod"},
@@ -75,22 +107,50 @@ static const struct refusal on_cx5[] = {
 
     {table_command, {TABLE(log_size, 17)}, "log_size"},
     {table_command, {TABLE(level, 64)}, "level"},
-    {table_command, {TABLE(decap_en, 1)}, "decap_en"},
-    {table_command, {EDIT(create_flow_table_in, table_type, 1)}, "ft_support"},
+    {table_command, {TABLE(reformat_en, 1)}, "reformat_en"},
+    {table_command, {EDIT(create_flow_table_in, table_type, 1), TABLE(decap_en, 1)}, "decap_en"},
+    {table_command, {EDIT(create_flow_table_in, table_type, 4)}, "ft_support"},
     {table_command, {TABLE(table_miss_action, 1)}, "no flow table"},
     {group_command, {EDIT(create_flow_group_in, end_flow_index, 14)}, "overlaps"},
     {group_command, {EDIT(create_flow_group_in, end_flow_index, 16)}, "outside the table"},
     {group_command, {MASK(ethertype, 1)}, "match_criteria_enable"},
     {group_command,
-     {EDIT(create_flow_group_in, match_criteria_enable, 1), {0x200 + 0xa0, 16, 1}},
+     {EDIT(create_flow_group_in, match_criteria_enable, 1), {0x200 + 0xc0, 2, 1}},
      "ft_field_support"},
     {entry_command, {EDIT(set_fte_in, flow_index, 13)}, "outside its group"},
     {entry_command, {EDIT(set_fte_in, flow_index, 14)}, "already used"},
     {entry_command, {VALUE(ethertype, 1)}, "outside the group's mask"},
     {entry_command, {FLOW(destination_list_size, 0)}, "needs a destination"},
-    {entry_command, {FLOW(action, 8)}, "does not offer action"},
+    {entry_command, {FLOW(action, 8)}, "not one of"},
     {entry_command, {FLOW(action, 6)}, "not one of"},
-    {entry_command, {FLOW(action, 0x24)}, "does not offer action"},
+    {entry_command, {FLOW(action, 0x24)}, "lacks decap_en"},
+    {entry_command, {FLOW(action, 0x14)}, "does not offer action"},
+    {entry_command, {FLOW(action, 0x104)}, "does not offer action"},
+    {entry_command, {FLOW(action, 0x42)}, "dropped cannot be changed"},
+    {entry_command, {FLOW(action, 0x44)}, "no modify header context"},
+    {entry_command, {FLOW(action, 0xc)}, "needs a counter"},
+    {entry_command, {FLOW(action, 0xc), FLOW(flow_counter_list_size, 1)}, "too short for a list"},
+    {entry_command, {FLOW(destination_list_size, 5)}, "destination_list_size"},
+    {entry_command, {EDIT(set_fte_in, table_type, 1)}, "the table has type 0"},
+    {entry_command, {EDIT(mbox_in, op_mod, 1)}, "no entry at index"},
+    {entry_command,
+     {EDIT(mbox_in, op_mod, 1), EDIT(set_fte_in, flow_index, 14)},
+     "modify_enable_mask"},
+    {entry_command,
+     {EDIT(mbox_in, op_mod, 1), EDIT(set_fte_in, flow_index, 14),
+      EDIT(set_fte_in, modify_enable_mask, 4), FLOW(flow_tag, 1)},
+     "more has changed"},
+    {change_command, {EDIT(alloc_modify_header_context_in, table_type, 5)}, "table type 5"},
+    {change_command, {EDIT(alloc_modify_header_context_in, num_of_actions, 17)}, "num_of_actions"},
+    {change_command,
+     {EDIT(alloc_modify_header_context_in, num_of_actions, 2)},
+     "too short for a list"},
+    {change_command, {STEP(field, 0x30)}, "cannot set field"},
+    {change_command, {STEP(length, 0)}, "has 8 bits"},
+    {change_command, {STEP(data, 256)}, "wider than its length"},
+    {tunnel_command, {TUNNEL(reformat_data_size, 129)}, "reformat_data_size"},
+    {tunnel_command, {TUNNEL(reformat_data_size, 50)}, "too short for a list"},
+    {tunnel_command, {TUNNEL(reformat_data_size, 41)}, "not Ethernet, IP and UDP"},
     {entry_command, {DESTINATION(destination_id, NO_SUCH)}, "no TIR"},
 };
 
@@ -124,6 +184,8 @@ static void bad_commands_are_refused(void)
 {
     check_refusals(CX5, on_cx5, COUNT_OF(on_cx5));
     client_close();
+    check_refusals(CX4LX, on_cx4lx, COUNT_OF(on_cx4lx));
+    client_close();
     check_refusals(VF, on_vf, COUNT_OF(on_vf));
 }
 
@@ -137,6 +199,41 @@ static void jumps_must_go_deeper(void)
     refused(entry_command(),
             EDITS(DESTINATION(destination_type, 1), DESTINATION(destination_id, client.table)),
             "not a higher one");
+}
+
+static void egress_tables_have_their_own_rules(void)
+{
+    client_open(CX5);
+    make_queues(NULL, NULL);
+    make_root();
+    uint32_t tunnel = create(tunnel_command(), NULL), for_rx = create(change_command(), NULL);
+    uint32_t rx_table = create(table_command(), EDITS(TABLE(level, 1)));
+
+    client.table = create(table_command(), EDITS(EDIT(create_flow_table_in, table_type, 1)));
+    client.group = create(group_command(), EDITS(EDIT(create_flow_group_in, table_type, 1)));
+    struct command entry = entry_command();
+
+    apply(&entry, EDITS(EDIT(set_fte_in, table_type, 1), EDIT(set_fte_in, flow_index, 0)));
+    refused(entry, NULL, "not for table type 1");
+    refused(entry, EDITS(DESTINATION(destination_type, 1), DESTINATION(destination_id, rx_table)),
+            "another type");
+    apply(&entry, EDITS(FLOW(action, 1), FLOW(destination_list_size, 0)));
+    refused(entry, EDITS(FLOW(flow_tag, 1)), "no flow tags");
+    refused(entry, EDITS(FLOW(action, 0x11), FLOW(packet_reformat_id, tunnel)),
+            "lacks reformat_en");
+    refused(entry, EDITS(FLOW(action, 0x41), FLOW(modify_header_id, for_rx)), "another type");
+    refused(entry, EDITS(FLOW(action, 0x101)), "push_vlan has type 0");
+    apply(&entry, EDITS(FLOW(action, 9), FLOW(flow_counter_list_size, 1)));
+    refused(entry, NULL, "no flow counter");
+    const uint8_t *out = run(new_command(0x939, 16, 16), NULL);
+    uint32_t counter = GET(alloc_flow_counter_out, out, flow_counter_id);
+    struct command dealloc = new_command(0x93a, 16, 16);
+
+    store32(dealloc.in + 8, counter);
+    create(entry, EDITS({0x1a00, 32, counter}));
+    refused(dealloc, NULL, "still used by flow table entry");
+    destroy_newest();
+    run(dealloc, NULL);
 }
 
 static void queues_follow_their_states(void)
@@ -226,6 +323,7 @@ int test_commands(void)
     const struct CMUnitTest tests[] = {
         CASE(bad_commands_are_refused),
         CASE(jumps_must_go_deeper),
+        CASE(egress_tables_have_their_own_rules),
         CASE(queues_follow_their_states),
         CASE(used_objects_stay),
         CASE(a_fair_try_is_no_violation),

@@ -19,6 +19,7 @@ sim_model_sources = sim_common_sources + files(
   'device/match.c', 'device/memory.c', 'device/objects.c', 'device/receive.c',
   'device/registers.c', 'device/startup.c', 'device/steering.c', 'device/transmit.c',
   'device/transport.c', 'device/vport.c', 'device/wq.c', 'device/wqe.c',
+  'device/changes.c', 'device/entries.c', 'device/route.c',
   'host/card.c', 'host/iommu.c', 'host/libc.c', 'host/paths.c', 'host/runner.c', 'host/trap.c',
   'host/vfio.c',
   'wires/generator.c', 'wires/wire.c')

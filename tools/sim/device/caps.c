@@ -118,7 +118,7 @@ static void query_hca_cap(struct command *command)
     else if (type == PAGE_ETHERNET)
         describe_ethernet(card, page);
     else if (type == PAGE_FLOW_TABLE)
-        steering_describe(AT(flow_table_nic_cap, page, flow_table_properties_nic_receive));
+        steering_describe(card, page);
     else if (type == PAGE_GENERAL_2 && card->sixth_generation)
         SET(cmd_hca_cap_2, page, log_min_stride_wqe_sz, log_min_striding_buffer(card));
     else

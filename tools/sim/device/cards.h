@@ -22,6 +22,7 @@ struct card {
     bool vlan_insert;
     bool oversize_error_cqe; /* else a frame too large for its buffer is a counted drop */
     bool mini_cqe_stride_index;
+    bool rich_steering;    /* it matches MPLS and ESP, and changes frames */
     bool sixth_generation; /* enhanced CQE compression, short striding WQEs, extended PTYS... */
     uint32_t longest_run;  /* of compressed CQEs */
     unsigned speed_bit;    /* in PTYS */

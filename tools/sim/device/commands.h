@@ -41,6 +41,9 @@ enum kind {
     KIND_GROUP,
     KIND_L2_ENTRY,
     KIND_FTE,
+    KIND_FLOW_COUNTER,
+    KIND_HEADER_CHANGE,
+    KIND_TUNNEL,
     KINDS
 };
 

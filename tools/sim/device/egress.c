@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A packet's way from an SQ to the wire: segmentation, checksums, padding, the port. */
+/* A packet's way from an SQ to the wire: segmentation, checksums, steering, padding, the port. */
 #include "device/model.h"
 
 static void fill_checksums(uint8_t *frame, uint32_t length, unsigned offloads)
@@ -13,11 +13,32 @@ static void fill_checksums(uint8_t *frame, uint32_t length, unsigned offloads)
         set_l4_checksum(&headers, frame);
 }
 
+/* May point *frame at a changed copy, which also has room to be padded. */
+static enum drop steer_out(struct device *device, uint8_t **frame, uint32_t *length)
+{
+    struct route *route = &device->leaving;
+
+    route_begin(route, *frame, *length);
+    enum drop drop = route_through(device, TABLE_TX, route);
+
+    route_commit(route);
+    if (route->version_count)
+        *frame = route->versions[route->version_count - 1];
+    *length = route->frame.length;
+    return drop;
+}
+
 void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t length,
                  unsigned offloads)
 {
-    if (!device->port.link) {
-        count_drop(device, DROP_TX_LINK_DOWN);
+    enum drop drop = device->port.link ? DROP_NONE : DROP_TX_LINK_DOWN;
+
+    if (!drop && length <= MAX_MTU && offloads)
+        fill_checksums(frame, length, offloads);
+    if (!drop && length <= MAX_MTU && device->roots[TABLE_TX])
+        drop = steer_out(device, &frame, &length);
+    if (drop) {
+        count_drop(device, drop);
         return;
     }
     count_traffic(&device->counters.vport_tx[cast_of(load48(frame))], MAX(length, MIN_FRAME));
@@ -25,12 +46,11 @@ void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t 
         count_drop(device, DROP_TX_TOO_LONG);
         return;
     }
-    if (offloads)
-        fill_checksums(frame, length, offloads);
     if (length < MIN_FRAME) {
         memset(frame + length, 0, MIN_FRAME - length);
         length = MIN_FRAME;
     }
+    sniff_sent_frame(device, frame, length);
     loop_back(device, sq, frame, length);
     if (!device->wire.send(device->wire.context, frame, length)) {
         count_drop(device, DROP_TX_WIRE_FULL);

@@ -3,13 +3,17 @@
 
 #include "device/fields.h"
 
-enum { ETHERTYPE_QINQ = 0x88a8, MAX_TAGS = 2, IPV4_BYTES = 20, IPV6_BYTES = 40, TCP_BYTES = 20 };
+enum { MAX_TAGS = 2, IPV4_BYTES = 20, TCP_BYTES = 20, VXLAN_BYTES = 8, ESP_BYTES = 8 };
+enum { PROTOCOL_GRE = 47, PROTOCOL_ESP = 50, UDP_PORT_VXLAN = 4789, UDP_PORT_MPLS = 6635 };
+enum { ETHERTYPE_MPLS = 0x8847, ETHERTYPE_MPLS_MULTICAST = 0x8848 };
+enum { GRE_CHECKSUM = 0x80, GRE_KEY = 0x20, GRE_SEQUENCE = 0x10 };
 enum { IPV6_HOP_BY_HOP = 0, IPV6_ROUTING = 43, IPV6_FRAGMENT = 44, IPV6_OPTIONS = 60 };
 
 static void parse_l4(struct headers *headers, uint32_t at)
 {
     uint32_t size = 0;
 
+    headers->ip_payload = headers->fragment ? 0 : at;
     if (headers->protocol == PROTOCOL_UDP) {
         size = UDP_BYTES;
     } else if (headers->protocol == PROTOCOL_TCP && at + TCP_BYTES <= headers->length) {
@@ -66,16 +70,71 @@ void headers_parse(struct headers *headers, const uint8_t *frame, uint32_t lengt
     uint32_t at = ETHERNET_BYTES, type = load16(frame + ETHERTYPE_AT);
 
     for (int tags = 0; tags < MAX_TAGS && at + VLAN_BYTES <= length; tags++) {
-        if (type != ETHERTYPE_VLAN && type != ETHERTYPE_QINQ)
+        if (!is_tag(type))
             break;
         type = load16(frame + at + 2);
         at += VLAN_BYTES;
     }
+    headers_parse_from(headers, frame, length, at, type);
+}
+
+void headers_parse_from(struct headers *headers, const uint8_t *frame, uint32_t length, uint32_t at,
+                        uint32_t type)
+{
     *headers = (struct headers){.frame = frame, .length = length, .ethertype = type, .l3 = at};
     if (type == ETHERTYPE_IPV4 && at + IPV4_BYTES <= length)
         parse_ipv4(headers);
     else if (type == ETHERTYPE_IPV6 && at + IPV6_BYTES <= length)
         parse_ipv6(headers);
+}
+
+static uint32_t if_whole(const struct headers *headers, uint32_t at, uint32_t size)
+{
+    return at + size <= headers->length ? at : 0;
+}
+
+static void note_contents(const struct headers *headers, struct encapsulation *found, uint32_t at,
+                          uint32_t type)
+{
+    if (type == ETHERTYPE_MPLS || type == ETHERTYPE_MPLS_MULTICAST)
+        found->mpls = if_whole(headers, at, 4);
+    if (type == ETHERTYPE_BRIDGED || type == ETHERTYPE_IPV4 || type == ETHERTYPE_IPV6)
+        found->inner = if_whole(headers, at, ETHERNET_BYTES);
+    found->inner_type = type;
+}
+
+static void find_gre(const struct headers *headers, struct encapsulation *found, uint32_t start)
+{
+    uint32_t flags = headers->frame[start], at = start + (flags & GRE_CHECKSUM ? 8 : 4);
+
+    found->gre = start;
+    if (flags & GRE_KEY) {
+        found->gre_key = if_whole(headers, at, 4);
+        at += 4;
+    }
+    note_contents(headers, found, at + (flags & GRE_SEQUENCE ? 4 : 0),
+                  load16(headers->frame + start + 2));
+}
+
+void headers_find_tunnel(const struct headers *headers, struct encapsulation *found)
+{
+    uint32_t at = headers->ip_payload;
+    uint32_t port =
+        headers->l4 && headers->protocol == PROTOCOL_UDP ? load16(headers->frame + at + 2) : 0;
+
+    *found = (struct encapsulation){0};
+    if (headers->ethertype == ETHERTYPE_MPLS || headers->ethertype == ETHERTYPE_MPLS_MULTICAST)
+        note_contents(headers, found, headers->l3, ETHERTYPE_MPLS);
+    else if (port == UDP_PORT_MPLS)
+        note_contents(headers, found, headers->payload, ETHERTYPE_MPLS);
+    else if (port == UDP_PORT_VXLAN)
+        found->vxlan = if_whole(headers, headers->payload, VXLAN_BYTES);
+    else if (headers->protocol == PROTOCOL_GRE && if_whole(headers, at, 4))
+        find_gre(headers, found, at);
+    else if (headers->protocol == PROTOCOL_ESP)
+        found->esp = if_whole(headers, at, ESP_BYTES);
+    if (found->vxlan)
+        note_contents(headers, found, found->vxlan + VXLAN_BYTES, ETHERTYPE_BRIDGED);
 }
 
 const uint8_t *headers_addresses(const struct headers *headers, uint32_t *address_bytes)

@@ -7,6 +7,7 @@
 
 enum { ETHERNET_BYTES = 14, ETHERTYPE_AT = 12, VLAN_BYTES = 4, UDP_BYTES = 8 };
 enum { ETHERTYPE_IPV4 = 0x0800, ETHERTYPE_IPV6 = 0x86dd, ETHERTYPE_VLAN = 0x8100 };
+enum { ETHERTYPE_QINQ = 0x88a8, ETHERTYPE_BRIDGED = 0x6558, IPV6_BYTES = 40 };
 enum { PROTOCOL_TCP = 6, PROTOCOL_UDP = 17 };
 enum { TCP_FLAGS = 13, TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_ACK = 0x10, TCP_CWR = 0x80 };
 
@@ -19,11 +20,27 @@ struct headers {
     bool fragment;
     /* Offsets. `l4` and `payload` are 0 without a whole TCP or UDP header, as in any fragment. */
     uint32_t l3, l4, payload;
-    uint32_t ip_end; /* by the IP header, so perhaps beyond the frame */
+    uint32_t ip_payload; /* 0 in a fragment */
+    uint32_t ip_end;     /* by the IP header, so perhaps beyond the frame */
 };
+
+/* The offsets of headers beyond IP, each 0 unless it is there and whole. */
+struct encapsulation {
+    uint32_t vxlan, gre, gre_key, esp, mpls;
+    uint32_t inner, inner_type;
+};
+
+static inline bool is_tag(uint32_t ethertype)
+{
+    return ethertype == ETHERTYPE_VLAN || ethertype == ETHERTYPE_QINQ;
+}
 
 /* The frame has at least an Ethernet header. */
 void headers_parse(struct headers *headers, const uint8_t *frame, uint32_t length);
+/* For a packet whose first `at` bytes lead up to a header of this type. */
+void headers_parse_from(struct headers *headers, const uint8_t *frame, uint32_t length, uint32_t at,
+                        uint32_t ethertype);
+void headers_find_tunnel(const struct headers *headers, struct encapsulation *found);
 /* The source address; the destination follows it. */
 const uint8_t *headers_addresses(const struct headers *headers, uint32_t *address_bytes);
 

@@ -12,11 +12,8 @@ static bool is_roce(const struct headers *headers)
             load16(headers->frame + headers->l4 + 2) == UDP_PORT_ROCE);
 }
 
-/* Changes nothing, since the frame may yet have to wait. */
-static enum drop classify(const struct device *device, struct packet *packet)
+static enum drop admit(const struct device *device, const struct headers *headers)
 {
-    const struct headers *headers = &packet->headers;
-
     if (headers->length + FCS_BYTES > device->port.settings.mtu)
         return DROP_TOO_LONG;
     if (headers->ethertype == ETHERTYPE_MAC_CONTROL && headers->l3 == ETHERNET_BYTES)
@@ -27,7 +24,7 @@ static enum drop classify(const struct device *device, struct packet *packet)
         return DROP_ADDRESS_FILTER;
     if (device->port.settings.roce && is_roce(headers))
         return DROP_ROCE;
-    return steer(device, packet);
+    return DROP_NONE;
 }
 
 /* Each counter sees the frames that got as far as its stage. */
@@ -48,40 +45,95 @@ static void count_arrival(struct device *device, const struct headers *headers, 
         count_drop(device, drop);
 }
 
+/* The route's last packet is the frame itself, unless that is dropped. The rest are copies. */
+static enum drop find_route(const struct device *device, struct route *route,
+                            struct headers *headers)
+{
+    *headers = route->frame;
+    enum drop drop = admit(device, headers);
+
+    if (drop)
+        return drop;
+    if (device->roots[TABLE_RX_SNIFFER])
+        route_through(device, TABLE_RX_SNIFFER, route);
+    return route_through(device, TABLE_RX, route);
+}
+
+static void deliver_copy(struct device *device, struct rq *rq, const struct packet *packet)
+{
+    enum drop drop = rq_deliver(device, rq, packet);
+
+    device->tally->copies++;
+    if (drop)
+        count_drop(device, drop);
+}
+
 bool device_receive(struct device *device, const uint8_t *frame, uint32_t length, enum arrival how)
 {
-    struct packet packet = {0};
+    struct route *route = &device->arriving;
+    struct headers headers;
 
-    headers_parse(&packet.headers, frame, length);
-    enum drop drop = classify(device, &packet);
-    if (!drop) {
-        struct rq *rq = tir_choose_rq(&packet);
+    route_begin(route, frame, length);
+    enum drop drop = find_route(device, route, &headers);
+    unsigned copies = route->packet_count - !drop;
 
-        if (rq_must_wait(device, rq, &packet, how))
+    for (unsigned i = MIN(device->copies_made, copies); i < route->packet_count; i++) {
+        struct packet *packet = &route->packets[i];
+        struct rq *rq = tir_choose_rq(packet);
+
+        device->copies_made = i;
+        if (rq_must_wait(device, rq, packet, how))
             return false;
-        drop = rq_deliver(device, rq, &packet);
+        if (i < copies)
+            deliver_copy(device, rq, packet);
+        else
+            drop = rq_deliver(device, rq, packet);
     }
-    count_arrival(device, &packet.headers, drop);
+    device->copies_made = 0;
+    route_commit(route);
+    count_arrival(device, &headers, drop);
     return true;
+}
+
+void sniff_sent_frame(struct device *device, const uint8_t *frame, uint32_t length)
+{
+    struct route *route = &device->arriving;
+
+    if (!device->roots[TABLE_TX_SNIFFER])
+        return;
+    route_begin(route, frame, length);
+    route_through(device, TABLE_TX_SNIFFER, route);
+    for (unsigned i = 0; i < route->packet_count; i++)
+        deliver_copy(device, tir_choose_rq(&route->packets[i]), &route->packets[i]);
+    route_commit(route);
 }
 
 /* The function's own multicast, and unicast to itself, come back unless the TIR keeps them out. */
 void loop_back(struct device *device, const struct sq *sq, const uint8_t *frame, uint32_t length)
 {
+    struct route *route = &device->arriving;
     uint64_t address = load48(frame);
     enum cast cast = cast_of(address);
+    struct headers headers;
+    bool taken = false;
 
     if (cast == UNICAST && !port_owns_address(device, address))
         return;
-    struct packet packet = {0};
+    route_begin(route, frame, length);
+    find_route(device, route, &headers);
+    for (struct packet *packet = route->packets; packet < route->packets + route->packet_count;
+         packet++) {
+        if (!tir_takes_own_frame(packet->tir, sq->domain, cast))
+            continue;
+        enum drop drop = rq_deliver(device, tir_choose_rq(packet), packet);
 
-    headers_parse(&packet.headers, frame, length);
-    if (classify(device, &packet) || !tir_takes_own_frame(packet.tir, sq->domain, cast))
-        return;
-    enum drop drop = rq_deliver(device, tir_choose_rq(&packet), &packet);
-
-    device->tally->looped_back++;
-    count_traffic(&device->counters.vport_rx[cast], length);
-    if (drop)
-        count_drop(device, drop);
+        device->tally->looped_back++;
+        taken = true;
+        if (drop)
+            count_drop(device, drop);
+    }
+    if (taken) {
+        route_commit(route);
+        count_traffic(&device->counters.vport_rx[cast], length);
+    }
 }

@@ -4,40 +4,196 @@
 #include "device/model.h"
 
 /* Each bit of match_criteria_enable stands for one section of this size. */
-enum { SECTION_BYTES = BYTES(fte_match_set_lyr_2_4) };
+enum { SECTION_BYTES = BYTES(fte_match_set_lyr_2_4), SECTIONS_IN_USE = 4 };
 
-#define OUTER(capability, field)                                                               \
-    {                                                                                          \
-        OFFSET(flow_table_fields_supported, capability), OFFSET(fte_match_set_lyr_2_4, field), \
-            WIDTH(fte_match_set_lyr_2_4, field)                                                \
+#define ROW(capability, section, layout, field, rich)                                            \
+    {                                                                                            \
+        OFFSET(flow_table_fields_supported, capability),                                         \
+            WIDTH(flow_table_fields_supported, capability),                                      \
+            OFFSET(fte_match_param, section) + OFFSET(layout, field), WIDTH(layout, field), rich \
     }
+#define HEADER(capability, section, field) \
+    ROW(capability, section, fte_match_set_lyr_2_4, field, false)
+#define BOTH(capability, field)                       \
+    HEADER(outer_##capability, outer_headers, field), \
+        HEADER(inner_##capability, inner_headers, field)
+#define MISC(capability, field, rich) \
+    ROW(capability, misc_parameters, fte_match_set_misc, field, rich)
+#define MPLS(field) ROW(field, misc_parameters_2, fte_match_set_misc2, field, true)
 
-/* A new field needs a row here and a line in match_extract(). */
-static const struct {
-    unsigned capability, offset, width;
-} supported[] = {
-    OUTER(outer_dmac, dmac_47_16),         OUTER(outer_dmac, dmac_15_0),
-    OUTER(outer_ether_type, ethertype),    OUTER(outer_ip_version, ip_version),
-    OUTER(outer_ip_protocol, ip_protocol), OUTER(outer_frag, frag),
+/* A new field needs a row here and a line in one of the functions below. */
+static const struct field {
+    unsigned capability, capability_width, offset, width;
+    bool needs_rich_steering;
+} fields[] = {
+    BOTH(smac, smac_47_16),
+    BOTH(smac, smac_15_0),
+    BOTH(dmac, dmac_47_16),
+    BOTH(dmac, dmac_15_0),
+    BOTH(ether_type, ethertype),
+    BOTH(first_vid, cvlan_tag),
+    BOTH(first_vid, svlan_tag),
+    BOTH(first_vid, first_vid),
+    BOTH(first_prio, first_prio),
+    BOTH(first_cfi, first_cfi),
+    BOTH(ip_version, ip_version),
+    BOTH(ip_protocol, ip_protocol),
+    BOTH(ip_dscp, ip_dscp),
+    BOTH(ip_ecn, ip_ecn),
+    BOTH(frag, frag),
+    BOTH(sip, src_ipv4_src_ipv6),
+    BOTH(dip, dst_ipv4_dst_ipv6),
+    BOTH(tcp_sport, tcp_sport),
+    BOTH(tcp_dport, tcp_dport),
+    BOTH(tcp_flags, tcp_flags),
+    BOTH(udp_sport, udp_sport),
+    BOTH(udp_dport, udp_dport),
+    HEADER(outer_ipv4_ttl, outer_headers, ttl_hoplimit),
+    HEADER(outer_ipv4_ttl, inner_headers, ttl_hoplimit),
+    MISC(outer_sip, outer_ipv6_flow_label, false),
+    MISC(inner_sip, inner_ipv6_flow_label, false),
+    MISC(outer_vxlan_vni, vxlan_vni, false),
+    MISC(outer_gre_protocol, gre_protocol, false),
+    MISC(outer_gre_key, gre_k_present, false),
+    MISC(outer_gre_key, gre_key, false),
+    MISC(outer_esp_spi, outer_esp_spi, true),
+    MPLS(outer_first_mpls),
+    MPLS(outer_first_mpls_over_gre),
+    MPLS(outer_first_mpls_over_udp),
 };
 
-void match_extract(union match *key, const struct headers *headers)
-{
-    uint8_t *outer = AT(fte_match_param, key->bytes, outer_headers);
+#define SHOW(field, value) SET(fte_match_set_lyr_2_4, section, field, value)
 
-    memset(outer, 0, SECTION_BYTES);
-    SET(fte_match_set_lyr_2_4, outer, dmac_47_16, load32(headers->frame));
-    SET(fte_match_set_lyr_2_4, outer, dmac_15_0, load16(headers->frame + 4));
-    SET(fte_match_set_lyr_2_4, outer, ethertype, headers->ethertype);
-    SET(fte_match_set_lyr_2_4, outer, ip_version, headers->ip_version);
-    SET(fte_match_set_lyr_2_4, outer, ip_protocol, headers->protocol);
-    SET(fte_match_set_lyr_2_4, outer, frag, headers->fragment);
+static void show_ethernet(uint8_t *section, const struct headers *headers)
+{
+    const uint8_t *frame = headers->frame;
+
+    memcpy(AT(fte_match_set_lyr_2_4, section, dmac_47_16), frame, 6);
+    memcpy(AT(fte_match_set_lyr_2_4, section, smac_47_16), frame + 6, 6);
+    SHOW(ethertype, headers->ethertype);
+    if (headers->l3 == ETHERNET_BYTES)
+        return;
+    SHOW(cvlan_tag, load16(frame + ETHERTYPE_AT) == ETHERTYPE_VLAN);
+    SHOW(svlan_tag, load16(frame + ETHERTYPE_AT) == ETHERTYPE_QINQ);
+    memcpy(AT(fte_match_set_lyr_2_4, section, first_prio), frame + ETHERNET_BYTES, 2);
 }
 
-void match_describe(uint8_t *fields_supported)
+static void show_ip(uint8_t *section, const struct headers *headers)
 {
-    for (unsigned i = 0; i < COUNT_OF(supported); i++)
-        set_bits(fields_supported, supported[i].capability, 1, 1);
+    const uint8_t *ip = headers->frame + headers->l3, *l4 = headers->frame + headers->l4;
+    uint32_t size;
+
+    if (!headers->ip_version)
+        return;
+    const uint8_t *addresses = headers_addresses(headers, &size);
+    uint32_t class = headers->ip_version == 4 ? ip[1] : load16(ip) >> 4 & 0xff;
+
+    SHOW(ip_version, headers->ip_version);
+    SHOW(ip_protocol, headers->protocol);
+    SHOW(frag, headers->fragment);
+    SHOW(ip_dscp, class >> 2);
+    SHOW(ip_ecn, class);
+    SHOW(ttl_hoplimit, ip[headers->ip_version == 4 ? 8 : 7]);
+    memcpy(AT(fte_match_set_lyr_2_4, section, src_ipv4_src_ipv6) + 16 - size, addresses, size);
+    memcpy(AT(fte_match_set_lyr_2_4, section, dst_ipv4_dst_ipv6) + 16 - size, addresses + size,
+           size);
+    if (headers->l4 && headers->protocol == PROTOCOL_UDP) {
+        memcpy(AT(fte_match_set_lyr_2_4, section, udp_sport), l4, 4);
+    } else if (headers->l4) {
+        memcpy(AT(fte_match_set_lyr_2_4, section, tcp_sport), l4, 4);
+        SHOW(tcp_flags, load16(l4 + TCP_FLAGS - 1));
+    }
+}
+
+static uint32_t flow_label(const struct headers *headers)
+{
+    return headers->ip_version == 6 ? load32(headers->frame + headers->l3) : 0;
+}
+
+/* A packet straight inside GRE shows no Ethernet fields, and so no type. */
+static void show_inner(uint8_t *bits, const struct headers *outer,
+                       const struct encapsulation *found)
+{
+    uint8_t *section = AT(fte_match_param, bits, inner_headers);
+    struct headers inner;
+
+    if (found->inner_type == ETHERTYPE_BRIDGED) {
+        headers_parse(&inner, outer->frame + found->inner, outer->length - found->inner);
+        show_ethernet(section, &inner);
+    } else {
+        headers_parse_from(&inner, outer->frame, outer->length, found->inner, found->inner_type);
+    }
+    show_ip(section, &inner);
+    SET(fte_match_set_misc, AT(fte_match_param, bits, misc_parameters), inner_ipv6_flow_label,
+        flow_label(&inner));
+}
+
+static void show_label(uint8_t *misc2, const struct headers *headers,
+                       const struct encapsulation *found)
+{
+    uint32_t label = load32(headers->frame + found->mpls);
+
+    if (found->gre)
+        SET(fte_match_set_misc2, misc2, outer_first_mpls_over_gre, label);
+    else if (headers->l4)
+        SET(fte_match_set_misc2, misc2, outer_first_mpls_over_udp, label);
+    else
+        SET(fte_match_set_misc2, misc2, outer_first_mpls, label);
+}
+
+static void show_rest(uint8_t *bits, const struct headers *headers)
+{
+    uint8_t *misc = AT(fte_match_param, bits, misc_parameters);
+    const uint8_t *frame = headers->frame;
+    struct encapsulation found;
+
+    memset(misc, 0, (SECTIONS_IN_USE - 1) * SECTION_BYTES);
+    headers_find_tunnel(headers, &found);
+    SET(fte_match_set_misc, misc, outer_ipv6_flow_label, flow_label(headers));
+    if (found.vxlan)
+        SET(fte_match_set_misc, misc, vxlan_vni, load32(frame + found.vxlan + 4) >> 8);
+    if (found.gre)
+        SET(fte_match_set_misc, misc, gre_protocol, load16(frame + found.gre + 2));
+    if (found.gre_key) {
+        SET(fte_match_set_misc, misc, gre_k_present, 1);
+        SET(fte_match_set_misc, misc, gre_key, load32(frame + found.gre_key));
+    }
+    if (found.esp)
+        SET(fte_match_set_misc, misc, outer_esp_spi, load32(frame + found.esp));
+    if (found.mpls)
+        show_label(AT(fte_match_param, bits, misc_parameters_2), headers, &found);
+    if (found.inner)
+        show_inner(bits, headers, &found);
+}
+
+const union match *match_extract(struct match_key *key, const struct match_mask *mask)
+{
+    uint8_t *outer = AT(fte_match_param, key->bits.bytes, outer_headers);
+
+    if (!key->has_outer) {
+        memset(outer, 0, SECTION_BYTES);
+        show_ethernet(outer, key->headers);
+        show_ip(outer, key->headers);
+        key->has_outer = true;
+    }
+    if (!key->has_rest && mask->used_count &&
+        mask->used[mask->used_count - 1] >= SECTION_BYTES / 8) {
+        show_rest(key->bits.bytes, key->headers);
+        key->has_rest = true;
+    }
+    return &key->bits;
+}
+
+static bool is_offered(const struct card *card, const struct field *field)
+{
+    return card->rich_steering || !field->needs_rich_steering;
+}
+
+void match_describe(const struct card *card, uint8_t *fields_supported)
+{
+    for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
+        if (is_offered(card, field))
+            set_bits(fields_supported, field->capability, field->capability_width, UINT32_MAX);
 }
 
 bool match_load_mask(struct command *command, struct match_mask *mask, const uint8_t *bits,
@@ -45,8 +201,10 @@ bool match_load_mask(struct command *command, struct match_mask *mask, const uin
 {
     union match allowed = {0};
 
-    for (unsigned i = 0; i < COUNT_OF(supported); i++)
-        set_bits(allowed.bytes, supported[i].offset, supported[i].width, UINT32_MAX);
+    for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
+        for (unsigned bit = 0; is_offered(command->device->card, field) && bit < field->width;
+             bit += 32)
+            set_bits(allowed.bytes, field->offset + bit, MIN(field->width, 32), UINT32_MAX);
     for (unsigned at = 0; at < sizeof(allowed); at++)
         if (!REQUIRE(command, !bits[at] || criteria >> at / SECTION_BYTES & 1,
                      "byte %#x of the mask is set without its match_criteria_enable bit", at) ||

@@ -2,6 +2,7 @@
 /* Match parameters: the masks of flow groups, the values of entries, and what a packet shows. */
 #pragma once
 
+#include "device/cards.h"
 #include "device/commands.h"
 #include "device/fields.h"
 #include "device/headers.h"
@@ -19,14 +20,38 @@ struct match_mask {
     uint8_t used[MATCH_WORDS]; /* the words that are not zero */
 };
 
+/* What a packet shows. Each part is worked out when a mask first needs it. */
+struct match_key {
+    const struct headers *headers;
+    bool has_outer, has_rest;
+    union match bits;
+};
+
 /* Sets the capability bit of each field that can be matched. */
-void match_describe(uint8_t *fields_supported);
+void match_describe(const struct card *card, uint8_t *fields_supported);
 bool match_load_mask(struct command *command, struct match_mask *mask, const uint8_t *bits,
                      uint32_t criteria);
 bool match_load_value(struct command *command, union match *value, const uint8_t *bits,
                       const struct match_mask *mask);
-/* Fills in only the sections that a mask may use. */
-void match_extract(union match *key, const struct headers *headers);
+/* Only the bits that the mask names are sure to be filled in. */
+const union match *match_extract(struct match_key *key, const struct match_mask *mask);
+
+static inline void match_begin(struct match_key *key, const struct headers *headers)
+{
+    key->headers = headers;
+    key->has_outer = key->has_rest = false;
+}
+
+static inline uint32_t match_hash(const union match *key, const struct match_mask *mask)
+{
+    uint64_t hash = 0;
+
+    for (unsigned i = 0; i < mask->used_count; i++) {
+        hash ^= key->words[mask->used[i]] & mask->bits.words[mask->used[i]];
+        hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
+    }
+    return (uint32_t)(hash >> 32);
+}
 
 static inline bool matches(const union match *key, const struct match_mask *mask,
                            const union match *value)

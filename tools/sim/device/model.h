@@ -5,6 +5,7 @@
 #include "device/device.h"
 #include "device/headers.h"
 #include "device/queues.h"
+#include "device/route.h"
 
 #include <sys/param.h>
 
@@ -31,13 +32,11 @@ enum {
     LOG_MAX_EQ_SIZE = 22,
     LOG_MAX_RQT_SIZE = 9,
     LOG_MAX_TABLE_SIZE = 16,
-    MAX_TABLE_LEVEL = 63,
     MAX_SEND_WQE_BYTES = 1024,
     MAX_RECEIVE_WQE_BYTES = 512,
     LOG_MIN_STRIDE = 6,
     LOG_MAX_STRIDE = 13,
     LOG_MAX_LSO = 18,
-    MAX_MTU = 10000,
 };
 
 struct firmware {
@@ -94,8 +93,10 @@ struct device {
     struct port port;
     struct counters counters;
     struct object_set objects[KINDS];
-    struct flow_table *root;
+    struct flow_table *roots[TABLE_TYPES];
     bool admits_traffic;
+    unsigned copies_made; /* of the frame that is waiting for a buffer */
+    struct route arriving, leaving;
     uint8_t gathered[(1 << LOG_MAX_LSO) + MAX_SEND_WQE_BYTES]; /* the packet being sent */
     uint8_t segment[MAX_MTU], untagged[MAX_MTU];
 };
@@ -123,6 +124,7 @@ bool port_accepts(const struct device *device, uint64_t address);
 void read_port_counters(struct command *command, const uint8_t *in, uint8_t *out);
 
 /* ingress.c */
+void sniff_sent_frame(struct device *device, const uint8_t *frame, uint32_t length);
 void loop_back(struct device *device, const struct sq *sq, const uint8_t *frame, uint32_t length);
 
 /* egress.c: `frame` has room to be padded. */
@@ -132,18 +134,8 @@ void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t 
 void egress_segment(struct device *device, struct sq *sq, const struct headers *headers,
                     uint32_t mss);
 
-/* A received frame on its way to an RQ. */
-struct packet {
-    struct headers headers;
-    uint32_t flow_tag, hash;
-    uint8_t hash_type;
-    struct tir *tir;
-};
-
 /* steering.c */
-void steering_describe(uint8_t *properties);
-/* Sets the packet's TIR and flow tag, or returns why it has none. */
-enum drop steer(const struct device *device, struct packet *packet);
+void steering_describe(const struct card *card, uint8_t *page);
 
 /* transport.c */
 struct tis {

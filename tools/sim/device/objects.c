@@ -27,7 +27,10 @@ static const struct {
     [KIND_TABLE] = {"flow table", 0x9000, 10},
     [KIND_GROUP] = {"flow group", 0xa000, 12},
     [KIND_L2_ENTRY] = {"L2 table entry", 0xb000, 10},
-    [KIND_FTE] = {"flow table entry", 0x10000, 16},
+    [KIND_FTE] = {"flow table entry", 0x100000, 18},
+    [KIND_FLOW_COUNTER] = {"flow counter", 0x1800000, 17},
+    [KIND_HEADER_CHANGE] = {"modify header context", 0x2000000, 14},
+    [KIND_TUNNEL] = {"packet reformat context", 0x3000000, 12},
 };
 
 uint32_t objects_log_limit(enum kind kind)

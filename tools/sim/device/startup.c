@@ -132,7 +132,7 @@ static void teardown_hca(struct command *command)
 
     device->firmware.initialised = device->admits_traffic = false;
     device->port.admin_up = device->port.link = false;
-    device->root = NULL;
+    memset(device->roots, 0, sizeof(device->roots));
     FOR_EACH(struct sq, sq, device, KIND_SQ)
     {
         sq_check_rung(device, sq);

@@ -1,81 +1,72 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* NIC_RX flow tables, groups and entries, and a packet's walk through them. */
-#include "device/match.h"
-#include "device/model.h"
+/* Flow tables, their groups and counters, and what each type of table offers. */
+#include "device/steering.h"
 
-enum { TABLE_NIC_RX = 0 };
+#include <stdlib.h>
+
 enum { MISS_DEFAULT, MISS_TO_TABLE };
-enum { ACTION_ALLOW = 1, ACTION_DROP = 2, ACTION_FORWARD = 4 };
-enum { DESTINATION_TABLE = 1, DESTINATION_TIR = 2 };
 
-struct flow_table {
-    struct object object;
-    uint32_t level, size;
-    struct flow_table *miss;
-    struct flow_entry *entries; /* by rising index */
-};
-
-struct flow_group {
-    struct object object;
-    struct flow_table *table;
-    uint32_t first, last;
-    struct match_mask mask;
-};
-
-struct flow_entry {
-    struct object object;
-    struct flow_entry *next;
-    struct flow_group *group;
-    uint32_t index, action, tag;
-    struct flow_table *to_table;
-    struct tir *to_tir;
-    union match value;
-};
-
-void steering_describe(uint8_t *properties)
+static bool is_sniffer(enum table_type type)
 {
-    SET(flow_table_prop_layout, properties, ft_support, 1);
-    SET(flow_table_prop_layout, properties, modify_root, 1);
-    SET(flow_table_prop_layout, properties, identified_miss_table_mode, 1);
-    SET(flow_table_prop_layout, properties, log_max_ft_size, LOG_MAX_TABLE_SIZE);
-    SET(flow_table_prop_layout, properties, max_ft_level, MAX_TABLE_LEVEL);
-    SET(flow_table_prop_layout, properties, log_max_ft_num, objects_log_limit(KIND_TABLE));
-    SET(flow_table_prop_layout, properties, log_max_flow, objects_log_limit(KIND_FTE));
-    match_describe(AT(flow_table_prop_layout, properties, ft_field_support));
-    match_describe(AT(flow_table_prop_layout, properties, ft_field_bitmask_support));
+    return type == TABLE_RX_SNIFFER || type == TABLE_TX_SNIFFER;
 }
 
-static const struct flow_entry *look_up(const struct flow_table *table, const union match *key)
+uint32_t offered_actions(const struct card *card, enum table_type type)
 {
-    const struct flow_entry *entry = table->entries;
+    uint32_t actions = ACTION_FORWARD | ACTION_COUNT;
 
-    while (entry && !matches(key, &entry->group->mask, &entry->value))
-        entry = entry->next;
-    return entry;
+    if (is_sniffer(type))
+        return actions;
+    actions |= ACTION_ALLOW | ACTION_DROP;
+    if (card->rich_steering)
+        actions |= ACTION_MODIFY | (type == TABLE_RX ? ACTION_DECAP | ACTION_POP_VLAN
+                                                     : ACTION_REFORMAT | ACTION_PUSH_VLAN);
+    return actions | (card->sixth_generation ? ACTION_POP_VLAN | ACTION_PUSH_VLAN : 0);
 }
 
-enum drop steer(const struct device *device, struct packet *packet)
+#define PROPERTY(field, value) SET(flow_table_prop_layout, properties, field, value)
+
+static void describe_type(const struct card *card, enum table_type type, uint8_t *properties)
 {
-    union match key;
+    uint32_t actions = offered_actions(card, type);
 
-    match_extract(&key, &packet->headers);
-    for (const struct flow_table *table = device->root; table;) {
-        const struct flow_entry *entry = look_up(table, &key);
+    PROPERTY(ft_support, 1);
+    PROPERTY(flow_counter, 1);
+    PROPERTY(flow_modify_en, 1);
+    PROPERTY(modify_root, 1);
+    PROPERTY(identified_miss_table_mode, 1);
+    PROPERTY(reformat, !!(actions & ACTION_REFORMAT));
+    PROPERTY(decap, !!(actions & ACTION_DECAP));
+    PROPERTY(pop_vlan, !!(actions & ACTION_POP_VLAN));
+    PROPERTY(push_vlan, !!(actions & ACTION_PUSH_VLAN));
+    PROPERTY(reformat_and_vlan_action, card->sixth_generation && type == TABLE_TX);
+    PROPERTY(reformat_and_modify_action, card->sixth_generation && type == TABLE_TX);
+    PROPERTY(max_modify_header_actions, actions & ACTION_MODIFY ? MAX_MODIFY_STEPS : 0);
+    PROPERTY(log_max_modify_header_context, objects_log_limit(KIND_HEADER_CHANGE));
+    PROPERTY(log_max_ft_size, LOG_MAX_TABLE_SIZE);
+    PROPERTY(max_ft_level, MAX_TABLE_LEVEL);
+    PROPERTY(log_max_ft_num, objects_log_limit(KIND_TABLE));
+    PROPERTY(log_max_destination, LOG_MAX_DESTINATIONS);
+    PROPERTY(log_max_flow, objects_log_limit(KIND_FTE));
+    if (is_sniffer(type))
+        return;
+    match_describe(card, AT(flow_table_prop_layout, properties, ft_field_support));
+    match_describe(card, AT(flow_table_prop_layout, properties, ft_field_bitmask_support));
+}
 
-        if (!entry) {
-            table = table->miss;
-            continue;
-        }
-        if (entry->action == ACTION_DROP)
-            return DROP_BY_RULE;
-        if (entry->tag)
-            packet->flow_tag = entry->tag;
-        packet->tir = entry->to_tir;
-        if (packet->tir)
-            return DROP_NONE;
-        table = entry->to_table;
-    }
-    return DROP_NO_RULE;
+#define PROPERTIES(kind) AT(flow_table_nic_cap, page, flow_table_properties_nic_##kind)
+
+void steering_describe(const struct card *card, uint8_t *page)
+{
+    SET(flow_table_nic_cap, page, nic_rx_multi_path_tirs, 1);
+    SET(flow_table_nic_cap, page, allow_sniffer_and_nic_rx_shared_tir, 1);
+    SET(flow_table_nic_cap, page, encap_general_header, card->rich_steering);
+    SET(flow_table_nic_cap, page, max_encap_header_size,
+        card->rich_steering ? MAX_TUNNEL_BYTES : 0);
+    describe_type(card, TABLE_RX, PROPERTIES(receive));
+    describe_type(card, TABLE_TX, PROPERTIES(transmit));
+    describe_type(card, TABLE_RX_SNIFFER, PROPERTIES(receive_sniffer));
+    describe_type(card, TABLE_TX_SNIFFER, PROPERTIES(transmit_sniffer));
 }
 
 bool device_admits_traffic(const struct device *device)
@@ -84,9 +75,10 @@ bool device_admits_traffic(const struct device *device)
 }
 
 /* A root above level 0 is one that a driver moved there while taking its tables down. */
-static void note_root_change(struct device *device)
+void note_root_change(struct device *device)
 {
-    bool admits = device->root && !device->root->level && device->root->entries;
+    const struct flow_table *root = device->roots[TABLE_RX];
+    bool admits = root && !root->level && root->entry_count;
 
     if (admits && !device->admits_traffic)
         port_record_start(device);
@@ -94,64 +86,82 @@ static void note_root_change(struct device *device)
 }
 
 /* Every steering command has the table's type, and all but one its number, in the same place. */
-static bool check_table_type(struct command *command)
+struct flow_table *named_table(struct command *command)
 {
     uint32_t type = GET(set_fte_in, command->in, table_type);
+    struct flow_table *table =
+        object_need(command, KIND_TABLE, GET(set_fte_in, command->in, table_id));
 
-    return REQUIRE(command, type == TABLE_NIC_RX, "ft_support is clear for table type %u", type);
+    if (table &&
+        REQUIRE(command, table->type == type, "the table has type %u, not %u", table->type, type))
+        return table;
+    return NULL;
 }
 
-static struct flow_table *named_table(struct command *command)
-{
-    if (!check_table_type(command))
-        return NULL;
-    return object_need(command, KIND_TABLE, GET(set_fte_in, command->in, table_id));
-}
-
-static struct flow_table *use_deeper_table(struct command *command, struct object *user,
-                                           uint32_t level, uint32_t id)
+struct flow_table *use_deeper_table(struct command *command, struct object *user,
+                                    const struct flow_table *from, uint32_t id)
 {
     struct flow_table *table = object_use(command, user, KIND_TABLE, id);
 
-    if (table)
-        REQUIRE(command, table->level > level, "a jump from level %u to level %u, not a higher one",
-                level, table->level);
+    if (table && REQUIRE(command, table->type == from->type, "a jump to a table of another type"))
+        REQUIRE(command, table->level > from->level,
+                "a jump from level %u to level %u, not a higher one", from->level, table->level);
     return table;
 }
 
 static void create_table(struct command *command)
 {
     const uint8_t *context = AT(create_flow_table_in, command->in, flow_table_context);
+    uint32_t type = GET(create_flow_table_in, command->in, table_type);
     uint32_t log_size = GET(flow_table_context, context, log_size);
     uint32_t miss = GET(flow_table_context, context, table_miss_action);
+    uint32_t actions = offered_actions(command->device->card, type);
     struct flow_table *table = object_create(command, sizeof(*table));
 
-    if (!table || !check_table_type(command) ||
+    if (!table ||
+        !REQUIRE(command, type <= TABLE_TX || is_sniffer(type),
+                 "ft_support is clear for table type %u", type) ||
         !require_at_most(command, "log_size", log_size, LOG_MAX_TABLE_SIZE))
         return;
+    table->type = type;
     table->size = 1u << log_size;
     table->level = GET(flow_table_context, context, level);
+    table->may_decap = GET(flow_table_context, context, decap_en);
+    table->may_reformat = GET(flow_table_context, context, reformat_en);
     require_at_most(command, "level", table->level, MAX_TABLE_LEVEL);
     require_at_most(command, "table_miss_action", miss, MISS_TO_TABLE);
-    REQUIRE_CLEAR(command, flow_table_context, context, reformat_en);
-    REQUIRE_CLEAR(command, flow_table_context, context, decap_en);
+    if (!(actions & ACTION_REFORMAT))
+        REQUIRE_CLEAR(command, flow_table_context, context, reformat_en);
+    if (!(actions & ACTION_DECAP))
+        REQUIRE_CLEAR(command, flow_table_context, context, decap_en);
     if (miss == MISS_TO_TABLE)
-        table->miss = use_deeper_table(command, &table->object, table->level,
+        table->miss = use_deeper_table(command, &table->object, table,
                                        GET(flow_table_context, context, table_miss_id));
+}
+
+static bool is_last_of_type(struct device *device, const struct flow_table *table)
+{
+    FOR_EACH(struct flow_table, other, device, KIND_TABLE)
+    {
+        if (other != table && other->type == table->type)
+            return false;
+    }
+    return true;
 }
 
 static void destroy_table(struct command *command)
 {
-    struct device *device = command->device;
     struct flow_table *table = named_table(command);
-    bool root = table == device->root;
 
     if (!table)
         return;
-    if (root && !table->object.users && device->objects[KIND_TABLE].count > 1)
+    struct flow_table **root = &command->device->roots[table->type];
+    bool is_root = table == *root;
+
+    if (is_root && !table->object.users && !is_last_of_type(command->device, table))
         refuse(command, STATUS_BUSY, "other tables remain: destroy them first, or move the root");
-    else if (object_destroy(command, &table->object) && root)
-        device->root = NULL;
+    else if (object_destroy(command, &table->object) && is_root)
+        *root = NULL;
 }
 
 static void set_root(struct command *command)
@@ -160,36 +170,58 @@ static void set_root(struct command *command)
 
     if (!table)
         return;
-    command->device->root = table;
+    command->device->roots[table->type] = table;
     note_root_change(command->device);
+}
+
+/* The link to the first group that does not end before this index. */
+static struct flow_group **group_link(struct flow_table *table, uint32_t index)
+{
+    struct flow_group **link = &table->groups;
+
+    while (*link && (*link)->last < index)
+        link = &(*link)->next;
+    return link;
+}
+
+static void release_group(struct object *object)
+{
+    free(((struct flow_group *)object)->entries);
 }
 
 static void create_group(struct command *command)
 {
     const uint8_t *in = command->in;
-    struct flow_group *group = object_create(command, sizeof(*group));
+    struct flow_table *table = named_table(command);
+    struct flow_group *group = table ? object_create(command, sizeof(*group)) : NULL;
 
-    if (!group || !check_table_type(command))
+    if (!group)
         return;
-    group->table =
-        object_use(command, &group->object, KIND_TABLE, GET(create_flow_group_in, in, table_id));
+    group->object.release = release_group;
+    group->table = object_use(command, &group->object, KIND_TABLE, table->object.id);
     group->first = GET(create_flow_group_in, in, start_flow_index);
     group->last = GET(create_flow_group_in, in, end_flow_index);
-    if (!group->table)
-        return;
-    REQUIRE(command, group->first <= group->last && group->last < group->table->size,
+    struct flow_group **link = group_link(table, group->first);
+
+    REQUIRE(command, group->first <= group->last && group->last < table->size,
             "indices %u to %u lie outside the table", group->first, group->last);
-    FOR_EACH(struct flow_group, other, command->device, KIND_GROUP)
-    {
-        if (other != group && other->table == group->table)
-            REQUIRE(command, other->last < group->first || other->first > group->last,
-                    "the group overlaps group %#x", other->object.id);
-    }
+    REQUIRE(command, !*link || (*link)->first > group->last, "the group overlaps group %#x",
+            (*link)->object.id);
     match_load_mask(command, &group->mask, AT(create_flow_group_in, in, match_criteria),
                     GET(create_flow_group_in, in, match_criteria_enable));
+    REQUIRE(command, !is_sniffer(table->type) || !group->mask.used_count,
+            "a sniffer's ft_field_support is empty");
+    size_t size = (size_t)group->last - group->first + 1;
+
+    if (command->status ||
+        !(group->entries = command_alloc(command, 2 * size * sizeof(*group->entries))))
+        return;
+    group->buckets = group->entries + size;
+    group->next = *link;
+    *link = group;
 }
 
-static struct flow_group *need_group(struct command *command, uint32_t id)
+struct flow_group *need_group(struct command *command, uint32_t id)
 {
     struct flow_table *table = named_table(command);
     struct flow_group *group = table ? object_need(command, KIND_GROUP, id) : NULL;
@@ -204,94 +236,41 @@ static void destroy_group(struct command *command)
     struct flow_group *group =
         need_group(command, GET(destroy_flow_group_in, command->in, group_id));
 
-    if (group)
-        object_destroy(command, &group->object);
-}
-
-static void set_destination(struct command *command, struct flow_entry *entry,
-                            const uint8_t *destination)
-{
-    uint32_t type = GET(dest_format_struct, destination, destination_type);
-    uint32_t id = GET(dest_format_struct, destination, destination_id);
-
-    if (type == DESTINATION_TABLE)
-        entry->to_table = use_deeper_table(command, &entry->object, entry->group->table->level, id);
-    else if (REQUIRE(command, type == DESTINATION_TIR, "destination type %u is not for NIC_RX",
-                     type))
-        entry->to_tir = object_use(command, &entry->object, KIND_TIR, id);
-}
-
-static void set_actions(struct command *command, struct flow_entry *entry, const uint8_t *context)
-{
-    const uint8_t *list = AT(flow_context, context, destination);
-    uint32_t destinations = GET(flow_context, context, destination_list_size);
-    uint32_t action = GET(flow_context, context, action);
-
-    entry->action = action;
-    entry->tag = GET(flow_context, context, flow_tag);
-    REQUIRE(command, action < 2 * ACTION_FORWARD, "the card does not offer action %#x", action);
-    REQUIRE(command, is_power_of_two(action), "action %#x is not one of allow, drop and forward",
-            action);
-    REQUIRE(command, (action == ACTION_FORWARD) == (destinations > 0),
-            "forwarding needs a destination, and nothing else takes one");
-    REQUIRE_CLEAR(command, flow_context, context, flow_counter_list_size);
-    if (require_list(command, list, destinations, BYTES(dest_format_struct)) &&
-        require_at_most(command, "destination_list_size", destinations, 1) && destinations)
-        set_destination(command, entry, list);
-}
-
-/* Where the entry with this index is, or belongs. */
-static struct flow_entry **find_link(struct flow_table *table, uint32_t index)
-{
-    struct flow_entry **link = &table->entries;
-
-    while (*link && (*link)->index < index)
-        link = &(*link)->next;
-    return link;
-}
-
-static void create_entry(struct command *command)
-{
-    const uint8_t *context = AT(set_fte_in, command->in, flow_context);
-    uint32_t index = GET(set_fte_in, command->in, flow_index);
-    struct flow_group *group = need_group(command, GET(flow_context, context, group_id));
-    struct flow_entry *entry = group ? object_create(command, sizeof(*entry)) : NULL;
-
-    if (!entry)
+    if (!group)
         return;
-    struct flow_entry **link = find_link(group->table, index);
+    struct flow_group **link = group_link(group->table, group->first), *next = group->next;
 
-    entry->group = group;
-    entry->index = index;
-    object_use(command, &entry->object, KIND_GROUP, group->object.id);
-    REQUIRE(command, index >= group->first && index <= group->last,
-            "index %u lies outside its group", index);
-    REQUIRE(command, !*link || (*link)->index != index, "index %u is already used", index);
-    match_load_value(command, &entry->value, AT(flow_context, context, match_value), &group->mask);
-    set_actions(command, entry, context);
-    if (command->status)
-        return;
-    entry->next = *link;
-    *link = entry;
-    note_root_change(command->device);
+    if (object_destroy(command, &group->object))
+        *link = next;
 }
 
-static void delete_entry(struct command *command)
+static void alloc_counter(struct command *command)
 {
-    uint32_t index = GET(delete_fte_in, command->in, flow_index);
-    struct flow_table *table = named_table(command);
+    REQUIRE_CLEAR(command, alloc_flow_counter_in, command->in, flow_counter_bulk);
+    object_create(command, sizeof(struct flow_counter));
+}
 
-    if (!table)
-        return;
-    struct flow_entry **link = find_link(table, index), *entry = *link;
+static void query_counter(struct command *command)
+{
+    uint8_t *pair = AT(query_flow_counter_out, command->out, flow_statistics);
+    struct flow_counter *counter = object_need(
+        command, KIND_FLOW_COUNTER, GET(query_flow_counter_in, command->in, flow_counter_id));
 
-    if (!entry || entry->index != index) {
-        refuse(command, STATUS_BAD_RESOURCE, "there is no entry at index %u", index);
+    if (!counter || !REQUIRE_CLEAR(command, query_flow_counter_in, command->in, num_of_counters))
         return;
-    }
-    *link = entry->next;
-    object_free(command->device, &entry->object);
-    note_root_change(command->device);
+    SET64(traffic_counter, pair, packets, counter->traffic.packets);
+    SET64(traffic_counter, pair, octets, counter->traffic.octets);
+    if (GET(query_flow_counter_in, command->in, clear))
+        counter->traffic = (struct traffic){0};
+}
+
+/* For the objects whose number fills the third dword. */
+static void dealloc_action(struct command *command)
+{
+    struct object *object = object_need(command, command->type->kind, load32(command->in + 8));
+
+    if (object)
+        object_destroy(command, object);
 }
 
 const struct command_type steering_commands[] = {
@@ -305,9 +284,18 @@ const struct command_type steering_commands[] = {
      .names_vport = true},
     {0x934, "DESTROY_FLOW_GROUP", .run = destroy_group, KIND_GROUP, BYTES(destroy_flow_group_in),
      .names_vport = true},
-    {0x936, "SET_FLOW_TABLE_ENTRY", .run = create_entry, KIND_FTE, BYTES(set_fte_in),
+    {0x936, "SET_FLOW_TABLE_ENTRY", .run = set_entry, KIND_FTE, BYTES(set_fte_in), .max_op_mod = 1,
      .names_vport = true},
     {0x938, "DELETE_FLOW_TABLE_ENTRY", .run = delete_entry, KIND_FTE, BYTES(delete_fte_in),
      .names_vport = true},
+    {0x939, "ALLOC_FLOW_COUNTER", .run = alloc_counter, KIND_FLOW_COUNTER},
+    {0x93a, "DEALLOC_FLOW_COUNTER", .run = dealloc_action, KIND_FLOW_COUNTER},
+    {0x93b, "QUERY_FLOW_COUNTER", .run = query_counter, KIND_FLOW_COUNTER,
+     BYTES(query_flow_counter_in), BYTES(query_flow_counter_out) + BYTES(traffic_counter)},
+    {0x93d, "ALLOC_PACKET_REFORMAT_CONTEXT", .run = alloc_tunnel, KIND_TUNNEL,
+     BYTES(alloc_packet_reformat_context_in)},
+    {0x93e, "DEALLOC_PACKET_REFORMAT_CONTEXT", .run = dealloc_action, KIND_TUNNEL},
+    {0x940, "ALLOC_MODIFY_HEADER_CONTEXT", .run = alloc_header_change, KIND_HEADER_CHANGE},
+    {0x941, "DEALLOC_MODIFY_HEADER_CONTEXT", .run = dealloc_action, KIND_HEADER_CHANGE},
     {0},
 };

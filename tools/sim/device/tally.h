@@ -22,6 +22,7 @@ enum drop {
     DROP_TX_TOO_LONG,
     DROP_TX_NOT_INLINE,
     DROP_TX_WIRE_FULL,
+    DROP_TX_BY_RULE,
     DROPS
 };
 
@@ -38,7 +39,7 @@ struct port_settings {
 };
 
 struct tally {
-    uint64_t wire_in, wire_out, delivered, looped_back;
+    uint64_t wire_in, wire_out, delivered, looped_back, copies;
     uint64_t dropped[DROPS];
     uint64_t objects_live, objects_leaked;
     uint64_t opens, starts, page_requests;

@@ -21,6 +21,7 @@ static const char *const drop_names[DROPS] = {
     [DROP_TX_TOO_LONG] = "tx_too_long",
     [DROP_TX_NOT_INLINE] = "tx_not_inline",
     [DROP_TX_WIRE_FULL] = "tx_wire_full",
+    [DROP_TX_BY_RULE] = "tx_by_rule",
 };
 
 static const char *const wqe_names[WQE_KINDS] = {"nop", "send", "tso", "enhanced_mpw"};
@@ -122,6 +123,7 @@ static json_t *describe_nic(struct nic *nic)
     put(entry, "objects_leaked", tally->objects_leaked + tally->objects_live);
     put(entry, "delivered", tally->delivered);
     put(entry, "looped_back", tally->looped_back);
+    put(entry, "copies", tally->copies);
     put_queue_work(entry, tally);
     put_bus_traffic(entry, tally);
     put_firmware_work(entry, tally);

@@ -102,7 +102,7 @@ uint32_t create(struct command command, const struct edit *edits)
 
     assert_non_null(object);
     client.objects[client.object_count++] = object;
-    return load32(command.out + 8) & 0xffffff;
+    return load32(command.out + 8);
 }
 
 void destroy_newest(void)

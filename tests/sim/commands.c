@@ -225,15 +225,12 @@ static void egress_tables_have_their_own_rules(void)
     refused(entry, EDITS(FLOW(action, 0x101)), "push_vlan has type 0");
     apply(&entry, EDITS(FLOW(action, 9), FLOW(flow_counter_list_size, 1)));
     refused(entry, NULL, "no flow counter");
-    const uint8_t *out = run(new_command(0x939, 16, 16), NULL);
-    uint32_t counter = GET(alloc_flow_counter_out, out, flow_counter_id);
-    struct command dealloc = new_command(0x93a, 16, 16);
+    uint32_t counter = create(new_command(0x939, 16, 16), NULL);
 
-    store32(dealloc.in + 8, counter);
-    create(entry, EDITS({0x1a00, 32, counter}));
-    refused(dealloc, NULL, "still used by flow table entry");
-    destroy_newest();
-    run(dealloc, NULL);
+    create(entry, EDITS(EDIT_AT(0x1a00, flow_counter_list, flow_counter_id, counter)));
+    refused(new_command(0x93a, 16, 16),
+            EDITS(EDIT(alloc_flow_counter_out, flow_counter_id, counter)),
+            "still used by flow table entry");
 }
 
 static void queues_follow_their_states(void)

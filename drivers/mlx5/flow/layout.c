@@ -70,7 +70,7 @@ static bool fit(const struct chain *chain, unsigned stage, const struct block *b
         end - start < block->size)
         return false;
     /* Most of the gap is left on the side where the next block is likely to come. */
-    uint32_t spare = end - start - block->size, margin = spare / 8;
+    uint32_t spare = end - start - block->size, margin = spare / (8 + chain->block_count / 4);
     if (before && same_kind(before, block->rank, &block->mask))
         margin = 0;
     else if (after && (!before || after == chain->newest))
@@ -92,30 +92,54 @@ static bool find_gap(const struct chain *chain, const struct block *before, stru
     return false;
 }
 
+static bool ends_kind(const struct block *block)
+{
+    return !block->next || !same_kind(block->next, block->rank, &block->mask);
+}
+
+/*
+ * Of the spare room, an eighth lies at each end and on each side of the newest kind of block. The
+ * rest follows each kind, for it to grow into: half shared out evenly, and half by size.
+ */
+static void space_out(struct block *first, const struct block *end, const struct block *newest,
+                      unsigned stage, uint32_t size)
+{
+    uint32_t used = 0, kinds = 0, kind_size = 0;
+
+    for (const struct block *block = first; block != end; block = block->next) {
+        used += block->size;
+        kinds += block->next == end || ends_kind(block);
+    }
+    uint32_t eighth = size > used ? (size - used) / 8 : 0, at = eighth;
+    for (struct block *block = first; block != end; block = block->next) {
+        uint32_t around = same_kind(block, newest->rank, &newest->mask) ? eighth : 0;
+
+        at += kind_size ? 0 : around;
+        block->other_place = (struct place){.stage = stage, .group.first = at};
+        at += block->size;
+        kind_size += block->size;
+        if (ends_kind(block)) {
+            at += around + 2 * (eighth / kinds + eighth * kind_size / used);
+            kind_size = 0;
+        }
+    }
+}
+
 /* Plans a table for as many blocks as may share it, and returns the first that is left. */
 static struct block *plan_stage(struct layout *layout, struct block *first,
                                 const struct block *newest, uint32_t largest)
 {
     struct block *last = first;
-    uint32_t used = first->size, count = 1;
+    uint32_t used = first->size;
 
-    for (;
-         last->next && may_share_table(last, last->next) && used + last->next->size <= largest / 2;
-         last = last->next, count++)
-        used += last->next->size;
+    while (last->next && may_share_table(last, last->next) &&
+           used + last->next->size <= largest / 2) {
+        last = last->next;
+        used += last->size;
+    }
     uint32_t size = min_u32(used <= SMALL_TABLE / 2 ? SMALL_TABLE : largest, largest);
 
-    /*
-     * Of the spare room, an eighth lies at each end and on each side of the newest block. Two
-     * eighths are shared out evenly, and two by size.
-     */
-    uint32_t eighth = size > used ? (size - used) / 8 : 0, at = eighth;
-    for (struct block *block = first; block != last->next; block = block->next) {
-        uint32_t around = block == newest ? eighth : 0;
-
-        block->other_place = (struct place){.stage = layout->count, .group.first = at + around};
-        at += block->size + 2 * (around + eighth / count + eighth * block->size / used);
-    }
+    space_out(first, last->next, newest, layout->count, size);
     layout->stages[layout->count++].size = size;
     return last->next;
 }

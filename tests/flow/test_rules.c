@@ -6,7 +6,10 @@
 #include "../../drivers/mlx5/command.h"
 
 enum { QUEUES = 3, BACKGROUND_PORT = 7, IN_FLIGHT = 8, FRAME_LEN = 60, DST_PORT_AT = 36 };
-enum { NOWHERE = -1 };
+enum { NOWHERE = -1, CURRENT_TABLE_CAPS = 0x0f };
+
+/* If it is set, the driver is told that tables can be no larger. */
+static unsigned log_table_size;
 
 /* This thread's firmware commands. Those that destroy are never made to fail. */
 static _Thread_local long commands, commands_until_failure, objects;
@@ -34,7 +37,14 @@ int __wrap_mlx5_command(struct device *device, const uint8_t *in, size_t in_size
     keep_traffic_flowing();
     if (!--commands_until_failure)
         return -EREMOTEIO;
-    return __real_mlx5_command(device, in, in_size, out, out_size);
+    int err = __real_mlx5_command(device, in, in_size, out, out_size);
+
+    if (log_table_size && prm_get(in, mbox_in, opcode) == OP_QUERY_HCA_CAP &&
+        prm_get(in, mbox_in, op_mod) == CURRENT_TABLE_CAPS)
+        prm_set(prm_at(prm_at(out, query_hca_cap_out, capability), flow_table_nic_cap,
+                       flow_table_properties_nic_receive),
+                flow_table_prop_layout, log_max_ft_size, log_table_size);
+    return err;
 }
 
 static struct spw_pool *pool;
@@ -100,9 +110,11 @@ static int probe(unsigned udp_port)
 {
     traffic.probe_queue = NOWHERE;
     send_to(udp_port);
-    send_background();
-    wait_until(!in_flight());
-    in_flight();
+    /* The card may complete two frames of one batch in either order, if their queues differ. */
+    for (int i = 0; i < 2; i++) {
+        send_background();
+        wait_until(!in_flight());
+    }
     return traffic.probe_queue;
 }
 
@@ -133,7 +145,7 @@ static void start(const char *options)
 static int finish(void **state)
 {
     flowing = false;
-    commands_until_failure = 0;
+    commands_until_failure = log_table_size = 0;
     return clean_up(state);
 }
 
@@ -276,6 +288,7 @@ static void a_rule_goes_in_whole_or_not_at_all(void **state)
     }
     /* What the first round made to be shared stays. */
     assert_int_equal(objects_after[0], objects_after[1]);
+    wait_until(!in_flight());
     assert_int_equal(traffic.received[0], traffic.sent);
 }
 
@@ -322,6 +335,38 @@ static void ten_thousand_rules_come_and_go_with_no_loss(void **state)
     assert_int_equal(port_stats(1).dropped + port_stats(0).dropped, 0);
 }
 
+/* Rule [p][k] has priority p and matches UDP port 100 + k; the first in force must always win. */
+static void order_holds_as_rules_outgrow_the_largest_table(void **state)
+{
+    enum { PRIORITIES = 6, KEYS = 100 };
+    uint64_t ids[PRIORITIES][KEYS] = {0}, seed = 1;
+
+    (void)state;
+    log_table_size = 8;
+    start("");
+    for (unsigned step = 1; step <= 1500; step++) {
+        unsigned priority = next_random(&seed) % PRIORITIES, key = next_random(&seed) % KEYS;
+        uint64_t *id = &ids[priority][key];
+        bool filling = step <= 700 || step > 1300;
+
+        if (*id && !filling)
+            assert_ok(spw_flow_remove(1, *id));
+        if (!filling)
+            *id = 0;
+        else if (!*id)
+            *id = add(1, rule("priority %u udp.dst=%u %s => mark %u", priority, 100 + key,
+                              key % 5 ? "" : "ip.ttl=64", priority + 1));
+        if (step == 700)
+            assert_true(spw_flow_list(1, NULL, 0) > 1 << log_table_size);
+        for (priority = 0; priority < PRIORITIES && !ids[priority][key];)
+            priority++;
+        if (step % 3 == 0)
+            assert_true(probe(100 + key) == 0 &&
+                        traffic.probe_mark == (priority + 1) % (PRIORITIES + 1));
+    }
+    assert_int_equal(port_stats(1).dropped, 0);
+}
+
 static void the_limits_are_refused_by_name(void **state)
 {
     unsigned i;
@@ -338,7 +383,7 @@ static void the_limits_are_refused_by_name(void **state)
     for (i = 0; !spw_flow_add(0, rule("priority %u udp.dst=1 => drop", i), NULL);)
         i++;
     assert_true(i == 1024 && strstr(spw_error(), "share a priority"));
-    print_message("%ld commands for 1,024 priorities\n", commands - before);
+    assert_in_range(commands - before, 2 * 1024, 20 * 1024);
 }
 
 int main(void)
@@ -348,6 +393,7 @@ int main(void)
         cmocka_unit_test_teardown(closing_a_port_removes_its_rules, finish),
         cmocka_unit_test_teardown(a_rule_goes_in_whole_or_not_at_all, finish),
         cmocka_unit_test_teardown(ten_thousand_rules_come_and_go_with_no_loss, finish),
+        cmocka_unit_test_teardown(order_holds_as_rules_outgrow_the_largest_table, finish),
         cmocka_unit_test_teardown(the_limits_are_refused_by_name, finish),
     };
 

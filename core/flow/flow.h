@@ -12,9 +12,11 @@ enum { FLOW_FIELDS = SPW_FLOW_ESP_SPI + 1 };
 enum { FLOW_VXLAN_PORT = 4789, FLOW_MPLS_PORT = 6635, FLOW_MPLS_TYPE = 0x8847 };
 
 /* Loops over a list of items, up to its end. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is declared. */
 #define FOR_EACH_ITEM(item, list)                   \
     for (const struct spw_flow_item *item = (list); \
          (item) < (list) + sizeof(list) / sizeof(*(item)) && (item)->field; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* What a rule asks of the outer or the inner headers, with all that its matches imply. */
 struct flow_layer {

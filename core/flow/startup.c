@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The rules of --flow and --flows: read at spw_init(), and added whenever their port opens. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
 
@@ -42,6 +43,8 @@ static int find_port(const char *word, size_t length)
     for (unsigned i = 0; id < 0 && i < spw_port_count(); i++)
         if (!strcasecmp(port_get(i)->name, name) || !strcasecmp(port_get(i)->device, name))
             id = (int)i;
+    for (char *at = name; *at; at++)
+        *at = (char)(isprint((unsigned char)*at) ? *at : '?');
     if (id < 0)
         return fail(ENODEV,
                     "expected a port, found '%s'; start the rule with the name of a port, or its "
@@ -90,15 +93,27 @@ static int take_rule(const char *source, unsigned number, const char *line)
     return err ? locate(err, source, number, (size_t)(at - line + 1)) : 0;
 }
 
+static unsigned count_given(void)
+{
+    unsigned count = 0;
+
+    for (size_t id = 0; id < SPW_MAX_PORTS; id++)
+        count += given[id].count;
+    return count;
+}
+
 int flows_load(const struct options *options)
 {
     int err = 0;
 
     for (unsigned i = 0; !err && i < options->flow_count; i++) {
         const char *argument = options->flows[i].argument;
+        unsigned before = count_given();
 
         err = options->flows[i].is_file ? flow_read_lines(argument, take_rule)
                                         : take_rule(argument, 0, argument);
+        if (!err && count_given() == before)
+            log_warning("%s has no rules; check that it is the file that you meant", argument);
     }
     return err;
 }

@@ -74,7 +74,8 @@ class Frame:
                 ttl=self.pick(1, 64))
         self.addresses(inner, ip, "ipv4", "ip", (8, 9, 24, 25, 32))
         self.common_ip(inner, ip.tos, ip.ttl)
-        kind = self.pick("ports", "ports", "ports", "icmp", "fragment", *["tunnel"] * 4 * (not inner))
+        kind = self.pick("ports", "ports", "ports", "icmp", "fragment",
+                         *["tunnel"] * 4 * (not inner))
         if kind == "icmp":
             self.note(inner, "ip.proto=1", "ip proto 1")
             return ip / ICMP() / self.payload

@@ -112,7 +112,8 @@ def test_random_rules_agree_with_libpcap(tmp_path, seed, nic, option):
 def test_marks_survive_compression(tmp_path, keys, option):
     chance, marks = random.Random(1), {1: 1, 2: 0xffffff, 3: 0x123456, 4: 0}
     frames = {port: udp(port) for port in marks}
-    ports = [port for port in chance.choices(list(marks), k=400) for _ in range(chance.randint(1, 4))]
+    ports = [port for port in chance.choices(list(marks), k=400)
+             for _ in range(chance.randint(1, 4))]
     rules = [f"udp.dst={port} => mark {mark}" for port, mark in marks.items() if mark]
     outcome = record(tmp_path, rules, [frames[port] for port in ports], keys=keys, option=option)
     assert [packet.mark for packet in outcome.packets] == [marks[port] for port in ports]

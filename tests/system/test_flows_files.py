@@ -48,6 +48,13 @@ def test_a_bad_rule_stops_the_start(tmp_path, content, expected):
     assert_one_message(start("--flows", path), f"{path}{expected}")
 
 
+def test_rules_that_come_to_nothing_get_a_warning(tmp_path):
+    done = run(SIM, nics("", ""), "--", RECORDER, ONE_WORKER, "--duration", "0.001",
+               "--flows", rule_file(tmp_path, ["# 0 => drop"]), "--flow", "1 => drop")
+    assert done.returncode == 0 and "rules.txt has no rules" in done.stderr
+    assert "port 1 has flow rules, but the app has not opened it" in done.stderr
+
+
 def test_bad_options(tmp_path):
     assert_one_message(start("--flow", "0 tcp.dst=1 => queue"),
                        "--flow '0 tcp.dst=1 => queue', column 21: expected a queue")

@@ -48,10 +48,10 @@ static const struct spot {
     [SPW_FLOW_VXLAN_VNI] = {{MISC(vxlan_vni), CAP(outer_vxlan_vni)}},
     [SPW_FLOW_GRE_PROTO] = {{MISC(gre_protocol), CAP(outer_gre_protocol)}},
     [SPW_FLOW_GRE_KEY] = {{MISC(gre_key), CAP(outer_gre_key)}},
-    [SPW_FLOW_MPLS_LABEL] = {{PRM_fte_match_mpls__mpls_label}},
-    [SPW_FLOW_MPLS_TC] = {{PRM_fte_match_mpls__mpls_exp}},
-    [SPW_FLOW_MPLS_BOS] = {{PRM_fte_match_mpls__mpls_s_bos}},
-    [SPW_FLOW_MPLS_TTL] = {{PRM_fte_match_mpls__mpls_ttl}},
+    [SPW_FLOW_MPLS_LABEL] = {{.field = PRM_fte_match_mpls__mpls_label}},
+    [SPW_FLOW_MPLS_TC] = {{.field = PRM_fte_match_mpls__mpls_exp}},
+    [SPW_FLOW_MPLS_BOS] = {{.field = PRM_fte_match_mpls__mpls_s_bos}},
+    [SPW_FLOW_MPLS_TTL] = {{.field = PRM_fte_match_mpls__mpls_ttl}},
     [SPW_FLOW_ESP_SPI] = {{MISC(outer_esp_spi), CAP(outer_esp_spi)}},
 };
 

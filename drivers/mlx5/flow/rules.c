@@ -211,12 +211,17 @@ static int install(struct device *device, const struct flow_spec *spec, struct r
 }
 
 /* Once it has no entry. */
-static void free_rule(struct device *device, struct rule *rule)
+static void release_objects(struct device *device, struct rule *rule)
 {
     mlx5_release_spread(device, rule->spread);
     mlx5_discard(device, &rule->reformat);
     mlx5_discard(device, &rule->modify_header);
     mlx5_discard(device, &rule->counter);
+}
+
+static void free_rule(struct device *device, struct rule *rule)
+{
+    release_objects(device, rule);
     tdelete(rule, &device->steering.rules->by_key, compare_keys);
     free(rule);
 }
@@ -279,6 +284,13 @@ static void close_chain(struct device *device, struct chain *chain)
     mlx5_discard_lone_rule(device, &chain->root);
 }
 
+/* Each node comes exactly once as one of these two. */
+static void release_node(const void *node, VISIT visit, void *device)
+{
+    if (visit == postorder || visit == leaf)
+        release_objects(device, *(struct rule *const *)node);
+}
+
 static void close_rules(struct port *port)
 {
     struct device *device = device_of(port);
@@ -289,9 +301,8 @@ static void close_rules(struct port *port)
     discard_sniffer(device, rules);
     for (size_t i = 0; i < ARRAY_SIZE(rules->chains); i++)
         close_chain(device, &rules->chains[i]);
-    /* Each node of the tree starts with its key. */
-    while (rules->by_key)
-        free_rule(device, *(struct rule **)rules->by_key);
+    twalk_r(rules->by_key, release_node, device);
+    tdestroy(rules->by_key, free);
     for (uint32_t i = 0; i < port->config.rx_queues; i++)
         mlx5_discard(device, &rules->tirs[i].object);
     free(rules);

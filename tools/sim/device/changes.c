@@ -158,7 +158,7 @@ void change_frame(const struct flow_actions *actions, struct headers *headers, u
         if (inside.inner && inside.inner_type == ETHERTYPE_BRIDGED)
             splice_frame(headers, frame, 0, inside.inner, NULL, 0);
     }
-    if (actions->bits & ACTION_POP_VLAN && find_part(headers, frame, IN_TAG))
+    if (actions->bits & ACTION_POP_VLAN && headers->l3 > ETHERNET_BYTES)
         splice_frame(headers, frame, ETHERTYPE_AT, VLAN_BYTES, NULL, 0);
     if (actions->change)
         set_fields(actions->change, headers, frame);

@@ -37,7 +37,8 @@ def our_rows():
         text = table.read_text()
         for layout, size in re.findall(r"^LAYOUT\((\w+), (\w+)\)", text, re.M):
             rows[layout, None] = (0, int(size, 0))
-        for layout, field, *place in re.findall(r"^FIELD\((\w+), (\w+), (\w+), (\w+)\)", text, re.M):
+        fields = re.findall(r"^FIELD\((\w+), (\w+), (\w+), (\w+)\)", text, re.M)
+        for layout, field, *place in fields:
             rows[layout, field] = tuple(int(number, 0) for number in place)
     return rows
 
@@ -91,7 +92,8 @@ class RdmaCore:
         packet = self.names.get(RDMA_CORE_NAMES.get(name))
         places, offset = {}, 0
         for field in packet.fields_desc if packet else []:
-            width = getattr(field, "size", None) or 8 * len(field.addfield(packet(), b"", field.default))
+            width = (getattr(field, "size", None)
+                     or 8 * len(field.addfield(packet(), b"", field.default)))
             places[field.name] = (offset, width)
             offset += width
         places |= {ours: places[theirs] for ours, theirs in RDMA_CORE_NAMES.items()
@@ -103,7 +105,8 @@ def linux():
     def version(path):
         return [int(number) for number in re.findall(r"\d+", path.parts[3])[:2]]
 
-    headers = sorted(Path("/usr/src").glob("linux-headers-*/include/linux/mlx5/mlx5_ifc.h"), key=version)
+    headers = sorted(Path("/usr/src").glob("linux-headers-*/include/linux/mlx5/mlx5_ifc.h"),
+                     key=version)
     if not headers or version(headers[-1]) < [6, 12]:
         pytest.skip("needs linux-headers-*-common, 6.12 or later")
     return Linux(headers[-1])

@@ -16,9 +16,9 @@ static const struct {
     [SPW_FLOW_ETH_SRC] = {0x01, 48, true},   [SPW_FLOW_ETH_DST] = {0x04, 48, true},
     [SPW_FLOW_IPV4_SRC] = {0x15, 32, true},  [SPW_FLOW_IPV4_DST] = {0x16, 32, true},
     [SPW_FLOW_IPV6_SRC] = {0x0d, 128, true}, [SPW_FLOW_IPV6_DST] = {0x11, 128, true},
-    [SPW_FLOW_VLAN_ID] = {0x17, 12, false},         [SPW_FLOW_IP_DSCP] = {0x06, 6, false},
-    [SPW_FLOW_IP_TTL] = {0x0a, 8, false},           [SPW_FLOW_TCP_SRC] = {0x08, 16, false},
-    [SPW_FLOW_TCP_DST] = {0x09, 16, false},         [SPW_FLOW_UDP_SRC] = {0x0b, 16, false},
+    [SPW_FLOW_VLAN_ID] = {0x17, 12, false},  [SPW_FLOW_IP_DSCP] = {0x06, 6, false},
+    [SPW_FLOW_IP_TTL] = {0x0a, 8, false},    [SPW_FLOW_TCP_SRC] = {0x08, 16, false},
+    [SPW_FLOW_TCP_DST] = {0x09, 16, false},  [SPW_FLOW_UDP_SRC] = {0x0b, 16, false},
     [SPW_FLOW_UDP_DST] = {0x0c, 16, false},
 };
 

@@ -5,6 +5,8 @@ l2fwd_poller = files('l2fwd/forward.c')
 app_sources = {
   'spinwire-l2fwd': app_common + l2fwd_poller + files('l2fwd/main.c', 'l2fwd/options.c'),
   'spinwire-bridge': app_common + files('bridge/main.c', 'bridge/mac_table.c'),
+  'example-devx': files('examples/devx.c'),
+  'example-events': files('examples/events.c'),
   'example-pipeline': files('examples/pipeline.c'),
   'example-flows': files('examples/flows.c'),
   'example-forward': files('examples/forward.c'),

@@ -1,24 +1,31 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "clock.h"
 
-#include <time.h>
-
 #include <spinwire/worker.h>
 
 static uint64_t cycles_per_second;
 
-uint64_t now_ns(void)
+static uint64_t read_ns(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t now_ns(void)
+{
+    return read_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t wall_ns(void)
+{
+    return read_ns(CLOCK_REALTIME);
 }
 
 void nap(uint64_t nanoseconds)
 {
-    const struct timespec time = {.tv_sec = (time_t)(nanoseconds / NS_PER_SECOND),
-                                  .tv_nsec = (long)(nanoseconds % NS_PER_SECOND)};
+    const struct timespec time = to_timespec(nanoseconds);
 
     nanosleep(&time, NULL);
 }

@@ -3,6 +3,8 @@
 #ifndef CORE_CLOCK_H
 #define CORE_CLOCK_H
 
+#include <time.h>
+
 #include <spinwire/base.h>
 
 #define NS_PER_US UINT64_C(1000)
@@ -27,8 +29,15 @@ static inline uint64_t read_cycles(void)
 void clock_calibrate(void);
 uint64_t ns_to_cycles(uint64_t nanoseconds);
 
-/* CLOCK_MONOTONIC. */
+/* CLOCK_MONOTONIC and CLOCK_REALTIME. */
 uint64_t now_ns(void);
+uint64_t wall_ns(void);
+
+static inline struct timespec to_timespec(uint64_t nanoseconds)
+{
+    return (struct timespec){(time_t)(nanoseconds / NS_PER_SECOND),
+                             (long)(nanoseconds % NS_PER_SECOND)};
+}
 
 /* A signal may cut it short. */
 void nap(uint64_t nanoseconds);

@@ -7,7 +7,7 @@ library_deps = [threads, jansson, urcu, dependency('numa'), cc.find_library('hug
 library_sources = files(
   'clock.c', 'control.c', 'devargs.c', 'error.c', 'headers.c', 'lcores.c', 'log.c', 'memory.c',
   'options.c', 'packet.c', 'pages.c', 'pci.c', 'pool.c', 'pool_check.c', 'pool_store.c', 'port.c',
-  'port_config.c', 'port_filter.c', 'port_list.c', 'port_clock.c', 'queue.c', 'rcu.c', 'region.c',
+  'port_config.c', 'port_filter.c', 'port_link.c', 'port_list.c', 'port_clock.c', 'queue.c', 'rcu.c', 'region.c',
   'report.c', 'rss.c', 'runtime.c', 'stats.c', 'text.c', 'timer.c', 'worker.c', 'worker_loop.c',
   'worker_sleep.c',
 )

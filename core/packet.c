@@ -86,13 +86,19 @@ int spw_packet_share(struct spw_packet *packet, unsigned n)
     return 0;
 }
 
+static struct spw_packet *last_segment(struct spw_packet *packet)
+{
+    while (packet->flags_ & SPW_CHAINED_)
+        packet = packet->next_;
+    return packet;
+}
+
 int spw_packet_chain(struct spw_packet *packet, struct spw_packet *tail)
 {
     if ((packet->flags_ | tail->flags_) & SPW_SHARED_)
         return fail_with_text(EINVAL, "a shared packet cannot be chained; chain it first");
-    while (packet != tail && packet->flags_ & SPW_CHAINED_)
-        packet = packet->next_;
-    if (packet == tail)
+    packet = last_segment(packet);
+    if (packet == last_segment(tail))
         return fail_with_text(EINVAL, "a packet cannot be chained to itself; pass another");
     packet->next_ = tail;
     packet->flags_ |= SPW_CHAINED_;

@@ -65,6 +65,7 @@ static void discard(struct spw_pool *pool)
     if (region_remove(&pool->region))
         memory_free(pool->region.memory);
     free((void *)pool->links);
+    free((void *)pool->out);
     free(pool);
 }
 
@@ -124,8 +125,10 @@ int spw_pool_create(struct spw_pool **result, const struct spw_pool_config *give
         return fail_no_memory();
 
     pool->links = calloc(pool->packets, sizeof(*pool->links));
-    err = pool->links ? memory_alloc(&memory, pool->region.size, (int)config.numa_node - 1)
-                      : fail_no_memory();
+    pool->out = SPW_CHECKED ? calloc(pool->packets, sizeof(*pool->out)) : NULL;
+    err = pool->links && (pool->out || !SPW_CHECKED)
+              ? memory_alloc(&memory, pool->region.size, (int)config.numa_node - 1)
+              : fail_no_memory();
     pool->region.memory = memory;
     if (!err)
         err = region_add(&pool->region);
@@ -176,11 +179,16 @@ static struct spw_pool_stats take_census(const struct spw_pool *pool)
     return *stats;
 }
 
-static uint32_t count_out(const struct spw_pool *pool)
+/*
+ * Whether every buffer is back. A batch that went from a cache to the store in mid-count would be
+ * counted twice, and hide others that are out; but then the store's top has changed.
+ */
+static bool is_unused(const struct spw_pool *pool, struct spw_pool_stats *stats)
 {
-    struct spw_pool_stats stats = take_census(pool);
+    uint64_t top = atomic_load(&pool->top);
 
-    return stats.in_rx + stats.in_tx + stats.in_app;
+    *stats = take_census(pool);
+    return stats->available + stats->cached == pool->packets && atomic_load(&pool->top) == top;
 }
 
 int spw_pool_stats(struct spw_pool *pool, struct spw_pool_stats *stats)
@@ -201,8 +209,8 @@ int spw_pool_destroy(struct spw_pool *pool)
     if (user)
         return fail(EBUSY, "%s is in use by port %u (%s); close that port first", pool->name,
                     user->id, user->name);
-    const struct spw_pool_stats stats = take_census(pool);
-    if (stats.in_tx || stats.in_app)
+    struct spw_pool_stats stats;
+    if (!is_unused(pool, &stats))
         return fail(EBUSY,
                     "%s has %u packets in the app's hands and %u in transmit queues; free them, or "
                     "let them be sent, first",
@@ -213,8 +221,10 @@ int spw_pool_destroy(struct spw_pool *pool)
 
 void pool_orphan(struct spw_pool *pool)
 {
+    struct spw_pool_stats stats;
+
     pool->orphan = true;
-    if (!count_out(pool))
+    if (is_unused(pool, &stats))
         discard(pool);
 }
 
@@ -255,7 +265,8 @@ uint64_t pools_finish(void)
     for (size_t id = 0; id < MAX_REGIONS; id++) {
         if (!pools[id])
             continue;
-        uint32_t out = count_out(pools[id]);
+        const struct spw_pool_stats stats = take_census(pools[id]);
+        uint32_t out = stats.in_rx + stats.in_tx + stats.in_app;
         if (out)
             log_warning("%u buffers of %s leaked; the app must send or free every packet that it "
                         "receives or allocates",

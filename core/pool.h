@@ -35,6 +35,7 @@ struct spw_pool {
     uint32_t data_room;
     uint32_t stride;
     struct spw_region region;
+    atomic_bool *out;        /* by buffer, in the checked build */
     _Atomic uint32_t *links; /* by buffer: the batch below it in the store */
     char name[48];
 

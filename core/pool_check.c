@@ -3,41 +3,48 @@
 #include "error.h"
 #include "pool.h"
 
-enum { STATE_FREE, STATE_OUT };
-
-/* Goes by the address alone, as a stray pointer's fields mean nothing. */
-static bool is_buffer(const struct spw_packet *packet)
+/* The buffer's flag, or NULL. It goes by the address alone, as a stray pointer's fields mean
+ * nothing. */
+static atomic_bool *flag_of(const struct spw_packet *packet)
 {
     for (size_t id = 0; id < MAX_REGIONS; id++) {
         const struct spw_pool *pool = __atomic_load_n(&pools[id], __ATOMIC_ACQUIRE);
         size_t offset = pool ? (uintptr_t)packet - (uintptr_t)pool->region.memory : 0;
 
         if (pool && offset < pool->region.size)
-            return offset % pool->stride == 0;
+            return offset % pool->stride ? NULL : &pool->out[offset / pool->stride];
     }
-    return false;
+    return NULL;
+}
+
+static atomic_bool *check_packet(const struct spw_packet *packet)
+{
+    atomic_bool *out = flag_of(packet);
+
+    if (!out)
+        misuse("%p is not a packet of any pool", (const void *)packet);
+    if (!atomic_load_explicit(out, memory_order_relaxed))
+        misuse("packet %p was freed already", (const void *)packet);
+    return out;
 }
 
 void pool_check_packet(const struct spw_packet *packet)
 {
-    if (!is_buffer(packet))
-        misuse("%p is not a packet of any pool", (const void *)packet);
-    if (__atomic_load_n(&packet->state_, __ATOMIC_RELAXED) != STATE_OUT)
-        misuse("packet %p was freed already", (const void *)packet);
+    check_packet(packet);
 }
 
 void pool_check_get(struct spw_packet *const *buffers, size_t n)
 {
-    for (size_t i = 0; i < n; i++)
-        if (!is_buffer(buffers[i]) ||
-            __atomic_exchange_n(&buffers[i]->state_, STATE_OUT, __ATOMIC_RELAXED) != STATE_FREE)
+    for (size_t i = 0; i < n; i++) {
+        atomic_bool *out = flag_of(buffers[i]);
+
+        if (!out || atomic_exchange_explicit(out, true, memory_order_relaxed))
             misuse("a pool's free list is damaged: some packet was written to after it was freed");
+    }
 }
 
 void pool_check_put(struct spw_packet *const *buffers, size_t n)
 {
-    for (size_t i = 0; i < n; i++) {
-        pool_check_packet(buffers[i]);
-        __atomic_store_n(&buffers[i]->state_, STATE_FREE, __ATOMIC_RELAXED);
-    }
+    for (size_t i = 0; i < n; i++)
+        atomic_store_explicit(check_packet(buffers[i]), false, memory_order_relaxed);
 }

@@ -51,9 +51,50 @@ static void release(struct port *port)
     if (port->has_own_pool)
         pool_orphan(port->config.pool);
     port->config.pool = NULL;
+    if (!port_has_queues(port))
+        port->driver = port->usual_driver;
 }
 
 static void close_port(struct port *port);
+
+static int check_closed(const struct port *port)
+{
+    if (port->state != PORT_CLOSED)
+        return fail(EBUSY, "port %u is open already; close it first to change it", port->id);
+    return 0;
+}
+
+static int open_configured(struct port *port)
+{
+    port->link_disabled = false;
+    atomic_store(&port->failed, false);
+    port_clock_reset(&port->clock);
+    port->rx_path = port->tx_path = port_has_queues(port) ? "scalar" : "none";
+    int err = port->driver->open(port);
+    if (!err && port_has_queues(port))
+        err = flows_open(port);
+    if (err) {
+        KEEPING_ERROR(release(port));
+        return err;
+    }
+    port->state = PORT_OPEN;
+    if (port->driver->service)
+        worker_call(port->owner, own, port, __func__);
+    return 0;
+}
+
+int port_open_without_queues(struct port *port, const struct driver *driver)
+{
+    int err = check_closed(port);
+
+    if (err)
+        return err;
+    port->config = (struct spw_port_config){0};
+    port->has_own_pool = false;
+    port->usual_driver = port->driver;
+    port->driver = driver;
+    return open_configured(port);
+}
 
 int spw_port_open(unsigned id, const struct spw_port_config *config)
 {
@@ -62,27 +103,13 @@ int spw_port_open(unsigned id, const struct spw_port_config *config)
 
     if (!port)
         return -ENODEV;
-    if (port->state != PORT_CLOSED)
-        return fail(EBUSY, "port %u is open already; close it first to change it", id);
-    int err = port_configure(port, config);
+    int err = check_closed(port);
+    if (!err)
+        err = port_configure(port, config);
+    if (!err)
+        err = open_configured(port);
     if (err)
         return err;
-    port->link_disabled = false;
-    port_clock_reset(&port->clock);
-    port->rx_path = port->tx_path = "scalar";
-    err = port->driver->open(port);
-    if (err) {
-        KEEPING_ERROR(release(port));
-        return err;
-    }
-    port->state = PORT_OPEN;
-    if (port->driver->service)
-        worker_call(port->owner, own, port, __func__);
-    err = flows_open(port);
-    if (err) {
-        KEEPING_ERROR(close_port(port));
-        return err;
-    }
     log_info("port %u (%s) is open: %u RX and %u TX queues, %s receive, %s transmit", id,
              port->name, port->config.rx_queues, port->config.tx_queues, port->rx_path,
              port->tx_path);
@@ -115,7 +142,7 @@ int spw_port_start(unsigned id)
         return -ENODEV;
     if (port->state == PORT_STOPPED)
         return fail(EINVAL, "port %u has stopped; close it and open it again", id);
-    if (port->state == PORT_STARTED)
+    if (port->state == PORT_STARTED || !port_has_queues(port))
         return 0;
     int err = apply_link(port);
     return err ? err : let_traffic_in(port);
@@ -146,7 +173,7 @@ int ports_start(uint64_t link_wait_ns)
     int err = 0;
 
     for_each_port (port)
-        if (!err && port->state == PORT_OPEN)
+        if (!err && port->state == PORT_OPEN && port_has_queues(port))
             err = apply_link(port);
     for_each_port (port)
         if (!err && port->state == PORT_OPEN)
@@ -263,24 +290,16 @@ int spw_port_set_link(unsigned id, bool up)
     return apply_link(port);
 }
 
-void port_set_link_state(struct port *port, bool up, uint32_t speed_mbps)
-{
-    atomic_store(&port->speed_mbps, up ? speed_mbps : 0);
-    if (atomic_exchange(&port->link_up, up) == up)
-        return;
-    counter_add(&port->link_flaps, !up);
-    if (port->state == PORT_STARTED)
-        log_notice("port %u (%s): link %s", port->id, port->name, up ? "up" : "down");
-}
-
 void port_fail(struct port *port)
 {
-    if (*port->failure)
+    if (atomic_exchange(&port->failed, true))
         return;
-    snprintf(port->failure, sizeof(port->failure), "port %u failed: %s", port->id, spw_error());
-    /* Once the app is stopping, spw_wait() tells it. */
-    if (!spw_stopping())
-        log_error("%s", port->failure);
+    /* Once the app is stopping, spw_wait() tells it of the first. */
+    if (!spw_stopping() || *port->failure)
+        log_error("port %u failed: %s", port->id, spw_error());
+    if (!*port->failure)
+        snprintf(port->failure, sizeof(port->failure), "port %u failed: %s", port->id, spw_error());
+    KEEPING_ERROR(port_tell_link(port));
 }
 
 void port_make_up_mac(struct port *port)

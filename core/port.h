@@ -33,6 +33,7 @@ struct port_filter {
 struct port {
     unsigned id;
     const struct driver *driver;
+    const struct driver *usual_driver; /* while it is open without queues */
     struct devargs args;
     char device[64];
     const char *name;
@@ -46,6 +47,8 @@ struct port {
     bool has_own_pool;
     struct port_filter filter;
     bool link_disabled;
+    spw_link_fn *on_link;
+    void *on_link_arg;
     void *state_of_driver;
     uint8_t mac[SPW_MAC_LEN];
     const char *rx_path, *tx_path;
@@ -59,13 +62,20 @@ struct port {
     /* Any thread. */
     atomic_bool link_up;
     _Atomic uint32_t speed_mbps;
+    atomic_bool failed; /* in this opening */
     counter_t link_flaps;
+    _Atomic uint64_t link_changed_ns;
     struct port_clock clock;
     counter_t (*drops)[SPW_MAX_DROP_REASONS]; /* a row for each worker, then one for the rest */
 
     struct spw_port_stats before; /* the queues' and the device's counts from earlier openings */
-    char failure[ERROR_MAX];      /* empty while all is well */
+    char failure[ERROR_MAX];      /* the first, of any opening; empty while all is well */
 };
+
+static inline bool port_has_queues(const struct port *port)
+{
+    return port->config.rx_queues;
+}
 
 static inline uint32_t port_max_frame(const struct port *port)
 {
@@ -92,6 +102,9 @@ struct port *port_get_open(unsigned id);
 
 /* port.c */
 
+/* Opens the device alone, with `driver` standing in for the port's own until it closes. */
+int port_open_without_queues(struct port *port, const struct driver *driver);
+
 /* Raises the links, waits that long for them, and lets traffic in. */
 int ports_start(uint64_t link_wait_ns);
 
@@ -107,11 +120,14 @@ bool ports_unmap(const struct spw_region *region);
 const struct port *port_using_pool(const struct spw_pool *pool);
 
 /* For drivers. port_fail() takes spw_error() as the reason, logs it, and keeps the first. */
-void port_set_link_state(struct port *port, bool up, uint32_t speed_mbps);
 void port_fail(struct port *port);
 
 /* A locally administered address that is the same whenever this host opens this device. */
 void port_make_up_mac(struct port *port);
+
+/* port_link.c: for drivers. */
+void port_set_link_state(struct port *port, bool up, uint32_t speed_mbps);
+void port_tell_link(const struct port *port);
 
 /* port_config.c: fills in port->config, and finds or makes the pool. */
 int port_configure(struct port *port, const struct spw_port_config *config);

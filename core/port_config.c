@@ -79,7 +79,7 @@ static int check_pool(const struct port *port, const struct spw_port_config *con
 {
     const struct spw_pool *pool = config->pool;
     uint32_t queued = in_receive_queues(config, pool->data_room), held = in_app(config);
-    uint32_t cached = pool_cached_at_most(pool->packets);
+    uint32_t cached = 0;
 
     for (unsigned id = 0; id < spw_port_count(); id++) {
         const struct port *other = port_get(id);
@@ -89,6 +89,9 @@ static int check_pool(const struct port *port, const struct spw_port_config *con
             held += in_app(&other->config);
         }
     }
+    /* The caches grow with the pool, so the least that will do is found by steps. */
+    while (cached < pool_cached_at_most(queued + held + cached))
+        cached = pool_cached_at_most(queued + held + cached);
     if (pool->packets < (uint64_t)queued + held + cached)
         return fail(EINVAL,
                     "port %u: %s has %u packets, but needs at least %u (%u in receive queues + %u "

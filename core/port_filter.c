@@ -9,6 +9,8 @@ static int apply(struct port *port, const struct port_filter *filter)
 {
     const struct port_filter before = port->filter;
 
+    if (!port_has_queues(port))
+        return fail(ENOTSUP, "port %u has no queues to filter for; use spw_port_open()", port->id);
     port->filter = *filter;
     int err = port->driver->set_filter ? port->driver->set_filter(port) : 0;
     if (err) {

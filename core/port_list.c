@@ -291,17 +291,3 @@ uint64_t spw_port_time(unsigned id, uint64_t timestamp)
 
     return port && timestamp ? port_clock_convert(&port->clock, timestamp) : 0;
 }
-
-int spw_port_link(unsigned id, struct spw_link *link)
-{
-    const struct port *port = port_get(id);
-
-    if (!port)
-        return -ENODEV;
-    const struct spw_link ours = {
-        .up = atomic_load(&port->link_up),
-        .speed_mbps = atomic_load(&port->speed_mbps),
-        .flaps = counter_read(&port->link_flaps),
-    };
-    return sized_out(link, &ours, sizeof(ours), "spw_link");
-}

@@ -90,7 +90,10 @@ static void release_retired(struct rcu_head *head)
 {
     const struct retired *retired = (const struct retired *)head;
 
+    /* liburcu has made this thread a reader already. */
+    depth++;
     retired->release(retired->object);
+    depth--;
 }
 
 void rcu_hand_over_retired(void)

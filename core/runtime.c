@@ -95,7 +95,7 @@ static int assemble(struct options *options)
     atomic_store(&stop_asked, false);
     atomic_store(&stop_fd, eventfd(0, EFD_CLOEXEC));
     if (atomic_load(&stop_fd) < 0)
-        return fail(EMFILE, "cannot make an eventfd: %s; raise ulimit -n", strerror(errno));
+        return fail_no_descriptor();
     clock_calibrate();
     memory_init(&options->memory);
     err = workers_create(options);

@@ -72,6 +72,12 @@ static int cancel(struct worker *worker, void *arg)
     return 0;
 }
 
+void timers_stop_all(struct worker *worker)
+{
+    while (worker->timers)
+        cancel(worker, worker->timers);
+}
+
 uint64_t timers_run(struct worker *worker, uint64_t now)
 {
     struct spw_timer *timer;
@@ -135,7 +141,7 @@ int spw_timer_stop(struct spw_timer *timer)
     struct worker *worker = worker_get(timer->worker_);
 
     if (!worker)
-        return -EINVAL;
+        return 0; /* Its run has ended, and it was stopped then. */
     /* One that was never started names worker 0, but any worker may stop it. */
     if (this_worker && !timer->fn_)
         return 0;

@@ -68,8 +68,10 @@ void workers_destroy(void)
 {
     if (workers.all)
         sem_destroy(&workers.gate);
-    for (unsigned i = 0; i < workers.count; i++)
+    for (unsigned i = 0; i < workers.count; i++) {
+        timers_stop_all(&workers.all[i]);
         sleeper_destroy(&workers.all[i]);
+    }
     free(workers.all);
     memset(&workers, 0, sizeof(workers));
 }
@@ -117,6 +119,7 @@ static void *worker_thread(void *arg)
     rcu_worker_begin();
     worker_run(worker);
     rcu_worker_end();
+    timers_stop_all(worker);
     atomic_store(&worker->running, false);
     return NULL;
 }

@@ -99,5 +99,6 @@ static inline bool workers_may_sleep(void)
 
 /* From timer.c: fires what is due, and returns when the next one is. */
 uint64_t timers_run(struct worker *worker, uint64_t now);
+void timers_stop_all(struct worker *worker);
 
 #endif

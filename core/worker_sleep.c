@@ -39,7 +39,7 @@ int sleeper_create(struct worker *worker)
     sleeper->spin_cycles = ns_to_cycles(SPIN_NS);
     sleeper->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (sleeper->wake_fd < 0)
-        return fail(EMFILE, "cannot make an eventfd: %s; raise ulimit -n", strerror(errno));
+        return fail_no_descriptor();
     return 0;
 }
 
@@ -100,7 +100,7 @@ static uint64_t sleep_length(struct worker *worker, uint64_t until)
 
 static void go_to_sleep(struct worker *worker, struct sleeper *sleeper, uint64_t until)
 {
-    const struct timespec length = {.tv_nsec = (long)sleep_length(worker, until)};
+    const struct timespec length = to_timespec(sleep_length(worker, until));
     eventfd_t ignored;
 
     rcu_worker_offline();
@@ -121,7 +121,7 @@ static void go_to_sleep(struct worker *worker, struct sleeper *sleeper, uint64_t
 static void disarm(struct sleeper *sleeper)
 {
     sleeper->armed = false;
-    atomic_store_explicit(&sleeper->drowsy, false, memory_order_relaxed);
+    atomic_exchange(&sleeper->drowsy, false);
 }
 
 void sleeper_end_turn(struct worker *worker, bool busy, uint64_t until)

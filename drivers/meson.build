@@ -19,3 +19,5 @@ if pcap.found()
   library_deps += pcap
   library_sources += files('pcap/pcap.c', 'pcap/reader.c', 'pcap/writer.c')
 endif
+
+subdir('mlx5/devx')

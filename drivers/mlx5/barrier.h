@@ -40,7 +40,10 @@ static inline void store_to_card(volatile uint32_t *word, uint32_t value)
 
 static inline uint32_t load_register(const volatile uint8_t *bar, uint32_t offset)
 {
-    return be32toh(*(const volatile uint32_t *)(bar + offset));
+    uint32_t value = *(const volatile uint32_t *)(bar + offset);
+
+    MLX5_ORDER("dsb ld"); /* It must have arrived before the host's clock is read. */
+    return be32toh(value);
 }
 
 #endif

@@ -2,18 +2,8 @@
 /* Reading the card's clock beside the host's, so that timestamps can be turned into wall time. */
 #include "rx_cq.h"
 
-#include <time.h>
-
 /* Each has its high word first. */
 enum { FREE_RUNNING_CLOCK = 0x1000, REAL_TIME_CLOCK = 0x1040, TRIES = 8 };
-
-static uint64_t wall_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
 
 /* Returns how long the reading took, or UINT64_MAX if the low word wrapped during it. */
 static uint64_t read_clocks(const struct device *device, bool real_time,

@@ -7,7 +7,7 @@
 #include "control.h"
 #include "text.h"
 
-enum { COMMAND_PATIENCE_S = 10, NAPS_PER_SECOND = 10, MAX_REGISTER_SIZE = PRM_SIZE_ppcnt_reg };
+enum { COMMAND_PATIENCE_S = 10, NAPS_PER_SECOND = 10 };
 
 static void *command_thread(void *arg)
 {
@@ -57,9 +57,7 @@ void mlx5_stop_command_thread(struct device *device)
 static bool wait_for_answer(struct command_thread *commands, unsigned seconds)
 {
     for (unsigned naps = 0; naps < seconds * NAPS_PER_SECOND; naps++) {
-        uint64_t end = now_ns() + NS_PER_SECOND / NAPS_PER_SECOND;
-        const struct timespec deadline = {(time_t)(end / NS_PER_SECOND),
-                                          (long)(end % NS_PER_SECOND)};
+        const struct timespec deadline = to_timespec(now_ns() + NS_PER_SECOND / NAPS_PER_SECOND);
         int failed;
 
         while ((failed = sem_clockwait(&commands->answered, CLOCK_MONOTONIC, &deadline)) &&
@@ -185,17 +183,14 @@ int mlx5_command(struct device *device, const uint8_t *in, size_t in_size, uint8
                                             .out_size = out ? out_size : sizeof(status)});
 }
 
-static int access_register(struct device *device, enum prm_register id, bool read, uint8_t *data,
-                           size_t size)
+int mlx5_access_register(struct device *device, uint16_t id, bool read, uint8_t *data, size_t size)
 {
     PRM_COMMAND(in, PRM_SIZE(access_register_in) + MAX_REGISTER_SIZE, ACCESS_REG);
     uint8_t out[PRM_SIZE(access_register_out) + MAX_REGISTER_SIZE];
 
     prm_set(in, mbox_in, op_mod, read);
     prm_set(in, access_register_in, register_id, id);
-    /* Each function knows its own port as 1, and all these registers have the field in one place.
-     */
-    prm_set(data, paos_reg, local_port, 1);
+
     memcpy(prm_at(in, access_register_in, register_data), data, size);
     int err = mlx5_command(device, in, PRM_SIZE(access_register_in) + size, out,
                            PRM_SIZE(access_register_out) + size);
@@ -204,12 +199,19 @@ static int access_register(struct device *device, enum prm_register id, bool rea
     return err;
 }
 
+/* Each function knows its own port as 1, and all these registers have the field in one place. */
+static uint8_t *of_our_port(uint8_t *data)
+{
+    prm_set(data, paos_reg, local_port, 1);
+    return data;
+}
+
 int mlx5_read_register(struct device *device, enum prm_register id, uint8_t *data, size_t size)
 {
-    return access_register(device, id, true, data, size);
+    return mlx5_access_register(device, id, true, of_our_port(data), size);
 }
 
 int mlx5_write_register(struct device *device, enum prm_register id, uint8_t *data, size_t size)
 {
-    return access_register(device, id, false, data, size);
+    return mlx5_access_register(device, id, false, of_our_port(data), size);
 }

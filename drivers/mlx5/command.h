@@ -55,7 +55,11 @@ int mlx5_call(struct device *device, struct call *call);
 int mlx5_command(struct device *device, const uint8_t *in, size_t in_size, uint8_t *out,
                  size_t out_size);
 
-/* Reads or writes a port register. `data` holds its index fields, and is overwritten. */
+/* `data` holds the register's index fields, and is overwritten. */
+enum { MAX_REGISTER_SIZE = 4096 };
+int mlx5_access_register(struct device *device, uint16_t id, bool read, uint8_t *data, size_t size);
+
+/* The same for one of our port's, whose number these fill in. */
 int mlx5_read_register(struct device *device, enum prm_register id, uint8_t *data, size_t size);
 int mlx5_write_register(struct device *device, enum prm_register id, uint8_t *data, size_t size);
 

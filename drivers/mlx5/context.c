@@ -25,7 +25,7 @@ static size_t queue_memory(const struct port *port)
  * libmlx5 does not survive a mapping that fails inside a command, so the limit is checked ahead.
  * Each card pins every region anew.
  */
-static int check_memlock(const struct device *device)
+static int check_memlock(void)
 {
     size_t all_regions = 0, total = 0;
 
@@ -34,7 +34,7 @@ static int check_memlock(const struct device *device)
     for (unsigned id = 0; id < spw_port_count(); id++) {
         const struct port *port = port_get(id);
 
-        if (port->driver == device->port->driver && device_of(port))
+        if (port->driver->pci_vendor && device_of(port))
             total += FIRMWARE_MEMORY + all_regions + queue_memory(port);
     }
     return pci_check_memlock(total);
@@ -68,7 +68,7 @@ static int explain_busy(const struct device *device)
     for (unsigned id = 0; id < spw_port_count(); id++) {
         const struct port *other = port_get(id);
 
-        if (other->state != PORT_CLOSED && other->driver == device->port->driver &&
+        if (other->state != PORT_CLOSED && other->driver->pci_vendor &&
             pci_iommu_group(other->device) == group)
             return fail(EBUSY,
                         "%s and %s are both in IOMMU group %d, and libmlx5 opens one function of a "
@@ -90,7 +90,7 @@ int mlx5_open_context(struct device *device)
     if (sysconf(_SC_PAGESIZE) != ADAPTER_PAGE)
         return fail(ENOTSUP,
                     "libmlx5 drives VFIO only with 4 KiB pages; boot a kernel that has them");
-    int err = check_memlock(device);
+    int err = check_memlock();
     if (!err)
         err = mlx5_call(device, &call);
     device->context = call.handle;
@@ -229,7 +229,7 @@ static int map(struct device *device, const struct spw_region *region)
 
 int mlx5_map_all(struct device *device)
 {
-    int err = check_memlock(device);
+    int err = check_memlock();
 
     for (size_t id = 0; !err && id < MAX_REGIONS; id++)
         if (regions[id])
@@ -243,7 +243,7 @@ int mlx5_map(struct port *port, const struct spw_region *region)
 
     if (device->dead)
         return 0;
-    int err = check_memlock(device);
+    int err = check_memlock();
     return err ? err : map(device, region);
 }
 

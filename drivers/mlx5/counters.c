@@ -60,7 +60,8 @@ static bool exists(const struct device *device, const struct counter *counter)
     if (counter->source == QUEUES)
         return device->counters.queue_counter;
     /* The physical port's counts are not a VF's own. */
-    return counter->source == VPORT ? general_cap(device, vport_counters) : device->caps.is_pf;
+    return counter->source == VPORT ? general_cap(device, vport_counters)
+                                    : device->counters.has_port_counters;
 }
 
 static int read_port_group(struct device *device, uint32_t group, uint8_t *data)
@@ -155,6 +156,16 @@ int mlx5_create_counters(struct device *device)
                     device->address);
     else if (err)
         return err;
+    if (device->caps.is_pf) {
+        uint8_t data[SOURCE_SIZE];
+
+        err = read_source(device, IEEE_802_3, data);
+        if (err == -EREMOTEIO)
+            log_warning("drops at the physical port will not be counted, as %s", spw_error());
+        else if (err)
+            return err;
+        device->counters.has_port_counters = !err;
+    }
     return read_growth(device, before_us);
 }
 

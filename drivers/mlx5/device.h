@@ -116,6 +116,7 @@ struct steering {
 
 struct counters {
     uint32_t queue_counter; /* 0 if the card had none to spare */
+    bool has_port_counters;
     uint64_t raw[MAX_CARD_COUNTERS], total[MAX_CARD_COUNTERS];
     uint64_t missed_while_shut; /* steering misses while the gate was shut */
     int64_t not_addressed;      /* frames that reached the port but not the function */
@@ -137,6 +138,9 @@ struct device {
     struct object *keys[MAX_REGIONS];
     __be32 lkeys[MAX_REGIONS]; /* by region; read by workers */
 
+    struct spw_mlx5_object *app_objects; /* the newest first */
+    struct spw_mlx5_channel *channels;
+
     struct caps caps;
     struct rx_plan rx_plan;
     struct health health;
@@ -149,6 +153,9 @@ static inline struct device *device_of(const struct port *port)
 {
     return port->state_of_driver;
 }
+
+/* driver.c: fails unless the port is a ConnectX. */
+int mlx5_check_port(const struct port *port);
 
 /* context.c. mlx5_close_context() returns false if the device had to be abandoned. */
 int mlx5_open_context(struct device *device);
@@ -169,6 +176,12 @@ int mlx5_create_events(struct device *device);
 void mlx5_service(struct port *port);
 void mlx5_arm_events(struct port *port, int fds[PORT_WAKE_FDS]);
 void mlx5_handle_events(struct device *device);
+uint32_t mlx5_wanted_events(const struct device *device);
+
+/* devx/ */
+void mlx5_tell_channels(struct device *device, const struct eqe *event);
+void mlx5_destroy_channels(struct device *device);
+void mlx5_destroy_app_objects(struct device *device);
 
 /* health.c. The first is the owning worker's; the second fails if that found the card unwell. */
 void mlx5_process_events(struct device *device);

@@ -49,13 +49,19 @@ static int alloc_queues(struct device *device)
     return port_alloc_queues(device->port, sizeof(struct rxq) + buffers, mlx5_txq_size(device));
 }
 
+typedef int step_fn(struct device *device);
+
 /* clang-format off */
-static int (*const bring_up[])(struct device *device) = {
+static step_fn *const context_steps[] = {
     mlx5_start_command_thread,
     mlx5_open_context,
     mlx5_read_caps,
     mlx5_create_domains,
     mlx5_create_events,
+    NULL,
+};
+
+static step_fn *const ethernet_steps[] = {
     mlx5_plan_rx,
     mlx5_map_all,
     alloc_queues,
@@ -68,22 +74,36 @@ static int (*const bring_up[])(struct device *device) = {
     mlx5_create_rss,
     mlx5_create_filter,
     mlx5_fill_rxqs,
+    NULL,
 };
 /* clang-format on */
 
-static int open_port(struct port *port)
+static int take_steps(struct device *device, step_fn *const *steps)
+{
+    int err = 0;
+
+    while (!err && *steps)
+        err = (*steps++)(device);
+    return err;
+}
+
+static int open_context(struct port *port)
 {
     struct device *device = port->state_of_driver = alloc_lines(sizeof(*device));
-    int err = 0;
 
     if (!device)
         return fail_no_memory();
     device->port = port;
     device->settings = *(struct settings *)port->settings;
     memcpy(device->address, port->device, sizeof(device->address));
-    for (size_t step = 0; !err && step < ARRAY_SIZE(bring_up); step++)
-        err = bring_up[step](device);
-    return err;
+    return take_steps(device, context_steps);
+}
+
+static int open_port(struct port *port)
+{
+    int err = open_context(port);
+
+    return err ? err : take_steps(device_of(port), ethernet_steps);
 }
 
 static bool close_port(struct port *port)
@@ -92,6 +112,8 @@ static bool close_port(struct port *port)
 
     if (!device)
         return true;
+    mlx5_destroy_channels(device);
+    mlx5_destroy_app_objects(device);
     bool closed = mlx5_close_context(device);
     if (device->rx_plan.stride_pool)
         pool_orphan(device->rx_plan.stride_pool);
@@ -123,7 +145,7 @@ static void stop(struct port *port)
         port_fail(port);
 }
 
-static void tend(struct port *port)
+static void tend_context(struct port *port)
 {
     struct device *device = device_of(port);
 
@@ -132,7 +154,14 @@ static void tend(struct port *port)
     if (mlx5_check_health(device) || mlx5_check_rxqs(device) || mlx5_check_txqs(device))
         port_fail(port);
     mlx5_handle_events(device);
-    if (now_ns() - device->sampled_at_ns < NS_PER_SECOND)
+}
+
+static void tend(struct port *port)
+{
+    struct device *device = device_of(port);
+
+    tend_context(port);
+    if (device->dead || now_ns() - device->sampled_at_ns < NS_PER_SECOND)
         return;
     device->sampled_at_ns = now_ns();
     /* Some counters have 32 bits, which a fast link can wrap in seconds. */
@@ -140,16 +169,34 @@ static void tend(struct port *port)
         port_fail(port);
 }
 
-int spw_mlx5_events_fd(unsigned id)
+int mlx5_check_port(const struct port *port)
+{
+    if (port->driver->pci_vendor != VENDOR_MELLANOX)
+        return fail(ENOTSUP, "port %u is a %s port; pass a ConnectX's", port->id,
+                    port->driver->name);
+    return 0;
+}
+
+/* What a port is while it is open for DevX alone. */
+static const struct driver context_driver = {
+    .name = "mlx5 DevX-only",
+    .pci_vendor = VENDOR_MELLANOX,
+    .open = open_context,
+    .close = close_port,
+    .service = mlx5_service,
+    .arm = mlx5_arm_events,
+    .tend = tend_context,
+};
+
+int spw_mlx5_open(unsigned id)
 {
     CONTROL_LOCK_OR_RETURN();
-    const struct port *port = port_get_open(id);
+    struct port *port = port_get(id);
 
     if (!port)
         return -ENODEV;
-    if (port->driver != &mlx5_driver)
-        return fail(ENOTSUP, "port %u is a %s port; pass a ConnectX's", id, port->driver->name);
-    return mlx5dv_vfio_get_events_fd(device_of(port)->context);
+    int err = mlx5_check_port(port);
+    return err ? err : port_open_without_queues(port, &context_driver);
 }
 
 const struct driver mlx5_driver = {

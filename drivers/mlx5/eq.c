@@ -20,7 +20,7 @@ static int create_eq(struct device *device, struct call *call)
     struct mlx5dv_devx_eq *eq =
         mlx5dv_devx_create_eq(device->context, call->in, call->in_size, call->out, call->out_size);
 
-    for (size_t i = 0; eq && i < EQ_SIZE; i++)
+    for (size_t i = 0; eq && i < call->size; i++)
         ((struct eqe *)eq->vaddr)[i].owner = 1;
     return mlx5_take_handle(call, eq);
 }
@@ -29,6 +29,38 @@ static int destroy_eq(struct device *device, struct call *call)
 {
     (void)device;
     return mlx5dv_devx_destroy_eq(call->handle);
+}
+
+int mlx5_make_vector(struct device *device, struct object **object)
+{
+    struct call call = {.fn = alloc_vector, .name = "taking an MSI-X vector"};
+    int err = mlx5_keep(device, &call, free_vector, object);
+
+    if (err == -ENOSPC)
+        return fail(ENOSPC,
+                    "%s has no MSI-X vector left, and under --idle sleep each receive queue takes "
+                    "one; ask for fewer queues or vectors",
+                    device->address);
+    if (!err)
+        (*object)->id = (uint32_t)((struct mlx5dv_devx_msi_vector *)call.handle)->vector;
+    return err;
+}
+
+int mlx5_make_eq(struct device *device, const uint8_t *in, size_t in_size, uint8_t *out,
+                 size_t out_size, struct object **object)
+{
+    uint32_t log_size = prm_get(prm_at(in, create_eq_in, eq_context_entry), eqc, log_eq_size);
+    struct call call = {.fn = create_eq,
+                        .in = in,
+                        .in_size = in_size,
+                        .out = out,
+                        .out_size = out_size,
+                        .size = (size_t)1 << log_size};
+
+    if (log_size > general_cap(device, log_max_eq_sz))
+        return fail(EINVAL, "%s cannot have a log_eq_size of %u; ask for at most %u",
+                    device->address, log_size, general_cap(device, log_max_eq_sz));
+    return mlx5_keep(device, &call, destroy_eq, object);
 }
 
 /* An event that came before the ring was marked empty is lost, so reading starts after any such. */
@@ -48,31 +80,22 @@ int mlx5_create_eq(struct device *device, uint32_t events, struct eq *eq)
 {
     PRM_COMMAND(in, PRM_SIZE(create_eq_in), CREATE_EQ);
     uint8_t out[PRM_SIZE(create_eq_out)], *context = prm_at(in, create_eq_in, eq_context_entry);
-    struct call take_vector = {.fn = alloc_vector, .name = "taking an MSI-X vector"};
-    struct call create = {
-        .fn = create_eq, .in = in, .in_size = sizeof(in), .out = out, .out_size = sizeof(out)};
-    struct object *object;
+    struct object *vector, *object;
+    int err = mlx5_make_vector(device, &vector);
 
-    int err = mlx5_keep(device, &take_vector, free_vector, &object);
-    if (err == -ENOSPC)
-        return fail(ENOSPC,
-                    "%s has no MSI-X vector left, and under --idle sleep each receive queue takes "
-                    "one; ask for fewer queues",
-                    device->address);
     if (err)
         return err;
-    const struct mlx5dv_devx_msi_vector *vector = take_vector.handle;
     prm_set(context, eqc, log_eq_size, LOG_EQ_SIZE);
     prm_set(context, eqc, uar_page, device->uar_page);
-    prm_set(context, eqc, intr, (uint32_t)vector->vector);
+    prm_set(context, eqc, intr, vector->id);
     /* Types 0 to 31 are the low half of the mask's first 64-bit word. */
     store_be32(prm_at(in, create_eq_in, event_bitmask) + 4, events);
-    err = mlx5_keep(device, &create, destroy_eq, &object);
+    err = mlx5_make_eq(device, in, sizeof(in), out, sizeof(out), &object);
     if (err)
         return err;
-    *eq = (struct eq){.entries = ((struct mlx5dv_devx_eq *)create.handle)->vaddr,
+    *eq = (struct eq){.entries = ((struct mlx5dv_devx_eq *)object->handle)->vaddr,
                       .number = prm_get(out, create_eq_out, eq_number),
-                      .fd = vector->fd,
+                      .fd = ((struct mlx5dv_devx_msi_vector *)vector->handle)->fd,
                       .uar = device->uar};
     return skip_early_events(device, eq);
 }

@@ -5,8 +5,34 @@
 
 #include "barrier.h"
 #include "descriptors.h"
+#include "prm.h"
 
 struct device;
+struct object;
+
+enum {
+    EVENT_COMPLETION = 0x00,
+    EVENT_CQ_ERROR = 0x04,
+    EVENT_PORT_CHANGE = 0x09,
+    EVENT_MODULE = 0x16,
+    EVENT_TEMPERATURE = 0x17,
+    /* As bits: the errors that stop a work queue, and all that Linux asks to hear of one. */
+    QUEUE_ERRORS = 1 << 0x05 | 1 << 0x10 | 1 << 0x11,
+    QUEUE_EVENTS = QUEUE_ERRORS | 1 << 0x01 | 1 << 0x02 | 1 << 0x03 | 1 << 0x07 | 1 << 0x12 |
+                   1 << 0x13 | 1 << 0x14,
+};
+enum { QUEUE_IS_QP, QUEUE_IS_RQ, QUEUE_IS_SQ };
+
+/* The number of the CQ or the work queue that an event is about, and which kind of work queue. */
+static inline uint32_t eqe_subject(const struct eqe *event)
+{
+    return load_be32(event->data + (event->type == EVENT_CQ_ERROR ? 0 : 24)) & 0xffffff;
+}
+
+static inline uint8_t eqe_queue_type(const struct eqe *event)
+{
+    return event->data[20];
+}
 
 enum { LOG_EQ_SIZE = 9, EQ_SIZE = 1 << LOG_EQ_SIZE };
 
@@ -17,6 +43,11 @@ struct eq {
     int fd;
     volatile uint8_t *uar;
 };
+
+/* The two objects that an EQ takes. Its ring comes back marked empty. */
+int mlx5_make_vector(struct device *device, struct object **object);
+int mlx5_make_eq(struct device *device, const uint8_t *in, size_t in_size, uint8_t *out,
+                 size_t out_size, struct object **object);
 
 /* `events` has a bit for each type, 0 to 31. Completions need none: they follow their CQ. */
 int mlx5_create_eq(struct device *device, uint32_t events, struct eq *eq);

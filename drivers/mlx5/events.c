@@ -3,39 +3,28 @@
  * Our own EQ, for link and error events; libmlx5's discards them. The owning worker polls it, and
  * passes what it finds to the control thread, which may send commands and log.
  */
-#include "device.h"
+#include "rx.h"
+#include "tx.h"
 
 enum { EVENTS_PER_POLL = 64 };
 
-enum {
-    EVENT_CQ_ERROR = 0x04,
-    EVENT_QUEUE_FATAL = 0x05,
-    EVENT_PORT_CHANGE = 0x09,
-    EVENT_QUEUE_BAD_REQUEST = 0x10,
-    EVENT_QUEUE_BAD_ACCESS = 0x11,
-    EVENT_MODULE = 0x16,
-    EVENT_TEMPERATURE = 0x17,
-};
 enum { PORT_CHANGE_DOWN = 1, CQ_OVERRUN = 1, MODULE_ERROR = 3 };
 
 /* Never commands or page requests: subscribing would take those away from libmlx5. */
-static uint32_t wanted_events(const struct device *device)
+uint32_t mlx5_wanted_events(const struct device *device)
 {
-    return 1U << EVENT_CQ_ERROR | 1U << EVENT_QUEUE_FATAL | 1U << EVENT_PORT_CHANGE |
-           1U << EVENT_QUEUE_BAD_REQUEST | 1U << EVENT_QUEUE_BAD_ACCESS |
+    return 1U << EVENT_CQ_ERROR | 1U << EVENT_PORT_CHANGE | QUEUE_EVENTS |
            general_cap(device, port_module_event) << EVENT_MODULE |
            general_cap(device, temp_warn_event) << EVENT_TEMPERATURE;
 }
 
 int mlx5_create_events(struct device *device)
 {
-    const struct spw_ring_config queued = {.size = sizeof(queued),
-                                           .capacity = EQ_SIZE,
-                                           .element_size = sizeof(struct eqe),
-                                           .single_producer = true};
+    const struct spw_ring_config queued = {
+        .size = sizeof(queued), .capacity = EQ_SIZE, .element_size = sizeof(struct eqe)};
     int err = spw_ring_create(&device->events.queued, &queued);
 
-    return err ? err : mlx5_create_eq(device, wanted_events(device), &device->events.eq);
+    return err ? err : mlx5_create_eq(device, mlx5_wanted_events(device), &device->events.eq);
 }
 
 void mlx5_service(struct port *port)
@@ -63,6 +52,24 @@ void mlx5_arm_events(struct port *port, int fds[PORT_WAKE_FDS])
         atomic_load(&device->health.trouble) ? fds[0] : mlx5dv_vfio_get_events_fd(device->context);
 }
 
+/* An error in a queue that the app made itself is the app's affair. */
+static bool is_about_our_queue(const struct device *device, const struct eqe *event)
+{
+    const struct port *port = device->port;
+    const bool is_cq = event->type == EVENT_CQ_ERROR;
+    bool ours = false;
+
+    for (uint32_t i = 0; i < port->config.rx_queues; i++)
+        if (is_cq || eqe_queue_type(event) == QUEUE_IS_RQ)
+            ours |= eqe_subject(event) ==
+                    (is_cq ? rxq_of(device, i)->cq.number : rxq_of(device, i)->number);
+    for (uint32_t i = 0; i < port->config.tx_queues; i++)
+        if (is_cq || eqe_queue_type(event) == QUEUE_IS_SQ)
+            ours |= eqe_subject(event) ==
+                    (is_cq ? txq_of(device, i)->cq.number : txq_of(device, i)->number);
+    return ours;
+}
+
 static int handle(struct device *device, const struct eqe *event)
 {
     switch (event->type) {
@@ -72,8 +79,10 @@ static int handle(struct device *device, const struct eqe *event)
             port_set_link_state(device->port, false, 0);
         return mlx5_poll_link(device->port);
     case EVENT_CQ_ERROR:
+        if (!is_about_our_queue(device, event))
+            return 0;
         return fail(EIO, "%s: CQ %#x %s; open the port again, and report this line",
-                    device->address, load_be32(event->data) & 0xffffff,
+                    device->address, eqe_subject(event),
                     event->data[11] == CQ_OVERRUN ? "overran" : "could not be written");
     case EVENT_MODULE:
         if ((event->data[3] & 0xf) == MODULE_ERROR)
@@ -83,15 +92,13 @@ static int handle(struct device *device, const struct eqe *event)
     case EVENT_TEMPERATURE:
         log_warning("%s is too hot; check the server's fans and airflow", device->address);
         return 0;
-    case EVENT_QUEUE_FATAL:
-    case EVENT_QUEUE_BAD_REQUEST:
-    case EVENT_QUEUE_BAD_ACCESS:
+    default:
+        if (event->type >= 32 || !(QUEUE_ERRORS >> event->type & 1) ||
+            !is_about_our_queue(device, event))
+            return 0;
         return fail(EIO,
                     "%s: work queue %#x raised event %#x; open the port again, and report this",
-                    device->address, load_be32(event->data + 24) & 0xffffff, event->type);
-    default:
-        log_debug("%s: ignoring event %#x", device->address, event->type);
-        return 0;
+                    device->address, eqe_subject(event), event->type);
     }
 }
 
@@ -99,7 +106,13 @@ void mlx5_handle_events(struct device *device)
 {
     struct eqe event;
 
-    while (spw_ring_pop_burst(device->events.queued, &event, 1))
+    /* Before the start and after the stop, there is no owner at work. */
+    if (!atomic_load(&device->port->owner->running))
+        mlx5_service(device->port);
+    while (spw_ring_pop_burst(device->events.queued, &event, 1)) {
+        log_debug("%s: event %#x, subtype %#x", device->address, event.type, event.subtype);
+        mlx5_tell_channels(device, &event);
         if (handle(device, &event))
             port_fail(device->port);
+    }
 }

@@ -7,8 +7,6 @@
  */
 #include "device.h"
 
-#include <sys/time.h>
-
 #include "clock.h"
 
 /* Offsets in the BAR's initialisation segment. */
@@ -25,10 +23,7 @@ enum { SAMPLE_PERIOD_MS = 1000, MARGIN_MS = 5, MAX_MISSES = 3 };
 /* The clock that libmlx5 goes by. */
 static uint64_t wall_ms(void)
 {
-    struct timeval now;
-
-    gettimeofday(&now, NULL);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_usec / 1000;
+    return wall_ns() / NS_PER_MS;
 }
 
 static uint32_t syndrome(const struct device *device)

@@ -43,12 +43,12 @@ static int modify_vport(struct device *device, uint32_t select, uint32_t field, 
     modify_vport(device, PRM_modify_nic_vport_field_select__##field, \
                  PRM_nic_vport_context__##field, value)
 
-/* For what the card may refuse at no great cost. */
-static int tolerate(int err)
+/* For what Linux too goes on without: a function that does not own its port may be refused it. */
+static int tolerate(int err, enum spw_log_level level)
 {
     if (err != -EREMOTEIO)
         return err;
-    log_info("going on, although %s", spw_error());
+    log_write(LOG_COMPONENT, level, "going on, although %s", spw_error());
     return 0;
 }
 
@@ -81,7 +81,7 @@ static int set_mtu(struct device *device)
     prm_set(wanted, pmtu_reg, admin_mtu, mtu + overhead);
     err = mlx5_write_register(device, REG_PMTU, wanted, sizeof(wanted));
     if (!err)
-        err = set_vport(device, mtu, mtu + overhead);
+        err = tolerate(set_vport(device, mtu, mtu + overhead), SPW_LOG_WARNING);
     if (!err)
         err = mlx5_read_register(device, REG_PMTU, current, sizeof(current));
     if (!err && prm_get(current, pmtu_reg, oper_mtu) < mtu + overhead)
@@ -103,13 +103,14 @@ static int set_pause(struct device *device)
         return 0;
     prm_set(pause, pfcc_reg, pprx, config->rx_pause);
     prm_set(pause, pfcc_reg, pptx, config->tx_pause);
-    return mlx5_write_register(device, REG_PFCC, pause, sizeof(pause));
+    int err = mlx5_write_register(device, REG_PFCC, pause, sizeof(pause));
+    return config->rx_pause || config->tx_pause ? err : tolerate(err, SPW_LOG_WARNING);
 }
 
 int mlx5_set_up_port(struct device *device)
 {
     /* libmlx5 turns RoCE on, which may keep its UDP port from our tables. */
-    int err = tolerate(set_vport(device, roce_en, 0));
+    int err = tolerate(set_vport(device, roce_en, 0), SPW_LOG_INFO);
 
     if (!err)
         err = read_address(device);
@@ -134,10 +135,11 @@ int mlx5_set_link(struct port *port, bool up)
 
     prm_set(admin, paos_reg, admin_status, up ? ADMIN_UP : ADMIN_DOWN);
     prm_set(admin, paos_reg, ase, 1);
-    int err = mlx5_write_register(device, REG_PAOS, admin, sizeof(admin));
-    if (!device->caps.is_pf)
-        return tolerate(err);
-    return err || !general_cap(device, uplink_follow) ? err : set_uplink(device, up);
+    int err = tolerate(mlx5_write_register(device, REG_PAOS, admin, sizeof(admin)),
+                       device->caps.is_pf ? SPW_LOG_WARNING : SPW_LOG_INFO);
+    if (err || !device->caps.is_pf || !general_cap(device, uplink_follow))
+        return err;
+    return tolerate(set_uplink(device, up), SPW_LOG_WARNING);
 }
 
 static int read_speed(struct device *device, uint32_t *mbps)
@@ -147,7 +149,7 @@ static int read_speed(struct device *device, uint32_t *mbps)
     prm_set(speeds, ptys_reg, proto_mask, PROTOCOL_ETHERNET);
     int err = mlx5_read_register(device, REG_PTYS, speeds, sizeof(speeds));
     if (err)
-        return tolerate(err);
+        return tolerate(err, SPW_LOG_INFO);
     bool extended = prm_get(speeds, ptys_reg, ext_eth_proto_capability);
     uint32_t modes = extended ? prm_get(speeds, ptys_reg, ext_eth_proto_oper)
                               : prm_get(speeds, ptys_reg, eth_proto_oper);

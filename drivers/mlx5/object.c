@@ -42,19 +42,49 @@ static int destroy_devx(struct device *device, struct call *call)
     return mlx5dv_devx_obj_destroy(call->handle);
 }
 
+int mlx5_make_object(struct device *device, const uint8_t *in, size_t in_size, uint8_t *out,
+                     size_t out_size, struct object **object)
+{
+    struct call call = {
+        .fn = create_devx, .in = in, .in_size = in_size, .out = out, .out_size = out_size};
+
+    return mlx5_keep(device, &call, destroy_devx, object);
+}
+
 int mlx5_create(struct device *device, const uint8_t *in, size_t in_size, uint32_t *id,
                 struct object **result)
 {
     uint8_t out[PRM_SIZE(mbox_out)];
-    struct call call = {
-        .fn = create_devx, .in = in, .in_size = in_size, .out = out, .out_size = sizeof(out)};
     struct object *object;
-    int err = mlx5_keep(device, &call, destroy_devx, &object);
+    int err = mlx5_make_object(device, in, in_size, out, sizeof(out), &object);
 
     if (!err && id)
         *id = object->id;
     if (!err && result)
         *result = object;
+    return err;
+}
+
+static int register_umem(struct device *device, struct call *call)
+{
+    return mlx5_take_handle(call, mlx5dv_devx_umem_reg(device->context, call->address, call->size,
+                                                       IBV_ACCESS_LOCAL_WRITE));
+}
+
+static int deregister_umem(struct device *device, struct call *call)
+{
+    (void)device;
+    return mlx5dv_devx_umem_dereg(call->handle);
+}
+
+int mlx5_make_umem(struct device *device, void *memory, size_t size, struct object **object)
+{
+    struct call call = {
+        .fn = register_umem, .name = "CREATE_UMEM", .address = memory, .size = size};
+    int err = mlx5_keep(device, &call, deregister_umem, object);
+
+    if (!err)
+        (*object)->id = ((struct mlx5dv_devx_umem *)call.handle)->umem_id;
     return err;
 }
 

@@ -17,39 +17,25 @@ int mlx5_check_queue_sizes(const struct device *device, uint32_t count, uint32_t
     return 0;
 }
 
-static int register_umem(struct device *device, struct call *call)
-{
-    return mlx5_take_handle(call, mlx5dv_devx_umem_reg(device->context, call->address, call->size,
-                                                       IBV_ACCESS_LOCAL_WRITE));
-}
-
-static int deregister_umem(struct device *device, struct call *call)
-{
-    (void)device;
-    return mlx5dv_devx_umem_dereg(call->handle);
-}
-
 int mlx5_create_ring(struct device *device, size_t size, struct ring_memory *ring)
 {
-    struct call call = {.fn = register_umem, .name = "CREATE_UMEM", .size = size + RECORD_SIZE};
     struct object *object;
-    int err = memory_alloc(&call.address, call.size, device->port->numa_node);
+    void *memory;
+    int err = memory_alloc(&memory, size + RECORD_SIZE, device->port->numa_node);
 
     if (err)
         return err;
-    err = mlx5_keep(device, &call, deregister_umem, &object);
+    err = mlx5_make_umem(device, memory, size + RECORD_SIZE, &object);
     if (err) {
         if (!device->dead)
-            memory_free(call.address);
+            memory_free(memory);
         return err;
     }
-    object->memory = call.address;
-    *ring = (struct ring_memory){
-        .entries = call.address,
-        .record = (uint32_t *)((uint8_t *)call.address + size),
-        .umem = ((struct mlx5dv_devx_umem *)call.handle)->umem_id,
-        .record_offset = size,
-    };
+    object->memory = memory;
+    *ring = (struct ring_memory){.entries = memory,
+                                 .record = (uint32_t *)((uint8_t *)memory + size),
+                                 .umem = object->id,
+                                 .record_offset = size};
     return 0;
 }
 

@@ -23,12 +23,14 @@ static struct spw_packet **buffer_of(struct rxq *queue, uint32_t entry)
 /* An entry is a segment of zeros, then one for the whole buffer. */
 static void refill(struct rxq *queue)
 {
+    /* Every entry gets its buffer at the start, before any queue has lent one out. */
+    if (unlikely(!queue->buffers[0]) && queue->refill_at &&
+        !spw_packet_alloc_bulk(queue->strides.pool, queue->buffers, queue->size))
+        return;
     while (rx_needs_refill(queue)) {
         struct spw_packet **buffer = buffer_of(queue, queue->posted);
         struct mlx5_wqe_data_seg *wqe = &queue->wqes[(queue->posted & (queue->size - 1)) * 2 + 1];
 
-        if (!*buffer && !(*buffer = spw_packet_alloc(queue->strides.pool)))
-            return;
         *wqe = queue->wqe_model;
         wqe->addr = htobe64((uintptr_t)spw_packet_data(*buffer));
         rx_post(queue, 1);

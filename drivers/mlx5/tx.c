@@ -31,6 +31,12 @@ __attribute__((cold)) static void take_error(struct txq *queue, const struct cqe
     atomic_store(&queue->failure, cqe_failure(cqe));
 }
 
+unsigned mlx5_drop_burst(const struct txq *queue, struct spw_packet *const *packets, unsigned n)
+{
+    spw_drop(queue->base.port->id, SPW_DROP_TX_ERROR, packets, n);
+    return n;
+}
+
 void mlx5_take_completions(struct txq *queue)
 {
     const struct cqe *cqe = cq_peek(&queue->cq);

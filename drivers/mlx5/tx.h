@@ -69,6 +69,11 @@ struct txq {
     struct spw_packet *packets[];
 };
 
+static inline struct txq *txq_of(const struct device *device, uint32_t index)
+{
+    return (struct txq *)device->port->txqs[index];
+}
+
 /* With `packets`, and `ends` after it. */
 size_t mlx5_txq_size(const struct device *device);
 
@@ -79,6 +84,9 @@ unsigned mlx5_transmit_avx2(struct spw_txq *base, struct spw_packet *const *pack
 /* Writes a WQE for one packet, or drops one that cannot be sent. Returns false if there is no room.
  */
 bool mlx5_write_send(struct txq *queue, struct spw_packet *packet);
+
+/* Takes and drops a burst, for a queue that has stopped on an error. */
+unsigned mlx5_drop_burst(const struct txq *queue, struct spw_packet *const *packets, unsigned n);
 
 /* Frees what the card has finished with. */
 void mlx5_take_completions(struct txq *queue);

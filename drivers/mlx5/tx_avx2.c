@@ -98,7 +98,7 @@ AVX2 unsigned mlx5_transmit_avx2(struct spw_txq *base, struct spw_packet *const 
     if (unlikely(!n || packets[0]->flags_ & (NOT_FOR_MPW | SPW_EXTERNAL_ | queue->refused)))
         return mlx5_transmit_mpw(base, packets, n);
     if (unlikely(!tx_begin_burst(queue)))
-        return 0;
+        return mlx5_drop_burst(queue, packets, n);
 
     const struct tx_position start = queue->head;
     const uint32_t pool = packets[0]->pool_, wanted = min_u32(n, tx_free_packets(queue));

@@ -67,7 +67,7 @@ unsigned mlx5_transmit_mpw(struct spw_txq *base, struct spw_packet *const *packe
     unsigned taken = 0, step = 1;
 
     if (!tx_begin_burst(queue))
-        return 0;
+        return mlx5_drop_burst(queue, packets, n);
     for (; step && taken < n; taken += step)
         step = fits_in_mpw(queue, packets[taken]) ? write_mpw(queue, packets + taken, n - taken)
                                                   : mlx5_write_send(queue, packets[taken]);

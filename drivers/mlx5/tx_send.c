@@ -73,11 +73,11 @@ static void write_inline(struct send_header *wqe, const struct spw_packet *packe
     } else if (plan->inlined) {
         wqe->inline_len = htobe16((uint16_t)(plan->inlined + TAG_LEN));
         spw_packet_read(packet, 0, to, ADDRESSES_LEN);
-        store_be32(to + ADDRESSES_LEN, (uint32_t)ETHERTYPE_VLAN << 16 | packet->vlan_);
+        store_be32(to + ADDRESSES_LEN, (uint32_t)ETHERTYPE_VLAN << 16 | packet->tx_vlan_);
         spw_packet_read(packet, ADDRESSES_LEN, to + ADDRESSES_LEN + TAG_LEN,
                         plan->inlined - ADDRESSES_LEN);
     } else {
-        store_be32(to - sizeof(wqe->inline_len), (uint32_t)INSERT_VLAN << 16 | packet->vlan_);
+        store_be32(to - sizeof(wqe->inline_len), (uint32_t)INSERT_VLAN << 16 | packet->tx_vlan_);
     }
 }
 
@@ -140,7 +140,7 @@ unsigned mlx5_transmit(struct spw_txq *base, struct spw_packet *const *packets, 
     unsigned taken = 0;
 
     if (!tx_begin_burst(queue))
-        return 0;
+        return mlx5_drop_burst(queue, packets, n);
     while (taken < n && mlx5_write_send(queue, packets[taken]))
         taken++;
     if (queue->head.block != first_block)

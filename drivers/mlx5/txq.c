@@ -8,11 +8,6 @@
 enum { LOG_MAX_BLOCKS = 15, DRAIN_NAPS = 2000 };
 #define DRAIN_NAP_NS (500 * NS_PER_US)
 
-static struct txq *txq_of(const struct device *device, uint32_t index)
-{
-    return (struct txq *)device->port->txqs[index];
-}
-
 /* Once the queue has stood still for a tick, its last few packets are flushed out too. */
 static bool reclaim(struct spw_txq *base)
 {

@@ -4,6 +4,7 @@
  * names, so that a test can see the model object.
  */
 #include <dlfcn.h>
+#include <errno.h>
 #include <infiniband/mlx5dv.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ struct mlx5dv_devx_uar *mlx5dv_devx_alloc_uar(struct ibv_context *context, uint3
     static uint8_t bar[1 << 20] __attribute__((aligned(4096)));
     struct mlx5dv_devx_uar *uar = REAL(mlx5dv_devx_alloc_uar)(context, flags);
 
-    if (planted("no-uar-write")) {
+    if (planted("no-uar-write") || planted("frozen-health")) {
         memcpy(bar, (uint8_t *)uar->base_addr - uar->page_id * 4096, 8192);
         uar->base_addr = bar + uar->page_id * 4096;
     }
@@ -49,6 +50,22 @@ struct mlx5dv_devx_obj *mlx5dv_devx_obj_create(struct ibv_context *context, cons
     if (opcode == OP_CREATE_RQ && planted("cq-in-use"))
         mlx5dv_devx_obj_destroy(newest_cq);
     return object;
+}
+
+/* Not a mistake: a function that does not own its port is refused these. */
+int mlx5dv_devx_general_cmd(struct ibv_context *context, const void *in, size_t in_size, void *out,
+                            size_t out_size)
+{
+    uint32_t opcode = prm_get(in, mbox_in, opcode),
+             id = prm_get(in, access_register_in, register_id);
+
+    if (planted("not-the-owner") &&
+        (opcode == OP_MODIFY_VPORT_STATE ||
+         (opcode == OP_ACCESS_REG && (id == REG_PAOS || id == REG_PFCC || id == REG_PPCNT)))) {
+        prm_set(memset(out, 0, out_size), mbox_out, status, 3);
+        return EREMOTEIO;
+    }
+    return REAL(mlx5dv_devx_general_cmd)(context, in, in_size, out, out_size);
 }
 
 /* The key's low byte is a tag; the rest still names it, so it can be destroyed. */

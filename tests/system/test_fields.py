@@ -9,7 +9,8 @@ import pytest
 
 from programs import ROOT
 
-TABLES = [ROOT / "drivers/mlx5/fields.def", ROOT / "tools/sim/device/fields.def"]
+TABLES = [ROOT / "drivers/mlx5/fields.def", ROOT / "drivers/mlx5/devx/fields.def",
+          ROOT / "tools/sim/device/fields.def"]
 PYVERBS = Path("/usr/share/doc/rdma-core/tests/mlx5_prm_structs.py.gz")
 
 # Linux has the common header only within each command.
@@ -17,6 +18,7 @@ LINUX_NAMES = {"mbox_in": "alloc_pd_in", "mbox_out": "alloc_pd_out"}
 RDMA_CORE_NAMES = {
     "cqc": "SwCqc", "create_cq_in": "CreateCqIn", "create_cq_out": "CreateCqOut",
     "cmd_hca_cap": "CmdHcaCap", "eqc": "SwEqc", "create_eq_in": "CreateEqIn",
+    "create_mkey_in": "CreateMkeyIn", "qpc": "SwQpc",
     "paos_reg": "PaosReg", "tisc": "Tisc", "create_tis_in": "CreateTisIn",
     "mini_cqe_resp_l3_l4_tag": "mini_cqe_resp_l3l4header",
     "cq_umem_offset": "e_mtt_pointer_or_cq_umem_offset",

@@ -1,16 +1,21 @@
 """A driver's mistakes must not pass on the model. mistakes.c plants them in the real driver."""
 
 import json
+import subprocess
 
 import pytest
 
-from programs import HELPERS, L2FWD, MMIO_MODES, SIM, needs_x86, nics, run
+from programs import (HELPERS, L2FWD, MMIO_MODES, SIM, TIMEOUT, drained, needs_x86, nics, run, words)
+
+
+def planting(mistake):
+    script = f'LD_PRELOAD="$LD_PRELOAD {HELPERS}/libmistakes.so" MISTAKE={mistake} exec "$@"'
+    return ["sh", "-c", script, "sh", L2FWD, "--no-huge"]
 
 
 def run_with(folder, mistake, mode=()):
-    script = f'LD_PRELOAD="$LD_PRELOAD {HELPERS}/libmistakes.so" MISTAKE={mistake} exec "$@"'
     done = run(SIM, "--report", folder / "report", list(mode), nics("gen=64,count=10"), "--",
-               "sh", "-c", script, "sh", L2FWD, "--no-huge", "--duration", 0.5, "--", "-P")
+               planting(mistake), "--duration", 0.5, "--", "-P")
     report = json.loads((folder / "report").read_text())
     assert (done.returncode != 0) == bool(report["violations"]), done.stderr
     return json.dumps(report["violations"]), report["nics"][0], done.stderr
@@ -38,8 +43,22 @@ def test_a_missing_umem_valid_bit(folder, mode):
 def test_a_wrong_key(folder, mode):
     violations, card, said = run_with(folder, "wrong-key", mode)
     assert "key" in violations and card["wire_out"] == 0
-    assert "port 0 failed" in said
+    assert "port 0 failed" in said and "syndrome 0x4" in said
 
 
 def test_a_cq_destroyed_in_use(folder):
     assert "DESTROY_CQ" in run_with(folder, "cq-in-use")[0]
+
+
+def test_a_function_that_does_not_own_its_port_still_forwards(folder):
+    outcome = drained(folder, nics("gen=64,count=10"), planting("not-the-owner"))
+    assert outcome.report["nics"][0]["wire_out"] == 10 and "register 0x5007" in outcome.stderr
+
+
+def test_a_stalled_health_counter_fails_the_port_and_not_the_process():
+    command = words(SIM, nics(""), "--", planting("frozen-health"), "--duration", TIMEOUT)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        said = process.stderr.readline()
+        process.terminate()
+        assert "Final statistics" in process.communicate()[0]
+    assert "port 0 failed" in said and "firmware has stalled" in said and process.returncode == 1

@@ -13,3 +13,6 @@ foreach card : ['cx6dx', 'cx5', 'cx4lx', 'vf']
        args: ['--nic', '0000:7f:00.0,peer=0000:7f:00.1,card=' + card,
               '--nic', '0000:7f:00.1,card=' + card, '--', test_mlx5, card])
 endforeach
+
+# It overruns a CQ on purpose, so a Python test runs it and reads the simulator's report.
+executable('test_devx', 'test_devx.c', dependencies: support)

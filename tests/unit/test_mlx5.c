@@ -247,12 +247,13 @@ static void bad_settings_are_refused_and_leave_the_port_usable(void **state)
     config = (struct spw_port_config){.size = sizeof(config), .rx_descriptors = 1000};
     assert_refused(spw_port_open(0, &config), EINVAL, "power of two");
     config = (struct spw_port_config){.size = sizeof(config), .pool = make_pool(1024, 0)};
-    assert_refused(spw_port_open(0, &config), EINVAL, "(1024 in receive queues + 64 in");
+    assert_refused(spw_port_open(0, &config), EINVAL,
+                   "at least 1450 (1024 in receive queues + 64 in");
     config = (struct spw_port_config){.size = sizeof(config), .rx_pause = true};
     if (is_vf)
         assert_refused(spw_port_open(0, &config), ENOTSUP, "on the PF");
     config.rx_pause = !is_vf;
-    config.pool = make_pool(4096, 0);
+    config.pool = make_pool(1450, 0);
     assert_ok(spw_port_open(0, &config));
     assert_refused(spw_pool_destroy(config.pool), EBUSY, "port 0");
     assert_null(spw_port_rxq(0, 1));
@@ -336,6 +337,36 @@ static void held_strides_lead_to_copies_and_not_to_loss(void **state)
     }
     assert_ok(spw_cleanup());
     assert_false(logged("leaked") || logged("ran out"));
+}
+
+static void one_queues_held_strides_do_not_starve_another(void **state)
+{
+    static struct spw_packet *held[600];
+    const struct spw_port_config config = {
+        .size = sizeof(config), .rx_descriptors = 64, .rx_queues = 2, .held_packets = 600};
+    struct spw_rss to_second = {.size = sizeof(to_second), .table_size = 1, .table = {1}};
+
+    (void)state;
+    init_workers(1, "-a 7f:00.0 -a 7f:00.1,mprq_en=1");
+    assert_ok(spw_port_open(0, NULL));
+    assert_ok(spw_port_open(1, &config));
+    assert_ok(spw_port_set_rss(1, &to_second));
+    assert_ok(spw_start());
+    for (size_t i = 0; i < 600; i++) {
+        send_frame(broadcast, 1500);
+        held[i] = receive_packet();
+    }
+    assert_true(counter(1, "rx_copied_packets") > 0);
+    /* IPv4 goes to the second queue: enough to go right round its ring. */
+    for (size_t i = 0; i < 250; i++) {
+        struct spw_packet *packet = frame(port_info(0).pool, broadcast, 1500);
+
+        memcpy(spw_packet_data(packet) + 12, (uint8_t[]){0x08, 0, 0x45, 0, 0, 50}, 6);
+        send_packet(packet);
+        wait_until(spw_rx_burst(spw_port_rxq(1, 1), &packet, 1));
+        spw_packet_free(packet);
+    }
+    spw_packet_free_bulk(held, 600);
 }
 
 static void rss_changes_while_the_port_runs(void **state)
@@ -426,6 +457,7 @@ int main(int argc, char **argv)
         case_of(bad_settings_are_refused_and_leave_the_port_usable),
         case_of(the_apps_own_memory_is_sent_in_place),
         case_of(held_strides_lead_to_copies_and_not_to_loss),
+        case_of(one_queues_held_strides_do_not_starve_another),
         case_of(rss_changes_while_the_port_runs),
         case_of(a_port_opens_and_closes_100_times),
     };

@@ -71,6 +71,7 @@ static void a_chain_acts_as_one_packet(void **state)
     assert_ok(spw_packet_chain(packet, packet_with("two ")));
     assert_ok(spw_packet_chain(packet, packet_with("three")));
     assert_refused(spw_packet_chain(packet, spw_packet_next(packet)), EINVAL, "itself");
+    assert_refused(spw_packet_chain(spw_packet_next(packet), packet), EINVAL, "itself");
     *spw_packet_append(packet, 1) = '!';
     assert_string_equal(text_of(packet), "one two three!");
     assert_int_equal(spw_packet_len(packet), 4);
@@ -192,6 +193,41 @@ static void workers_and_other_threads_share_a_pool(void **state)
     assert_ok(spw_pool_destroy(pool));
 }
 
+static struct spw_packet *to_free[4096];
+static atomic_uint left_to_free;
+
+static unsigned free_one(void *unused)
+{
+    (void)unused;
+    if (left_to_free <= 20)
+        return 0;
+    spw_packet_free(to_free[--left_to_free]);
+    for (uint64_t start = spw_cycles(); spw_cycles() - start < 5000;) {
+    }
+    return 1;
+}
+
+static void a_pool_stays_while_a_worker_frees_into_it(void **state)
+{
+    struct spw_pool *large = make_pool(4096, 64);
+
+    (void)state;
+    assert_ok(spw_poller_add(0, free_one, NULL));
+    assert_ok(spw_start());
+    for (int round = 0; round < 10; round++) {
+        unsigned kept = left_to_free;
+        unsigned n = pool_stats(large).available - 20;
+
+        assert_int_equal(spw_packet_alloc_bulk(large, to_free + kept, n), n);
+        left_to_free = kept + n;
+        while (left_to_free > 20)
+            assert_int_equal(spw_pool_destroy(large), -EBUSY);
+    }
+    assert_ok(spw_poller_remove(0, free_one, NULL));
+    spw_packet_free_bulk(to_free, 20);
+    assert_ok(spw_pool_destroy(large));
+}
+
 /* Runs `fault` in a process of its own, which must abort with these words. */
 static void assert_stops(void (*fault)(void), const char *words)
 {
@@ -249,6 +285,7 @@ int main(void)
         with_pool(bulk_calls_are_all_or_nothing_and_mix_pools),
         with_pool(a_leak_is_reported_at_exit),
         with_pool(workers_and_other_threads_share_a_pool),
+        with_pool(a_pool_stays_while_a_worker_frees_into_it),
         cmocka_unit_test_teardown(memory_limits_are_kept, clean_up),
     };
 

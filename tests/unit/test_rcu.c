@@ -13,7 +13,9 @@ static atomic_bool hold, holding;
 
 static void release(void *table)
 {
+    spw_rcu_enter();
     ((struct table *)table)->released = true;
+    spw_rcu_leave();
     releases++;
 }
 

@@ -212,6 +212,24 @@ static void a_periodic_timer_runs_until_it_is_stopped(void **state)
     assert_int_equal(fast_ticks, last);
 }
 
+static void a_timer_left_pending_works_in_the_next_run(void **state)
+{
+    static struct spw_timer timers[2];
+    static atomic_uint ticks;
+
+    for (unsigned run = 0; run < 3; run++) {
+        set_up(state);
+        for (size_t i = 0; i < 2; i++)
+            assert_ok(spw_timer_start(&timers[i], run % 2, 0, 1000000, count_tick, &ticks));
+        ticks = 0;
+        if (run) {
+            assert_ok(spw_start());
+            wait_until(ticks > 2);
+        }
+        assert_ok(spw_cleanup());
+    }
+}
+
 #define with_workers(test) cmocka_unit_test_setup_teardown(test, set_up, clean_up)
 
 int main(void)
@@ -225,6 +243,7 @@ int main(void)
         with_workers(a_signal_stops_the_run),
         cmocka_unit_test_teardown(an_app_may_keep_the_signals, clean_up),
         with_workers(timers_fire_once_in_order_and_never_early),
+        cmocka_unit_test_teardown(a_timer_left_pending_works_in_the_next_run, clean_up),
         with_workers(a_periodic_timer_runs_until_it_is_stopped),
     };
 

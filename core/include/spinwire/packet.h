@@ -36,7 +36,7 @@ struct spw_packet {
     uint16_t references_;
     uint16_t buffer_size_;
     uint16_t mss_;
-    uint16_t state_;
+    uint16_t tx_vlan_;
     uint64_t user_;
 } __attribute__((aligned(64)));
 
@@ -170,7 +170,7 @@ static inline void spw_packet_offload_checksums(struct spw_packet *packet, unsig
 /* Asks for an 802.1Q tag in front of any that the frame has. */
 static inline void spw_packet_offload_vlan(struct spw_packet *packet, uint16_t tci)
 {
-    packet->vlan_ = tci;
+    packet->tx_vlan_ = tci;
     packet->flags_ |= SPW_TX_VLAN;
 }
 
@@ -222,6 +222,8 @@ static inline uint64_t spw_packet_timestamp(const struct spw_packet *packet)
 enum spw_l3 { SPW_L3_UNKNOWN, SPW_L3_IPV6, SPW_L3_IPV4 };
 enum spw_l4 { SPW_L4_UNKNOWN, SPW_L4_TCP, SPW_L4_UDP, SPW_L4_FRAGMENT };
 
+/* For a tunnel that it knows, such as VXLAN, a card may give the inner types and checksum status.
+ */
 static inline enum spw_l3 spw_packet_l3(const struct spw_packet *packet)
 {
     unsigned type = packet->rx_type_ >> 2 & 3;

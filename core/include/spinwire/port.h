@@ -66,9 +66,13 @@ struct spw_port_info {
 struct spw_link {
     size_t size;
     bool up;
+    bool failed;         /* the device or a queue has stopped working; the log says why */
     uint32_t speed_mbps; /* 0 if it is unknown */
     uint64_t flaps;      /* how often it has gone down */
+    uint64_t changed_ns; /* when the last change was seen, by CLOCK_REALTIME */
 };
+
+typedef void spw_link_fn(unsigned port, const struct spw_link *link, void *arg);
 
 /* Any thread. */
 unsigned spw_port_count(void);
@@ -93,6 +97,12 @@ int spw_port_info(unsigned port, struct spw_port_info *info);
 
 /* The link as last reported. Any thread. */
 int spw_port_link(unsigned port, struct spw_link *link);
+
+/*
+ * Has the control thread call fn at each change of the link and when the port fails, in order,
+ * until NULL is passed or the app stops. The port need not be open yet. Not workers.
+ */
+int spw_port_on_link(unsigned port, spw_link_fn *fn, void *arg);
 
 /*
  * Turns a packet's timestamp into nanoseconds of CLOCK_REALTIME; 0 for 0. The port's clock is
@@ -125,7 +135,7 @@ unsigned spw_rx_burst(struct spw_rxq *queue, struct spw_packet **packets, unsign
  */
 unsigned spw_tx_burst(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n);
 
-/* The same, but drops what does not fit, as SPW_DROP_TX_FULL. Returns how many were not dropped. */
+/* The same, but drops what does not fit, as SPW_DROP_TX_FULL. Returns how many the queue took. */
 unsigned spw_tx_burst_or_drop(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n);
 
 SPW_END_DECLS

@@ -31,7 +31,8 @@ void spw_rcu_retire(struct spw_rcu_head *head, void (*release)(void *object), vo
 /* Waits until no reader can hold what was unpublished before the call. Not workers or readers. */
 int spw_rcu_synchronize(void);
 
-/* A thread that is not a worker reads between these two. They nest, and do nothing on a worker. */
+/* A thread that is not a worker reads between these two. They nest, and do nothing on a worker.
+ * A thread that the app has registered with liburcu itself must not call them. */
 void spw_rcu_enter(void);
 void spw_rcu_leave(void);
 

@@ -7,7 +7,8 @@
 
 SPW_BEGIN_DECLS
 
-/* The app supplies the memory, zeroed, and keeps it while the timer is pending. */
+/* The app supplies the memory, zeroed, and keeps it while the timer is pending. The end of its
+ * worker stops it. */
 struct spw_timer {
     uint64_t due_;
     uint64_t period_;
@@ -16,6 +17,7 @@ struct spw_timer {
     struct spw_timer *child_, *next_, *previous_;
     uint32_t worker_;
     uint32_t pending_;
+    uint64_t reserved_[2];
 };
 
 /*

@@ -217,9 +217,26 @@ static void query_cq(struct command *command)
     SET(cqc, context, consumer_counter, record_read(command->device, &cq->record, RECORD_CONSUMED));
 }
 
+/* Of what the command can change, the cards offer only whether an overrun is ignored. */
+static void modify_cq(struct command *command)
+{
+    enum { SELECT_AT = 12, SELECT_OVERRUN = 4 };
+    uint32_t selected = load32(command->in + SELECT_AT);
+    struct cq *cq = object_named(command);
+
+    if (!cq || !REQUIRE(command, !(selected & ~(uint32_t)SELECT_OVERRUN),
+                        "fields %#x are selected, but the card offers only oi", selected))
+        return;
+    /* The context lies where it does in CREATE_CQ. */
+    if (selected)
+        cq->ignores_overrun = GET(cqc, AT(create_cq_in, command->in, cq_context), oi);
+    SET(cqc, cq->context, oi, cq->ignores_overrun);
+}
+
 const struct command_type cq_commands[] = {
     {0x400, "CREATE_CQ", .run = create_cq, KIND_CQ, BYTES(create_cq_in)},
     {0x401, "DESTROY_CQ", .run = destroy_named_object, KIND_CQ},
     {0x402, "QUERY_CQ", .run = query_cq, KIND_CQ, .out_bytes = BYTES(query_cq_out)},
+    {0x403, "MODIFY_CQ", .run = modify_cq, KIND_CQ, BYTES(create_cq_in)},
     {0},
 };

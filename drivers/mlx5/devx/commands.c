@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The app's raw commands that make no object. */
+#include "devx.h"
+
+#include "control.h"
+
+int mlx5_find_device(unsigned id, struct device **device)
+{
+    const struct port *port = port_get_open(id);
+
+    if (!port)
+        return -ENODEV;
+    int err = mlx5_check_port(port);
+    *device = device_of(port);
+    return err;
+}
+
+int mlx5_copy_command(const void *in, size_t in_size, size_t out_size, uint8_t **copy)
+{
+    if (!in || in_size < PRM_SIZE(mbox_in) || out_size < PRM_SIZE(mbox_out) ||
+        in_size > MAX_COMMAND_SIZE || out_size > MAX_COMMAND_SIZE)
+        return fail(EINVAL,
+                    "a command of %zu bytes with %zu of output cannot be sent; give each from 16 "
+                    "bytes to 16 MiB",
+                    in ? in_size : 0, out_size);
+    *copy = calloc(1, in_size + COMMAND_PADDING);
+    if (!*copy)
+        return fail_no_memory();
+    memcpy(*copy, in, in_size);
+    return 0;
+}
+
+int spw_mlx5_events_fd(unsigned port)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct device *device;
+    int err = mlx5_find_device(port, &device);
+
+    return err ? err : mlx5dv_vfio_get_events_fd(device->context);
+}
+
+int mlx5_send_raw(struct device *device, const uint8_t *in, size_t in_size, void *out,
+                  size_t out_size)
+{
+    if (mlx5_changes_objects(in))
+        return fail(EINVAL,
+                    "opcode %#x creates or destroys an object; use spw_mlx5_create() or "
+                    "spw_mlx5_destroy(), which keep track of it",
+                    prm_get(in, mbox_in, opcode));
+    return mlx5_command(device, in, in_size, out, out_size);
+}
+
+int spw_mlx5_command(unsigned port, const void *in, size_t in_size, void *out, size_t out_size)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct device *device;
+    uint8_t *command = NULL;
+    int err = mlx5_find_device(port, &device);
+
+    if (!err)
+        err = mlx5_copy_command(in, in_size, out_size, &command);
+    if (!err)
+        err = mlx5_send_raw(device, command, in_size, out, out_size);
+    free(command);
+    return err;
+}
+
+int spw_mlx5_query(struct spw_mlx5_object *object, const void *in, size_t in_size, void *out,
+                   size_t out_size)
+{
+    return spw_mlx5_command(object->device->port->id, in, in_size, out, out_size);
+}
+
+static int access_register(unsigned port, uint16_t id, bool read, void *data, size_t size)
+{
+    struct device *device;
+    int err = mlx5_find_device(port, &device);
+
+    if (err)
+        return err;
+    if (!size || size % 4 || size > MAX_REGISTER_SIZE)
+        return fail(EINVAL, "a register cannot have %zu bytes; give a multiple of 4, up to %d",
+                    size, MAX_REGISTER_SIZE);
+    return mlx5_access_register(device, id, read, data, size);
+}
+
+int spw_mlx5_read_register(unsigned port, uint16_t id, void *data, size_t size)
+{
+    CONTROL_LOCK_OR_RETURN();
+    return access_register(port, id, true, data, size);
+}
+
+int spw_mlx5_write_register(unsigned port, uint16_t id, void *data, size_t size)
+{
+    CONTROL_LOCK_OR_RETURN();
+    return access_register(port, id, false, data, size);
+}

@@ -1,0 +1,316 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The app's objects, and which of them use which. */
+#include "devx.h"
+
+#include "control.h"
+
+enum { MIN_OUTPUT = 32, LIBMLX5_EVENTS = 1 << 0x0a | 1 << 0x0b };
+
+/* The objects of the app's that a command names. The driver's own outlive them all. */
+struct uses {
+    const struct device *device;
+    struct spw_mlx5_object **objects;
+    size_t count;
+    bool failed;
+};
+
+static void add_use(struct uses *uses, struct spw_mlx5_object *object)
+{
+    for (size_t i = 0; i < uses->count; i++)
+        if (uses->objects[i] == object)
+            return;
+    struct spw_mlx5_object **more = reallocarray(uses->objects, uses->count + 1, sizeof(*more));
+    uses->failed |= !more;
+    if (more) {
+        uses->objects = more;
+        more[uses->count++] = object;
+    }
+}
+
+static void add_named(struct name name, void *arg)
+{
+    struct uses *uses = arg;
+    struct spw_mlx5_object *object = uses->device->app_objects;
+
+    while (object && !same_name(object->name, name))
+        object = object->older;
+    if (object)
+        add_use(uses, object);
+}
+
+/* Takes over the list. */
+static void set_uses(struct spw_mlx5_object *object, struct uses *uses)
+{
+    for (size_t i = 0; i < uses->count; i++)
+        uses->objects[i]->users++;
+    for (size_t i = 0; i < object->used_count; i++)
+        object->used[i]->users--;
+    free(object->used);
+    object->used = uses->objects;
+    object->used_count = uses->count;
+    *uses = (struct uses){0};
+}
+
+/* `make` fills in the object's `made` and `name`. */
+typedef int make_fn(struct spw_mlx5_object *object, void *arg);
+
+static int create(unsigned port, struct spw_mlx5_object **result, size_t output_size, make_fn *make,
+                  void *arg)
+{
+    struct device *device;
+    int err = mlx5_find_device(port, &device);
+
+    if (err)
+        return err;
+    struct spw_mlx5_object *object = calloc(1, sizeof(*object) + output_size + MIN_OUTPUT);
+    if (!object)
+        return fail_no_memory();
+    object->device = device;
+    object->fd = -1;
+    object->output_size = output_size;
+    err = make(object, arg);
+    if (err) {
+        free(object);
+        return err;
+    }
+    object->older = device->app_objects;
+    device->app_objects = *result = object;
+    return 0;
+}
+
+struct raw {
+    uint8_t *in;
+    size_t in_size;
+    void *out;
+};
+
+static int make_eq(struct spw_mlx5_object *object, const struct raw *raw)
+{
+    if (load_be64(prm_at(raw->in, create_eq_in, event_bitmask)) & LIBMLX5_EVENTS)
+        return fail(EINVAL, "an EQ for events 0x0a or 0x0b would take them from libmlx5, and hang "
+                            "every command; leave them out of its mask");
+    int err = mlx5_make_eq(object->device, raw->in, raw->in_size, object->output,
+                           object->output_size, &object->made);
+    if (!err)
+        object->address = ((struct mlx5dv_devx_eq *)object->made->handle)->vaddr;
+    return err;
+}
+
+static int make_raw(struct spw_mlx5_object *object, void *arg)
+{
+    const struct raw *raw = arg;
+    struct uses uses = {.device = object->device};
+    int err;
+
+    mlx5_list_references(raw->in, raw->in_size, add_named, &uses);
+    if (uses.failed)
+        err = fail_no_memory();
+    else if (prm_get(raw->in, mbox_in, opcode) == OP_CREATE_EQ)
+        err = make_eq(object, raw);
+    else
+        err = mlx5_make_object(object->device, raw->in, raw->in_size, object->output,
+                               object->output_size, &object->made);
+    if (err == -EINVAL && !mlx5_changes_objects(raw->in))
+        error_set("opcode %#x creates no object; send it with spw_mlx5_command()",
+                  prm_get(raw->in, mbox_in, opcode));
+    if (raw->out)
+        memcpy(raw->out, object->output, object->output_size);
+    if (!err) {
+        object->name = mlx5_name_created(raw->in, object->output);
+        object->is_root_table = mlx5_is_root_table(raw->in);
+        set_uses(object, &uses);
+    }
+    free(uses.objects);
+    return err;
+}
+
+int spw_mlx5_create(unsigned port, struct spw_mlx5_object **object, const void *in, size_t in_size,
+                    void *out, size_t out_size)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct raw raw = {.in_size = in_size, .out = out};
+
+    if (!out && !out_size)
+        out_size = MIN_OUTPUT;
+    int err = mlx5_copy_command(in, in_size, out_size, &raw.in);
+    if (!err)
+        err = create(port, object, out_size, make_raw, &raw);
+    free(raw.in);
+    return err;
+}
+
+static int make_umem(struct spw_mlx5_object *object, void *arg)
+{
+    const struct spw_region *memory = arg;
+    int err = mlx5_make_umem(object->device, memory->memory, memory->size, &object->made);
+
+    if (!err)
+        object->name = (struct name){KIND_UMEM, .id = object->made->id};
+    object->address = memory->memory;
+    return err;
+}
+
+int spw_mlx5_create_umem(unsigned port, struct spw_mlx5_object **object, void *memory, size_t size)
+{
+    CONTROL_LOCK_OR_RETURN();
+
+    if (!memory || !size)
+        return fail(EINVAL, "a UMEM cannot be empty; pass the address and size of some memory");
+    return create(port, object, 0, make_umem, &(struct spw_region){.memory = memory, .size = size});
+}
+
+/* The page is the driver's, and stays until the port closes. */
+static int make_uar(struct spw_mlx5_object *object, void *unused)
+{
+    (void)unused;
+    object->name = (struct name){KIND_UAR, .id = object->device->uar_page};
+    object->address = (void *)object->device->uar;
+    return 0;
+}
+
+int spw_mlx5_create_uar(unsigned port, struct spw_mlx5_object **object)
+{
+    CONTROL_LOCK_OR_RETURN();
+    return create(port, object, 0, make_uar, NULL);
+}
+
+static int make_vector(struct spw_mlx5_object *object, void *unused)
+{
+    int err = mlx5_make_vector(object->device, &object->made);
+
+    (void)unused;
+    if (err)
+        return err;
+    object->name = (struct name){KIND_VECTOR, .id = object->made->id};
+    object->fd = ((struct mlx5dv_devx_msi_vector *)object->made->handle)->fd;
+    return 0;
+}
+
+int spw_mlx5_create_vector(unsigned port, struct spw_mlx5_object **object)
+{
+    CONTROL_LOCK_OR_RETURN();
+    return create(port, object, 0, make_vector, NULL);
+}
+
+int spw_mlx5_modify(struct spw_mlx5_object *object, const void *in, size_t in_size, void *out,
+                    size_t out_size)
+{
+    CONTROL_LOCK_OR_RETURN();
+    struct uses uses = {.device = object->device};
+    uint8_t *command;
+    int err = mlx5_copy_command(in, in_size, out_size, &command);
+
+    if (err)
+        return err;
+    uint32_t replaced = mlx5_list_references(command, in_size, add_named, &uses);
+    for (size_t i = 0; i < object->used_count; i++)
+        if (!(replaced >> object->used[i]->name.kind & 1))
+            add_use(&uses, object->used[i]);
+    err = uses.failed ? fail_no_memory()
+                      : mlx5_send_raw(object->device, command, in_size, out, out_size);
+    if (!err)
+        set_uses(object, &uses);
+    free(uses.objects);
+    free(command);
+    return err;
+}
+
+/* A root table counts as used by every other table of its type. */
+static bool depends_on(const struct spw_mlx5_object *user, const struct spw_mlx5_object *object)
+{
+    for (size_t i = 0; i < user->used_count; i++)
+        if (user->used[i] == object)
+            return true;
+    return object->is_root_table && !user->is_root_table && user->name.kind == KIND_FLOW_TABLE &&
+           user->name.scope == object->name.scope;
+}
+
+static const struct spw_mlx5_object *find_user(const struct spw_mlx5_object *object)
+{
+    const struct spw_mlx5_object *user = object->device->app_objects;
+
+    while (user && (object->users || object->is_root_table) && !depends_on(user, object))
+        user = user->older;
+    return object->users || object->is_root_table ? user : NULL;
+}
+
+/* Takes it out of the list at `link`, whatever has become of it in the card. */
+static void forget(struct spw_mlx5_object **link)
+{
+    struct spw_mlx5_object *object = *link;
+
+    *link = object->older;
+    mlx5_end_subscriptions(object);
+    set_uses(object, &(struct uses){0});
+    free(object);
+}
+
+int spw_mlx5_destroy(struct spw_mlx5_object *object)
+{
+    CONTROL_LOCK_OR_RETURN();
+
+    if (!object)
+        return 0;
+    const struct spw_mlx5_object *user = find_user(object);
+    if (user)
+        return fail(EBUSY, "%s %#x is in use by %s %#x; destroy that first",
+                    mlx5_kind_name(object->name.kind), object->name.id,
+                    mlx5_kind_name(user->name.kind), user->name.id);
+    int err = mlx5_destroy(object->device, &object->made);
+    if (err)
+        return err;
+
+    struct spw_mlx5_object **link = &object->device->app_objects;
+    while (*link != object)
+        link = &(*link)->older;
+    forget(link);
+    return 0;
+}
+
+/* One pass, newest first, over those that nothing uses. Returns whether any went. */
+static bool destroy_unused(struct device *device, bool roots)
+{
+    bool any = false;
+
+    for (struct spw_mlx5_object **link = &device->app_objects, *object; (object = *link);) {
+        if (object->users || (object->is_root_table && !roots) ||
+            mlx5_destroy(device, &object->made)) {
+            link = &object->older;
+        } else {
+            forget(link);
+            any = true;
+        }
+    }
+    return any;
+}
+
+/*
+ * A modify command can make an object use a newer one, so one pass may not do. If firmware refuses
+ * one for a use that we do not know of, a later pass tries it again.
+ */
+void mlx5_destroy_app_objects(struct device *device)
+{
+    while (destroy_unused(device, false) || destroy_unused(device, true)) {
+    }
+    /* What is left stays in the driver's list, where failing to destroy it fails the close. */
+    for (struct spw_mlx5_object *object = device->app_objects; object; object = object->older)
+        object->used_count = 0;
+    while (device->app_objects)
+        forget(&device->app_objects);
+}
+
+uint32_t spw_mlx5_id(const struct spw_mlx5_object *object)
+{
+    return object->name.id;
+}
+
+int spw_mlx5_object_info(const struct spw_mlx5_object *object, struct spw_mlx5_object_info *info)
+{
+    const struct spw_mlx5_object_info ours = {.id = object->name.id,
+                                              .fd = object->fd,
+                                              .address = object->address,
+                                              .output = object->output,
+                                              .output_size = object->output_size};
+
+    return sized_out(info, &ours, sizeof(ours), "spw_mlx5_object_info");
+}

@@ -31,7 +31,9 @@ def records(count: int, macs: bytes) -> bytes:
 
 def check_output(folder: Path, count: int) -> None:
     """Every frame in order, with l2fwd's addresses and nothing else changed; every buffer found."""
-    sent, expected = bytearray((folder / "out").read_bytes()[24:]), records(count, b"\2\0\0\0\0\0" + MAC)
+    sent, expected = bytearray((folder / "out").read_bytes()[24:]), records(
+        count, b"\2\0\0\0\0\0" + MAC
+    )
     if len(sent) == len(expected):
         for timestamp_byte in range(8):
             sent[timestamp_byte::76] = bytes(count)
@@ -61,20 +63,46 @@ class LockStep:
     def execute(self, folder: Path, *wrapper: str) -> str:
         # Time runs some fifty times too fast for a program under callgrind, and so would the
         # servicing, which has a benchmark of its own.
-        output = run(SIM, "--lock-step", "--report", folder / "report", "--nic",
-                     f"{CARD},mac={MAC.hex(':')},in={folder}/in,out={folder}/out",
-                     "--", *wrapper, BUILD / "bench/lockstep", "-l", WORKER,
-                     "-a", f"{CARD},{self.keys}", "--stats-json", folder / "stats",
-                     "--duration", 100, "--service-interval", 50_000 if wrapper else 1000, "--", self.app, self.burst,
-                     WARM_UP // self.burst, self.packets // self.burst)
+        output = run(
+            SIM,
+            "--lock-step",
+            "--report",
+            folder / "report",
+            "--nic",
+            f"{CARD},mac={MAC.hex(':')},in={folder}/in,out={folder}/out",
+            "--",
+            *wrapper,
+            BUILD / "bench/lockstep",
+            "-l",
+            WORKER,
+            "-a",
+            f"{CARD},{self.keys}",
+            "--stats-json",
+            folder / "stats",
+            "--duration",
+            100,
+            "--service-interval",
+            50_000 if wrapper else 1000,
+            "--",
+            self.app,
+            self.burst,
+            WARM_UP // self.burst,
+            self.packets // self.burst,
+        )
         check_output(folder, self.frames)
         return output
 
     def instructions(self) -> Result:
         with self.prepared() as folder:
             profile = BUILD / "bench/lockstep.callgrind"
-            self.execute(folder, "valgrind", "--tool=callgrind", "--collect-atstart=no",
-                         "--fair-sched=yes", f"--callgrind-out-file={profile}")
+            self.execute(
+                folder,
+                "valgrind",
+                "--tool=callgrind",
+                "--collect-atstart=no",
+                "--fair-sched=yes",
+                f"--callgrind-out-file={profile}",
+            )
         total = re.findall(r"^totals: (\d+)", profile.read_text(), re.M)
         return Result([int(total[0]) / self.packets])
 
@@ -114,8 +142,12 @@ for name, purpose, setting, baseline in [
     ("scalar", "plain CQEs and scalar receive", LockStep(PLAIN + ",rx_vec_en=0"), 273.0),
     ("metadata", "an app that reads all the metadata", LockStep(app="metadata"), None),
 ]:
-    variant(f"mlx5_l2fwd_{name}", f"mlx5_l2fwd with {purpose}.",
-            dataclasses.replace(setting, packets=PACKETS // 8), baseline)
+    variant(
+        f"mlx5_l2fwd_{name}",
+        f"mlx5_l2fwd with {purpose}.",
+        dataclasses.replace(setting, packets=PACKETS // 8),
+        baseline,
+    )
 variant("mlx5_empty_poll", "A worker's turn with one idle queue.", LockStep(burst=1, app="empty"))
 
 

@@ -9,8 +9,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import (BUILD, BenchError, Result, benchmark, compile_dpdk, compile_ours, figure,
-                     interleave, run)
+from harness import (
+    BUILD,
+    BenchError,
+    Result,
+    benchmark,
+    compile_dpdk,
+    compile_ours,
+    figure,
+    interleave,
+    run,
+)
 
 CPUS = sorted(os.sched_getaffinity(0))
 NULL_PORTS = ["--no-pci", "--vdev", "net_null0", "--vdev", "net_null1"]
@@ -34,10 +43,23 @@ def packet_alloc_free() -> Result:
 
 def our_l2fwd() -> float:
     with tempfile.NamedTemporaryFile() as file:
-        run(BUILD / "spinwire-l2fwd", "-l", CPUS[-1], *NULL_PORTS, "--duration", 1, "--stats-json",
-            file.name, "--", "--burst", 32)
+        run(
+            BUILD / "spinwire-l2fwd",
+            "-l",
+            CPUS[-1],
+            *NULL_PORTS,
+            "--duration",
+            1,
+            "--stats-json",
+            file.name,
+            "--",
+            "--burst",
+            32,
+        )
         stats = json.loads(Path(file.name).read_text())
-    received, sent = (sum(port[key] for port in stats["ports"]) for key in ("rx_packets", "tx_packets"))
+    received, sent = (
+        sum(port[key] for port in stats["ports"]) for key in ("rx_packets", "tx_packets")
+    )
     if received != sent or stats["buffers_leaked"]:
         raise BenchError(f"l2fwd received {received} packets and sent {sent}")
     return float(sent / stats["seconds"])
@@ -45,12 +67,29 @@ def our_l2fwd() -> float:
 
 def testpmd() -> float:
     """Its own rates for its second full second, from both ports."""
-    command = ["stdbuf", "-oL", "dpdk-testpmd", "--lcores", f"0@{CPUS[0]},1@{CPUS[-1]}", *NULL_PORTS,
-               "--no-telemetry", *dpdk_memory(), "--", "--forward-mode=mac", "--burst=32",
-               "--total-num-mbufs=8191", "--stats-period=1"]
+    command = [
+        "stdbuf",
+        "-oL",
+        "dpdk-testpmd",
+        "--lcores",
+        f"0@{CPUS[0]},1@{CPUS[-1]}",
+        *NULL_PORTS,
+        "--no-telemetry",
+        *dpdk_memory(),
+        "--",
+        "--forward-mode=mac",
+        "--burst=32",
+        "--total-num-mbufs=8191",
+        "--stats-period=1",
+    ]
     rates: list[int] = []
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                          stderr=subprocess.STDOUT, text=True) as process:
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
         assert process.stdout
         deadline = time.monotonic() + 60
         for line in process.stdout:

@@ -19,11 +19,26 @@ L2FWD = BUILD / "spinwire-l2fwd"
 def forward(program: Path, seconds: float) -> tuple[str, Any]:
     """Gives the program's output and its statistics, from one card that reflects what it makes."""
     with tempfile.NamedTemporaryFile() as stats_file, tempfile.NamedTemporaryFile() as report_file:
-        output = run(*SIM, "0000:7f:00.0,gen=64,flows=64", "--report", report_file.name, "--", program,
-                     "-l", CPUS[-1], "--duration", seconds, "--stats-json", stats_file.name)
+        output = run(
+            *SIM,
+            "0000:7f:00.0,gen=64,flows=64",
+            "--report",
+            report_file.name,
+            "--",
+            program,
+            "-l",
+            CPUS[-1],
+            "--duration",
+            seconds,
+            "--stats-json",
+            stats_file.name,
+        )
         stats, card = json.load(stats_file), json.load(report_file)["nics"][0]
     port = stats["ports"][0]
-    if card["wire_in"] != card["wire_out"] + sum(port["drops"].values()) or not card["page_requests"]:
+    if (
+        card["wire_in"] != card["wire_out"] + sum(port["drops"].values())
+        or not card["page_requests"]
+    ):
         raise BenchError(f"packets are missing, or the firmware asked for no pages: {card}")
     return output, stats
 
@@ -82,6 +97,7 @@ def idle_sleep_share() -> Result:
     """The CPU time of a worker that owns an idle card, under --idle sleep."""
     command = [*SIM, "0000:7f:00.0", "--", L2FWD, "--no-huge", "--idle", "sleep", "--duration", 60]
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
+
         def share() -> float:
             used, start = worker_cpu_ns(process.pid), time.monotonic_ns()
             time.sleep(1)

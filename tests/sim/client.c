@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -18,7 +17,6 @@ struct client client;
 /* libmlx5 44 never frees an EQ's buffer. Holding them keeps that from the leak checker. */
 static void *volatile eq_buffers[1024];
 static unsigned eq_count;
-static struct sigaction trap_handler;
 
 void attach_to_launcher(void)
 {
@@ -181,7 +179,6 @@ void client_open(unsigned card)
     client.before = client.nic->tally;
     client.context = open_context(card, &client.list);
     assert_non_null(client.context);
-    sigaction(SIGSEGV, NULL, &trap_handler);
     client.pd = described.pd.in = ibv_alloc_pd(client.context);
     assert_int_equal(mlx5dv_init_obj(&described, MLX5DV_OBJ_PD), 0);
     client.pdn = pd.pdn;
@@ -238,8 +235,6 @@ void run_and_close(void **function)
 int close_after_failure(void **state)
 {
     (void)state;
-    if (client.context)
-        sigaction(SIGSEGV, &trap_handler, NULL);
     close_cleanly();
     return 0;
 }

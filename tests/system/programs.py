@@ -28,7 +28,10 @@ X86 = platform.machine() == "x86_64" and not EMULATED
 AVX2 = X86 and " avx2 " in Path("/proc/cpuinfo").read_text()
 needs_x86 = pytest.mark.skipif(not X86, reason="--trap-mmio needs x86-64")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-MMIO_MODES = [pytest.param([], id="fast"), pytest.param(["--trap-mmio"], id="trap", marks=needs_x86)]
+MMIO_MODES = [
+    pytest.param([], id="fast"),
+    pytest.param(["--trap-mmio"], id="trap", marks=needs_x86),
+]
 
 
 def words(*parts):
@@ -37,7 +40,9 @@ def words(*parts):
 
 
 def run(*command, **options):
-    return subprocess.run(words(*command), capture_output=True, text=True, timeout=TIMEOUT, **options)
+    return subprocess.run(
+        words(*command), capture_output=True, text=True, timeout=TIMEOUT, **options
+    )
 
 
 def check(*command, **options):

@@ -43,10 +43,18 @@ def test_three_hosts_ping_and_learned_unicast_stays_private(folder, network):
 
 def test_flooding_shares_each_packet_between_cards_and_files(folder):
     frames = random_frames(20_000, EVERYONE)
-    cards = nics(f"in={write_pcap(folder / 'in', frames)},out={folder}/0", f"out={folder}/1",
-                 f"card=cx4lx,out={folder}/2")
-    outcome = drained(folder, cards, BRIDGE, ONE_WORKER + ["--vdev", f"net_pcap0,tx_pcap={folder}/3"],
-                      ["--max-macs", 1000])
+    cards = nics(
+        f"in={write_pcap(folder / 'in', frames)},out={folder}/0",
+        f"out={folder}/1",
+        f"card=cx4lx,out={folder}/2",
+    )
+    outcome = drained(
+        folder,
+        cards,
+        BRIDGE,
+        ONE_WORKER + ["--vdev", f"net_pcap0,tx_pcap={folder}/3"],
+        ["--max-macs", 1000],
+    )
     assert [read_pcap(folder / port) == frames for port in "0123"] == [False, True, True, True]
     assert table_counts(outcome) == [1000, 1000, 0, 19_000]
 
@@ -65,11 +73,18 @@ def test_a_silent_address_is_forgotten_and_its_entry_used_again(folder):
     """B talks to A, which is on the same port: that is filtered only while A is known."""
     os.mkfifo(folder / "in")
     header = write_pcap(folder / "header", []).read_bytes()
-    runtime = ["--no-pci", "--vdev", f"net_pcap0,rx_pcap={folder}/in,stop_at_eof=1",
-               "--vdev", f"net_pcap1,tx_pcap={folder}/out"]
-    with started(folder, [], BRIDGE, runtime, ["--ageing", 1, "--max-macs", 2],
-                 ends_itself=True) as outcome:
+    runtime = [
+        "--no-pci",
+        "--vdev",
+        f"net_pcap0,rx_pcap={folder}/in,stop_at_eof=1",
+        "--vdev",
+        f"net_pcap1,tx_pcap={folder}/out",
+    ]
+    with started(
+        folder, [], BRIDGE, runtime, ["--ageing", 1, "--max-macs", 2], ends_itself=True
+    ) as outcome:
         with open(folder / "in", "wb", buffering=0) as pipe:
+
             def send(data):
                 pipe.write((struct.pack("<4I", 0, 0, 60, 60) + data) * 64)
 

@@ -17,10 +17,18 @@ COMPRESSIONS = {
     "+compressed-enhanced-mark": ("rxq_cqe_comp_en=10", ["no-hash"], ["vf"]),
     "+compressed-enhanced-type": ("rxq_cqe_comp_en=12", ["no-hash"], ["vf"]),
 }
-PLACEMENTS = {"scalar": ("rx_vec_en=0", []), "avx2": ("rx_vec_en=1", []),
-              "strides": ("mprq_en=1", []), "chains": ("mprq_en=0", ["chains"])}
-TRANSMITS = {"scalar": ("txq_mpw_en=0", CARDS), "mpw": ("tx_vec_en=0", MULTI_PACKET),
-             "mpw-avx2": ("tx_vec_en=1", MULTI_PACKET), "mpw-inline": ("txq_inline_mpw=128", MULTI_PACKET)}
+PLACEMENTS = {
+    "scalar": ("rx_vec_en=0", []),
+    "avx2": ("rx_vec_en=1", []),
+    "strides": ("mprq_en=1", []),
+    "chains": ("mprq_en=0", ["chains"]),
+}
+TRANSMITS = {
+    "scalar": ("txq_mpw_en=0", CARDS),
+    "mpw": ("tx_vec_en=0", MULTI_PACKET),
+    "mpw-avx2": ("tx_vec_en=1", MULTI_PACKET),
+    "mpw-inline": ("txq_inline_mpw=128", MULTI_PACKET),
+}
 
 
 def combinations():
@@ -32,15 +40,23 @@ def combinations():
                 lacks = not AVX2 and "avx2" in placement + transmit
                 for card in sorted(set(receivers) & set(senders)):
                     yield pytest.param(
-                        card, f"{placement_key},{compression_key},{transmit_key}",
-                        placement_words + words, (placement + compression, transmit),
+                        card,
+                        f"{placement_key},{compression_key},{transmit_key}",
+                        placement_words + words,
+                        (placement + compression, transmit),
                         id=f"{card}-{placement}{compression}-{transmit}",
-                        marks=pytest.mark.skipif(lacks, reason="needs AVX2"))
+                        marks=pytest.mark.skipif(lacks, reason="needs AVX2"),
+                    )
 
 
 def loop(folder, card, keys, *arguments, mode=()):
-    return finished(folder, [*mode, *nics(f"card={card},peer={PCI[0]}")], HELPERS / "traffic",
-                    ONE_WORKER + ["--no-huge", "-a", f"{PCI[0]},{keys}"], arguments)
+    return finished(
+        folder,
+        [*mode, *nics(f"card={card},peer={PCI[0]}")],
+        HELPERS / "traffic",
+        ONE_WORKER + ["--no-huge", "-a", f"{PCI[0]},{keys}"],
+        arguments,
+    )
 
 
 @pytest.fixture(scope="module")

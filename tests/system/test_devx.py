@@ -9,7 +9,9 @@ from programs import BUILD, MMIO_MODES, PCI, SIM, finished, nics, run, started
 
 @pytest.mark.parametrize("mode", MMIO_MODES)
 def test_only_the_planted_overrun_is_a_violation_and_nothing_leaks(folder, mode):
-    done = run(SIM, "--report", folder / "report", mode, nics(""), "--", BUILD / "tests/unit/test_devx")
+    done = run(
+        SIM, "--report", folder / "report", mode, nics(""), "--", BUILD / "tests/unit/test_devx"
+    )
     assert "[  PASSED  ] 9 test(s)" in done.stderr and "Sanitizer" not in done.stderr, done.stderr
     report = json.loads((folder / "report").read_text())
     assert ["overrun of its 8 entries" in violation for violation in report["violations"]] == [True]
@@ -18,10 +20,15 @@ def test_only_the_planted_overrun_is_a_violation_and_nothing_leaks(folder, mode)
 
 def test_the_devx_example(folder):
     outcome = finished(folder, nics(""), BUILD / "example-devx")
-    assert outcome.stdout.startswith("made PD 0x") and "CREATE_RQ" not in outcome.report["nics"][0]["commands"]
+    assert (
+        outcome.stdout.startswith("made PD 0x")
+        and "CREATE_RQ" not in outcome.report["nics"][0]["commands"]
+    )
 
 
 def test_the_events_example(folder):
-    with started(folder, nics(""), BUILD / "example-events", ["-a", PCI[0] + ",init_link_down=1"]) as outcome:
+    with started(
+        folder, nics(""), BUILD / "example-events", ["-a", PCI[0] + ",init_link_down=1"]
+    ) as outcome:
         outcome.wait_for_output("cookie 42: event 0x9, subtype 4")
         outcome.wait_for_output("port 0: link up")

@@ -7,8 +7,22 @@ import pytest
 
 import hosts
 from captures import assert_same_frames, random_frames, read_pcap, write_pcap
-from programs import (BUILD, CARDS, CPUS, L2FWD, MMIO_MODES, ONE_WORKER, PCI, ROOT, TWO_WORKERS,
-                      drained, finished, nics, started, wait_until)
+from programs import (
+    BUILD,
+    CARDS,
+    CPUS,
+    L2FWD,
+    MMIO_MODES,
+    ONE_WORKER,
+    PCI,
+    ROOT,
+    TWO_WORKERS,
+    drained,
+    finished,
+    nics,
+    started,
+    wait_until,
+)
 
 MACS = [f"02:00:00:00:77:0{port + 1}" for port in range(4)]
 
@@ -31,10 +45,12 @@ def capture(request, tmp_path_factory):
 @pytest.mark.parametrize("card", CARDS)
 def test_every_frame_is_forwarded_in_order(folder, capture, card, mode):
     path, expected = capture
-    cards = nics(f"card={card},mac={MACS[0]},in={path}",
-                 f"card={card},mac={MACS[1]},out={folder}/b.pcap")
-    outcome = drained(folder, mode + cards, runtime=ONE_WORKER + ["-a", PCI[0], "-a", PCI[1]],
-                      own=["-p", 3, "-P"])
+    cards = nics(
+        f"card={card},mac={MACS[0]},in={path}", f"card={card},mac={MACS[1]},out={folder}/b.pcap"
+    )
+    outcome = drained(
+        folder, mode + cards, runtime=ONE_WORKER + ["-a", PCI[0], "-a", PCI[1]], own=["-p", 3, "-P"]
+    )
     assert_same_frames(read_pcap(folder / "b.pcap"), expected)
     ports = outcome.stats["ports"]
     assert ports[0]["rx_packets"] == ports[1]["tx_packets"] == len(expected)
@@ -42,13 +58,16 @@ def test_every_frame_is_forwarded_in_order(folder, capture, card, mode):
     assert outcome.drops(0) == outcome.drops(1) == {}
 
 
-@pytest.mark.parametrize("own, routes", [
-    ([], {0: 1, 1: 0, 2: 3, 3: 2}),
-    (["-p", "d", "-q", 2], {0: 2, 2: 0, 3: 3}),
-    (["-p", "0x8"], {3: 3}),
-    (["--portmap", "(0,2),(1,3)"], {0: 2, 2: 0, 1: 3, 3: 1}),
-    (["--portmap", "(0,0)(west, 1)"], {0: 0, 3: 1, 1: 3}),
-])
+@pytest.mark.parametrize(
+    "own, routes",
+    [
+        ([], {0: 1, 1: 0, 2: 3, 3: 2}),
+        (["-p", "d", "-q", 2], {0: 2, 2: 0, 3: 3}),
+        (["-p", "0x8"], {3: 3}),
+        (["--portmap", "(0,2),(1,3)"], {0: 2, 2: 0, 1: 3, 3: 1}),
+        (["--portmap", "(0,0)(west, 1)"], {0: 0, 3: 1, 1: 3}),
+    ],
+)
 def test_ports_pair_off_as_in_dpdk(folder, own, routes):
     sent = [random_frames(5, seed=port) for port in range(4)]
     cards = [f"mac={MACS[port]},out={folder}/out{port}" for port in range(4)]
@@ -66,8 +85,9 @@ def test_without_promiscuous_mode_other_addresses_are_named_drops(folder):
     ours, all_hosts = random_frames(3), random_frames(4, b"\xff" * 6)
     others = random_frames(5, b"\x02\x01\x01\x01\x01\x01") + random_frames(6, b"\x01\x00\x5e\0\0\1")
     path = write_pcap(folder / "a", others + ours + all_hosts)
-    outcome = drained(folder, nics(f"mac={MACS[0]},in={path},out={folder}/b"),
-                      own=["--no-mac-updating"])
+    outcome = drained(
+        folder, nics(f"mac={MACS[0]},in={path},out={folder}/b"), own=["--no-mac-updating"]
+    )
     assert read_pcap(folder / "b") == ours + all_hosts
     assert outcome.drops(0) == {"rx_filtered": len(others)}
 
@@ -87,8 +107,12 @@ def test_bring_up_sets_the_port(folder, card):
 
 
 def test_rss_spreads_flows_over_queues_and_workers(folder):
-    outcome = drained(folder, nics("gen=64,flows=1000,count=30000", f"out={folder}/b"),
-                      runtime=TWO_WORKERS, own=["-P", "--queues", 3])
+    outcome = drained(
+        folder,
+        nics("gen=64,flows=1000,count=30000", f"out={folder}/b"),
+        runtime=TWO_WORKERS,
+        own=["-P", "--queues", 3],
+    )
     assert outcome.report["nics"][1]["wire_out"] == 30000
     shares = outcome.report["nics"][0]["rq_packets"]
     assert len(shares) == 3 and min(shares) > 7000
@@ -104,8 +128,10 @@ def test_a_signal_under_load_ends_with_exact_sums(folder, number):
     assert "Final statistics" in outcome.stdout
     ports, wires = outcome.stats["ports"], outcome.report["nics"]
     for port in 0, 1:
-        lost = [sum(n for name, n in ports[side]["drops"].items() if name.startswith(way))
-                for side, way in ((port, "rx"), (1 - port, "tx"))]
+        lost = [
+            sum(n for name, n in ports[side]["drops"].items() if name.startswith(way))
+            for side, way in ((port, "rx"), (1 - port, "tx"))
+        ]
         assert wires[port]["wire_in"] == ports[port]["rx_packets"] + lost[0] > 0
         assert ports[port]["rx_packets"] == wires[1 - port]["wire_out"] + lost[1]
         assert ports[port]["tx_packets"] == wires[port]["wire_out"]
@@ -113,18 +139,28 @@ def test_a_signal_under_load_ends_with_exact_sums(folder, number):
 
 def test_the_owner_serves_the_card_at_its_interval(folder):
     def calls(interval):
-        runtime = TWO_WORKERS + ["-a", PCI[0] + ",owner=1", "--service-interval", interval,
-                                 "--duration", 0.3]
+        runtime = TWO_WORKERS + [
+            "-a",
+            PCI[0] + ",owner=1",
+            "--service-interval",
+            interval,
+            "--duration",
+            0.3,
+        ]
         outcome = finished(folder, nics(""), L2FWD, runtime)
-        return outcome.stats["ports"][0]["counters"]["process_events_calls"], outcome.stats["seconds"]
+        return (
+            outcome.stats["ports"][0]["counters"]["process_events_calls"],
+            outcome.stats["seconds"],
+        )
 
     count, seconds = calls(100_000)
     assert count <= seconds * 10 + 2 < calls(0)[0]
 
 
 def test_it_works_on_one_cpu(folder):
-    outcome = drained(folder, nics("gen=64,count=5000", ""), runtime=[],
-                      prefix=["taskset", "-c", CPUS[0]])
+    outcome = drained(
+        folder, nics("gen=64,count=5000", ""), runtime=[], prefix=["taskset", "-c", CPUS[0]]
+    )
     assert outcome.report["nics"][1]["wire_out"] == 5000
 
 
@@ -154,12 +190,18 @@ def test_the_examples_forward(folder, example):
 
 def test_the_readme_shows_the_example_as_it_is():
     source = (ROOT / "apps/examples/forward.c").read_text()
-    assert source[source.index("#include"):] in (ROOT / "README.md").read_text()
+    assert source[source.index("#include") :] in (ROOT / "README.md").read_text()
 
 
 def test_ping_and_tcp_pass_between_two_hosts(folder, network):
-    with started(folder, nics("tap=tap0", "tap=tap1"), L2FWD, ONE_WORKER,
-                 ["-P", "--no-mac-updating"], network.prefix) as outcome:
+    with started(
+        folder,
+        nics("tap=tap0", "tap=tap1"),
+        L2FWD,
+        ONE_WORKER,
+        ["-P", "--no-mac-updating"],
+        network.prefix,
+    ) as outcome:
         outcome.wait_for_output("port 1")
         west, east = network.host(0), network.host(1)
         hosts.ping(west, 1)

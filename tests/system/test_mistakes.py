@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from programs import (HELPERS, L2FWD, MMIO_MODES, SIM, TIMEOUT, drained, needs_x86, nics, run, words)
+from programs import HELPERS, L2FWD, MMIO_MODES, SIM, TIMEOUT, drained, needs_x86, nics, run, words
 
 
 def planting(mistake):
@@ -14,8 +14,19 @@ def planting(mistake):
 
 
 def run_with(folder, mistake, mode=()):
-    done = run(SIM, "--report", folder / "report", list(mode), nics("gen=64,count=10"), "--",
-               planting(mistake), "--duration", 0.5, "--", "-P")
+    done = run(
+        SIM,
+        "--report",
+        folder / "report",
+        list(mode),
+        nics("gen=64,count=10"),
+        "--",
+        planting(mistake),
+        "--duration",
+        0.5,
+        "--",
+        "-P",
+    )
     report = json.loads((folder / "report").read_text())
     assert (done.returncode != 0) == bool(report["violations"]), done.stderr
     return json.dumps(report["violations"]), report["nics"][0], done.stderr
@@ -57,7 +68,9 @@ def test_a_function_that_does_not_own_its_port_still_forwards(folder):
 
 def test_a_stalled_health_counter_fails_the_port_and_not_the_process():
     command = words(SIM, nics(""), "--", planting("frozen-health"), "--duration", TIMEOUT)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         said = process.stderr.readline()
         process.terminate()
         assert "Final statistics" in process.communicate()[0]

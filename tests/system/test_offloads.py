@@ -28,17 +28,27 @@ TOEPLITZ = [
     ("153.39.163.191", "202.188.127.2", 44251, 1303, 0x5D1809C5, 0x10E828A2),
     ("3ffe:2501:200:1fff::7", "3ffe:2501:200:3::1", 2794, 1766, 0x2CC18CD5, 0x40207D3D),
     ("3ffe:501:8::260:97ff:fe40:efab", "ff02::1", 14230, 4739, 0x0F0C461C, 0xDDE51BBF),
-    ("3ffe:1900:4545:3:200:f8ff:fe21:67cf", "fe80::200:f8ff:fe21:67cf", 44251, 38024,
-     0x4B61E985, 0x02D1FEEF),
+    (
+        "3ffe:1900:4545:3:200:f8ff:fe21:67cf",
+        "fe80::200:f8ff:fe21:67cf",
+        44251,
+        38024,
+        0x4B61E985,
+        0x02D1FEEF,
+    ),
 ]
 
 
 def relay(folder, packets, *arguments, card="cx6dx", keys="rx_vec_en=1"):
     """Gives the metadata of what came in, the frames that went out, and the outcome."""
     path = write_pcap(folder / "in", [bytes(packet) for packet in packets])
-    outcome = drained(folder, nics(f"card={card},in={path}", f"card={card},out={folder}/out"), RELAY,
-                      ONE_WORKER + ["-a", f"{PCI[0]},{keys}", "-a", f"{PCI[1]},{keys}"],
-                      ["print", *arguments])
+    outcome = drained(
+        folder,
+        nics(f"card={card},in={path}", f"card={card},out={folder}/out"),
+        RELAY,
+        ONE_WORKER + ["-a", f"{PCI[0]},{keys}", "-a", f"{PCI[1]},{keys}"],
+        ["print", *arguments],
+    )
     return list(map(json.loads, outcome.stdout.splitlines())), read_pcap(folder / "out"), outcome
 
 
@@ -51,7 +61,11 @@ def test_hashes_are_microsofts(folder, keys):
     packets, expected = [], []
     for source, destination, sport, dport, addresses_only, with_ports in TOEPLITZ:
         ip = ETHER / (IPv6 if ":" in source else IP)(src=source, dst=destination)
-        packets += [ip / TCP(sport=sport, dport=dport), ip / UDP(sport=sport, dport=dport), ip / b"?"]
+        packets += [
+            ip / TCP(sport=sport, dport=dport),
+            ip / UDP(sport=sport, dport=dport),
+            ip / b"?",
+        ]
         expected += [with_ports, with_ports, addresses_only]
     seen = relay(folder, packets, keys=keys)[0]
     assert [row["hash"] for row in seen] == [row["software_hash"] for row in seen] == expected
@@ -67,8 +81,10 @@ def test_both_directions_of_a_flow_meet_with_symmetric_rss(folder):
         ports = chance.randrange(65536), chance.randrange(65536)
         back = type(ip)(src=ip.dst, dst=ip.src)
         # The length tells the flows apart.
-        packets += [ETHER / ip / UDP(sport=ports[0], dport=ports[1]) / bytes(flow + 20 * (1 - flow % 2)),
-                    ETHER / back / UDP(sport=ports[1], dport=ports[0]) / bytes(flow + 20 * (1 - flow % 2))]
+        packets += [
+            ETHER / ip / UDP(sport=ports[0], dport=ports[1]) / bytes(flow + 20 * (1 - flow % 2)),
+            ETHER / back / UDP(sport=ports[1], dport=ports[0]) / bytes(flow + 20 * (1 - flow % 2)),
+        ]
     flows = {}
     for row in relay(folder, packets, "symmetric", "queues=3")[0]:
         assert row["hash"] == row["software_hash"] and row["queue"] == row["hash"] % 512 % 3
@@ -94,8 +110,9 @@ def test_types_and_checksum_status(folder, keys):
         (ARP(hwsrc=ETHER.src, psrc="192.0.2.1"), "   "),
     ]
     seen = relay(folder, [ETHER / packet for packet, _ in cases for _ in range(5)], keys=keys)[0]
-    assert [" ".join(row[key] for key in ("l3", "l4", "l3_checksum", "l4_checksum")) for row in seen] \
-        == [expected for _, expected in cases for _ in range(5)]
+    assert [
+        " ".join(row[key] for key in ("l3", "l4", "l3_checksum", "l4_checksum")) for row in seen
+    ] == [expected for _, expected in cases for _ in range(5)]
     assert {row["vlan"] for row in seen} == {-1}
 
 
@@ -103,17 +120,29 @@ def test_types_and_checksum_status(folder, keys):
 def test_vlan_tags_come_off_and_go_on(folder, card):
     inner = FOUR / UDP() / DATA[:40]
     tags = [Dot1Q(vlan=5, prio=3), Dot1Q(vlan=5, prio=3), Dot1Q(vlan=4094)]
-    seen, out, _ = relay(folder, [ETHER / tag / inner for tag in tags] + [ETHER / inner], "strip",
-                         "vlan=0xa007", card=card)
+    seen, out, _ = relay(
+        folder,
+        [ETHER / tag / inner for tag in tags] + [ETHER / inner],
+        "strip",
+        "vlan=0xa007",
+        card=card,
+    )
     assert [row["vlan"] for row in seen] == [0x6005, 0x6005, 4094, -1]
     assert out == [bytes(ETHER / Dot1Q(vlan=7, prio=5) / inner)] * 4
 
 
-@pytest.mark.parametrize("card, keys", [(card, "tx_vec_en=1") for card in CARDS] +
-                         [("cx6dx", "tx_vec_en=0"), ("cx6dx", "txq_inline_mpw=256")])
+@pytest.mark.parametrize(
+    "card, keys",
+    [(card, "tx_vec_en=1") for card in CARDS]
+    + [("cx6dx", "tx_vec_en=0"), ("cx6dx", "txq_inline_mpw=256")],
+)
 def test_offloaded_checksums_are_scapys(folder, card, keys):
-    packets = [ETHER / ip / layer / DATA[:size] for ip in (FOUR, SIX) for layer in (TCP(), UDP())
-               for size in (0, 1, 18, 101, 1400)]
+    packets = [
+        ETHER / ip / layer / DATA[:size]
+        for ip in (FOUR, SIX)
+        for layer in (TCP(), UDP())
+        for size in (0, 1, 18, 101, 1400)
+    ]
     packets.insert(7, ETHER / FOUR / ICMP())
     assert relay(folder, packets, "checksums", card=card, keys=keys)[1] == padded(packets)
 
@@ -130,33 +159,61 @@ def test_tso_segments_are_scapys(folder, card, tag):
         for size in 999, 1000, 1001, 8900:
             packets.append(ETHER / segment(ip, 0, DATA[:size], "PA"))
             for number, start in enumerate(range(0, size, 1000)):
-                part = segment(ip, number, DATA[:size][start:][:1000], "PA" if start + 1000 >= size else "A")
+                part = segment(
+                    ip, number, DATA[:size][start:][:1000], "PA" if start + 1000 >= size else "A"
+                )
                 expected.append(ETHER / tag / part if tag else ETHER / part)
-    _, out, outcome = relay(folder, packets, "checksums", "tso=1000", "mtu=9000", "chains",
-                            *(["vlan=9"] if tag else []), card=card)
+    _, out, outcome = relay(
+        folder,
+        packets,
+        "checksums",
+        "tso=1000",
+        "mtu=9000",
+        "chains",
+        *(["vlan=9"] if tag else []),
+        card=card,
+    )
     assert out == padded(expected)
     assert outcome.stats["ports"][1]["tx_packets"] == len(packets)
 
 
 def test_linux_accepts_our_checksums_and_segments(folder, network):
-    with started(folder, nics("tap=tap0", "tap=tap1"), RELAY, ONE_WORKER, ["checksums", "tso=300"],
-                 network.prefix) as outcome:
+    with started(
+        folder,
+        nics("tap=tap0", "tap=tap1"),
+        RELAY,
+        ONE_WORKER,
+        ["checksums", "tso=300"],
+        network.prefix,
+    ) as outcome:
         outcome.wait_for_output("started")
         west, east = network.host(0), network.host(1)
         hosts.assert_transfer_works(west, east, 1, 2 << 20)
         counters = hosts.check(east, "nstat", "-asz", "TcpInCsumErrors", "IpInHdrErrors").split()
-    assert [counters[counters.index(name) + 1] for name in ("TcpInCsumErrors", "IpInHdrErrors")] == ["0"] * 2
+    assert [
+        counters[counters.index(name) + 1] for name in ("TcpInCsumErrors", "IpInHdrErrors")
+    ] == ["0"] * 2
     assert outcome.report["nics"][1]["wqes"]["tso"] > 1000
 
 
 @pytest.mark.parametrize("card", CARDS)
 @pytest.mark.parametrize("how", ["large buffers", "chains", "strides"])
 def test_jumbo_frames_pass_whole_and_longer_ones_are_counted(folder, card, how):
-    fitting = [bytes(ETHER) + DATA + bytes(40), bytes(ETHER) + DATA[:2034], bytes(ETHER) + DATA[:2035]]
+    fitting = [
+        bytes(ETHER) + DATA + bytes(40),
+        bytes(ETHER) + DATA[:2034],
+        bytes(ETHER) + DATA[:2035],
+    ]
     assert len(fitting[0]) == 9014
     packets = [fitting[0], fitting[0] + bytes(5), *fitting[1:]]
-    seen, out, outcome = relay(folder, packets, "mtu=9000", *(["chains"] if how == "chains" else []),
-                               card=card, keys=f"mprq_en={int(how == 'strides')}")
+    seen, out, outcome = relay(
+        folder,
+        packets,
+        "mtu=9000",
+        *(["chains"] if how == "chains" else []),
+        card=card,
+        keys=f"mprq_en={int(how == 'strides')}",
+    )
     assert out == fitting
     assert seen[0]["first_len"] == (2048 if how == "chains" else 9014)
     # What its PF's port drops, a VF cannot see.

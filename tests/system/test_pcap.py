@@ -11,12 +11,19 @@ FRAMES = random_frames(50)
 
 
 def ports(source, target, keys="stop_at_eof=1"):
-    return ["--no-pci", "--vdev", f"net_pcap0,rx_pcap={source},{keys}",
-            "--vdev", f"net_pcap1,tx_pcap={target}"]
+    return [
+        "--no-pci",
+        "--vdev",
+        f"net_pcap0,rx_pcap={source},{keys}",
+        "--vdev",
+        f"net_pcap1,tx_pcap={target}",
+    ]
 
 
 def copy(folder, source, own=()):
-    outcome = finished(folder, [], L2FWD, ports(source, folder / "out"), ["--no-mac-updating", *own])
+    outcome = finished(
+        folder, [], L2FWD, ports(source, folder / "out"), ["--no-mac-updating", *own]
+    )
     return read_pcap(folder / "out"), outcome
 
 
@@ -32,8 +39,9 @@ def test_a_capture_larger_than_the_pool_is_streamed(folder):
     assert_same_frames(copy(folder, write_pcap(folder / "in", frames), ["--queues", 2])[0], frames)
 
 
-@pytest.mark.parametrize("form", [{"order": ">"}, {"magic": NANOSECONDS},
-                                  {"order": ">", "magic": NANOSECONDS}])
+@pytest.mark.parametrize(
+    "form", [{"order": ">"}, {"magic": NANOSECONDS}, {"order": ">", "magic": NANOSECONDS}]
+)
 def test_every_form_of_pcap_reads_the_same(folder, form):
     copy(folder, write_pcap(folder / "in", FRAMES, **form))
     assert [frame for frame, _ in RawPcapReader(str(folder / "out"))] == FRAMES
@@ -70,12 +78,14 @@ def test_bad_files(folder):
     cooked = write_pcap(folder / "cooked", FRAMES, link_type=113)
     (folder / "text").write_text("These are not the packets you are looking for.\n")
     good = write_pcap(folder / "good", FRAMES)
-    for source, target, expected in [(cooked, folder / "out", "link type LINUX_SLL (113)"),
-                                     (folder / "text", folder / "out", "unknown file format"),
-                                     (folder / "absent", folder / "out", "No such file"),
-                                     (good, folder / "no/out", "cannot write tx_pcap"),
-                                     (good, "/dev/full", "No space left"),
-                                     (good, good, "would overwrite")]:
+    for source, target, expected in [
+        (cooked, folder / "out", "link type LINUX_SLL (113)"),
+        (folder / "text", folder / "out", "unknown file format"),
+        (folder / "absent", folder / "out", "No such file"),
+        (good, folder / "no/out", "cannot write tx_pcap"),
+        (good, "/dev/full", "No space left"),
+        (good, good, "would overwrite"),
+    ]:
         assert_one_message(run(L2FWD, ports(source, target)), expected)
     assert read_pcap(good) == FRAMES
 

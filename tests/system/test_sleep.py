@@ -2,8 +2,7 @@
 
 import pytest
 
-from programs import (EMULATED, HELPERS, L2FWD, MMIO_MODES, PCI, TWO_WORKERS, drained, finished,
-                      nics)
+from programs import EMULATED, HELPERS, L2FWD, MMIO_MODES, PCI, TWO_WORKERS, drained, finished, nics
 
 SLEEPERS = TWO_WORKERS + ["--idle", "sleep"]
 
@@ -12,7 +11,9 @@ SLEEPERS = TWO_WORKERS + ["--idle", "sleep"]
 def test_no_wake_up_is_lost(folder, mode):
     """A lost one is made good when the sleep runs out, so it shows as a sleep that was not ended."""
     count = 10_000 if mode and not EMULATED else 2000
-    outcome = finished(folder, mode + nics(f"peer={PCI[0]}"), HELPERS / "wakeups", SLEEPERS, [count])
+    outcome = finished(
+        folder, mode + nics(f"peer={PCI[0]}"), HELPERS / "wakeups", SLEEPERS, [count]
+    )
     assert outcome.stats["ports"][0]["rx_packets"] == count
     for worker in outcome.stats["workers"]:
         assert worker["sleeps"] > count / 10 and worker["sleeps"] - worker["wakeups"] <= 5
@@ -22,8 +23,12 @@ def test_no_wake_up_is_lost(folder, mode):
 @pytest.mark.parametrize("keys", ["mprq_en=0", "mprq_en=1,rxq_cqe_comp_en=9"])
 def test_sleeping_workers_forward(folder, mode, keys):
     cards = nics("gen=64,flows=50,count=3000,pps=6000", "gen=1518,count=20000")
-    outcome = drained(folder, mode + cards, runtime=SLEEPERS + ["-a", f"{PCI[0]},{keys}", "-a", PCI[1]],
-                      own=["--queues", 4])
+    outcome = drained(
+        folder,
+        mode + cards,
+        runtime=SLEEPERS + ["-a", f"{PCI[0]},{keys}", "-a", PCI[1]],
+        own=["--queues", 4],
+    )
     assert [card["wire_out"] for card in outcome.report["nics"]] == [20000, 3000]
     assert all(card["completion_events"] for card in outcome.report["nics"])
 

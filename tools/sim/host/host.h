@@ -57,5 +57,7 @@ bool model_follow_cards(void);
 
 /* trap.c */
 void trap_guard(struct open_card *card, void *address);
+/* Takes the program's own change of a signal's action, if that is the signal that we trap with. */
+bool trap_keeps_action(int number, const struct sigaction *action, struct sigaction *old);
 /* The signals to block in place of `set`: itself, or `copy`. */
 const sigset_t *trap_spare_signal(int how, const sigset_t *set, sigset_t *copy);

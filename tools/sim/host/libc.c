@@ -142,6 +142,20 @@ WRAP(int, getrlimit64, (int resource, struct rlimit *limit))
     return wrap_getrlimit(resource, limit);
 }
 
+WRAP(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old))
+{
+    return trap_keeps_action(number, action, old) ? 0 : NEXT(sigaction)(number, action, old);
+}
+
+WRAP(sighandler_t, signal, (int number, sighandler_t handler))
+{
+    struct sigaction old;
+
+    if (trap_keeps_action(number, &(struct sigaction){.sa_handler = handler}, &old))
+        return old.sa_handler;
+    return NEXT(signal)(number, handler);
+}
+
 WRAP(int, pthread_sigmask, (int how, const sigset_t *set, sigset_t *old))
 {
     sigset_t copy;

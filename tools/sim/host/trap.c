@@ -23,6 +23,21 @@ const sigset_t *trap_spare_signal(int how, const sigset_t *set, sigset_t *copy)
 #ifdef __x86_64__
 
 static struct sigaction previous;
+static bool installed;
+
+/* Test frameworks and crash reporters set their handlers at any time; ours stays in front. */
+bool trap_keeps_action(int number, const struct sigaction *action, struct sigaction *old)
+{
+    const struct sigaction before = previous;
+
+    if (number != SIGSEGV || !installed)
+        return false;
+    if (action)
+        previous = *action;
+    if (old)
+        *old = before;
+    return true;
+}
 
 static bool emulate(uint8_t *address, ucontext_t *context)
 {
@@ -48,6 +63,7 @@ static bool emulate(uint8_t *address, ucontext_t *context)
 static void pass_on(int number, siginfo_t *info, void *context)
 {
     if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) {
+        installed = false;
         signal(SIGSEGV, SIG_DFL);
         if (info->si_code <= 0)
             raise(SIGSEGV); /* else the fault itself comes again */
@@ -78,16 +94,18 @@ static void on_fault(int number, siginfo_t *info, void *context)
 
 void trap_guard(struct open_card *card, void *address)
 {
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, old;
+    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO};
     sigset_t fault;
 
-    sigaction(SIGSEGV, NULL, &old);
-    if (old.sa_sigaction != on_fault)
-        previous = old;
-    /* Only if the earlier handler needs it: with this flag, valgrind will not grow the stack. */
-    action.sa_flags |= previous.sa_flags & SA_ONSTACK;
-    sigfillset(&action.sa_mask);
-    sigaction(SIGSEGV, &action, NULL);
+    if (!installed) {
+        sigaction(SIGSEGV, NULL, &previous);
+        /* Only if the earlier handler needs it: with this flag, valgrind will not grow the stack.
+         */
+        action.sa_flags |= previous.sa_flags & SA_ONSTACK;
+        sigfillset(&action.sa_mask);
+        sigaction(SIGSEGV, &action, NULL);
+        installed = true;
+    }
     sigemptyset(&fault);
     sigaddset(&fault, SIGSEGV);
     pthread_sigmask(SIG_UNBLOCK, &fault, NULL);
@@ -96,6 +114,12 @@ void trap_guard(struct open_card *card, void *address)
 }
 
 #else
+
+bool trap_keeps_action(int number, const struct sigaction *action, struct sigaction *old)
+{
+    (void)number, (void)action, (void)old;
+    return false;
+}
 
 /* The launcher refuses --trap-mmio here. */
 void trap_guard(struct open_card *card, void *address)

@@ -71,8 +71,9 @@ static int open_configured(struct port *port)
     port_clock_reset(&port->clock);
     port->rx_path = port->tx_path = port_has_queues(port) ? "scalar" : "none";
     int err = port->driver->open(port);
-    if (!err && port_has_queues(port))
-        err = flows_open(port);
+    /* By now the queues have their buffers, which only a stop takes back. */
+    if (!err && port_has_queues(port) && (err = flows_open(port)) && port->driver->stop)
+        KEEPING_ERROR(port->driver->stop(port));
     if (err) {
         KEEPING_ERROR(release(port));
         return err;

@@ -190,7 +190,7 @@ def test_the_examples_forward(folder, example):
 
 def test_the_readme_shows_the_example_as_it_is():
     source = (ROOT / "apps/examples/forward.c").read_text()
-    assert source[source.index("#include") :] in (ROOT / "README.md").read_text()
+    assert "#include" + source.partition("#include")[2] in (ROOT / "README.md").read_text()
 
 
 def test_ping_and_tcp_pass_between_two_hosts(folder, network):

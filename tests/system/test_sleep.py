@@ -9,7 +9,7 @@ SLEEPERS = TWO_WORKERS + ["--idle", "sleep"]
 
 @pytest.mark.parametrize("mode", MMIO_MODES)
 def test_no_wake_up_is_lost(folder, mode):
-    """A lost one is made good when the sleep runs out, so it shows as a sleep that was not ended."""
+    """A lost one is made good when the sleep runs out, so it shows as a sleep not ended."""
     count = 10_000 if mode and not EMULATED else 2000
     outcome = finished(
         folder, mode + nics(f"peer={PCI[0]}"), HELPERS / "wakeups", SLEEPERS, [count]

@@ -27,14 +27,24 @@ struct spw_packet *spw_packet_alloc(struct spw_pool *pool)
     return packet;
 }
 
-static void detach(const struct spw_packet *packet)
+/* Neighbours mostly have one lender, and then share one atomic step. */
+static void detach(struct spw_packet *const *packets, size_t n)
 {
-    const struct attachment *attachment = packet_attachment(packet);
+    for (size_t i = 0, same; i < n; i += same) {
+        const struct attachment *attachment = packet_attachment(packets[i]);
 
-    if (attachment->release)
-        attachment->release(attachment->arg);
-    if (attachment->attached)
-        atomic_fetch_sub(attachment->attached, 1);
+        same = 1;
+        if (attachment->lender) {
+            while (i + same < n &&
+                   packet_attachment(packets[i + same])->lender == attachment->lender)
+                same++;
+            packet_return_loans(attachment->lender, (uint16_t)same);
+            continue;
+        }
+        if (attachment->release)
+            attachment->release(attachment->arg);
+        atomic_fetch_sub(&regions[attachment->region]->attached, 1);
+    }
 }
 
 void spw_packet_free(struct spw_packet *packet)
@@ -45,7 +55,7 @@ void spw_packet_free(struct spw_packet *packet)
         if (packet->flags_ & SPW_SHARED_ && !packet_drop_references(packet, 1))
             return;
         if (packet->flags_ & SPW_EXTERNAL_)
-            detach(packet);
+            detach(&packet, 1);
         next = spw_packet_next(packet);
         pool_put(pools[packet->pool_], &packet, 1);
     }
@@ -53,13 +63,15 @@ void spw_packet_free(struct spw_packet *packet)
 
 void spw_packet_free_bulk(struct spw_packet *const *packets, unsigned n)
 {
-    if (likely(!SPW_CHECKED && n && !(packets[0]->flags_ & PACKET_NOT_PLAIN))) {
+    if (likely(!SPW_CHECKED && n && !(packets[0]->flags_ & (SPW_CHAINED_ | SPW_SHARED_)))) {
         uint32_t kind = packet_kind(packets[0]), differences = 0;
 
 #pragma GCC unroll 8
         for (size_t i = 0; i < n; i++)
             differences |= packet_kind(packets[i]) ^ kind;
         if (likely(!differences)) {
+            if (unlikely(packets[0]->flags_ & SPW_EXTERNAL_))
+                detach(packets, n);
             pool_put(pools[packets[0]->pool_], packets, n);
             return;
         }

@@ -27,12 +27,19 @@ static inline bool packet_drop_references(struct spw_packet *shared, uint16_t n)
     return __atomic_sub_fetch(&shared->references_, n, __ATOMIC_ACQ_REL) == 0;
 }
 
+/* Gives back references to a plain packet that has lent out its data. */
+static inline void packet_return_loans(struct spw_packet *lender, uint16_t n)
+{
+    if (packet_drop_references(lender, n))
+        pool_put(pools[lender->pool_], &lender, 1);
+}
+
 /* A packet whose data is elsewhere keeps this in its own buffer. */
 struct attachment {
-    void (*release)(void *arg);
-    void *arg;
-    atomic_size_t *attached; /* its region's count, if that keeps one */
+    struct spw_packet *lender; /* a shared packet that holds the data; NULL if it is the app's */
     uint16_t region;
+    void (*release)(void *arg); /* these two are only for the app's */
+    void *arg;
 } __attribute__((may_alias));
 
 static inline struct attachment *packet_attachment(const struct spw_packet *packet)
@@ -41,9 +48,10 @@ static inline struct attachment *packet_attachment(const struct spw_packet *pack
 }
 
 static inline void packet_attach(struct spw_packet *packet, const void *data,
-                                 struct attachment attachment)
+                                 struct spw_packet *lender, uint16_t region)
 {
-    *packet_attachment(packet) = attachment;
+    packet_attachment(packet)->lender = lender;
+    packet_attachment(packet)->region = region;
     packet->offset_ = (int64_t)((uintptr_t)data - (uintptr_t)packet);
     packet->flags_ |= SPW_EXTERNAL_;
 }

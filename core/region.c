@@ -9,9 +9,9 @@ struct spw_region *regions[MAX_REGIONS];
 
 int region_add(struct spw_region *region)
 {
-    for (uint16_t id = 0; id < MAX_REGIONS; id++) {
+    for (size_t id = 0; id < MAX_REGIONS; id++) {
         if (!regions[id]) {
-            region->id = id;
+            region->id = (uint16_t)id;
             regions[id] = region;
             return ports_map(region);
         }
@@ -83,7 +83,9 @@ int spw_packet_attach(struct spw_packet *packet, struct spw_region *region, cons
     if (packet->len_ || packet->flags_ & PACKET_NOT_PLAIN)
         return fail_with_text(EINVAL, "the packet has data already; attach to a new one");
     atomic_fetch_add(&region->attached, 1);
-    packet_attach(packet, data, (struct attachment){release, arg, &region->attached, region->id});
+    packet_attach(packet, data, NULL, region->id);
+    packet_attachment(packet)->release = release;
+    packet_attachment(packet)->arg = arg;
     packet->len_ = len;
     return 0;
 }

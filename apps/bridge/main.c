@@ -97,7 +97,7 @@ static int add_port(unsigned port, unsigned *input_count)
     for (unsigned worker = 0; worker < workers; worker++)
         outputs[worker * ports + port].queue = spw_port_txq(port, worker);
     for (unsigned queue = 0; queue < options.queues; queue++) {
-        unsigned worker = *input_count % workers;
+        unsigned worker = *input_count % spw_worker_count();
         struct input *input = &inputs[(*input_count)++];
 
         *input = (struct input){spw_port_rxq(port, queue), port, &outputs[worker * ports]};

@@ -208,10 +208,10 @@ static uint8_t *of_our_port(uint8_t *data)
 
 int mlx5_read_register(struct device *device, enum prm_register id, uint8_t *data, size_t size)
 {
-    return mlx5_access_register(device, id, true, of_our_port(data), size);
+    return mlx5_access_register(device, (uint16_t)id, true, of_our_port(data), size);
 }
 
 int mlx5_write_register(struct device *device, enum prm_register id, uint8_t *data, size_t size)
 {
-    return mlx5_access_register(device, id, false, of_our_port(data), size);
+    return mlx5_access_register(device, (uint16_t)id, false, of_our_port(data), size);
 }

@@ -133,7 +133,8 @@ static inline uint64_t timestamp_in_ticks(uint64_t timestamp, bool real_time)
  * Reads the completion that rx_has_completion() found into `packet`; returns false if it is an
  * error. If it says where in the RQ the frame is, *place gets the entry's index above the stride's.
  */
-static inline bool rx_take_completion(struct rxq *queue, struct spw_packet *packet, uint32_t *place)
+static inline __attribute__((always_inline)) bool
+rx_take_completion(struct rxq *queue, struct spw_packet *packet, uint32_t *place)
 {
     if (!queue->run.length) {
         const struct cqe *cqe = cq_entry(&queue->cq, queue->cq.index);

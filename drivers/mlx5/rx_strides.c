@@ -37,19 +37,13 @@ static void refill(struct rxq *queue)
     }
 }
 
-static void release(void *buffer)
-{
-    spw_packet_free(buffer);
-}
-
 static void finish_buffer(struct rxq *queue)
 {
     struct strides *strides = &queue->strides;
     struct spw_packet **buffer = buffer_of(queue, queue->completed++);
 
     if (strides->lent) {
-        if (packet_drop_references(*buffer, (uint16_t)(REFERENCES - strides->lent)))
-            pool_put(strides->pool, buffer, 1);
+        packet_return_loans(*buffer, (uint16_t)(REFERENCES - strides->lent));
         *buffer = strides->spare;
         strides->spare = NULL;
     }
@@ -87,8 +81,7 @@ static void lend_or_copy(struct rxq *queue, struct spw_packet *packet, uint32_t 
     if (!strides->lent++)
         spw_packet_share(buffer, REFERENCES - 1);
     __builtin_prefetch(frame);
-    packet_attach(packet, frame,
-                  (struct attachment){release, buffer, .region = strides->pool->region.id});
+    packet_attach(packet, frame, buffer, buffer->pool_);
 }
 
 /* Returns whether the completion made `packet` one to hand out. */
@@ -120,7 +113,13 @@ static bool take_frame(struct rxq *queue, struct spw_packet *packet)
     return wanted;
 }
 
-/* A packet is in hand before each completion is read, so an empty pool delays but loses nothing. */
+/* Takes n, or else one if it can, and returns how many. */
+static unsigned take_packets(struct spw_pool *pool, struct spw_packet **packets, unsigned n)
+{
+    return pool_get(pool, packets, n) ? n : n > 1 && pool_get(pool, packets, 1);
+}
+
+/* Packets are in hand before completions are read, so an empty pool delays but loses nothing. */
 static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsigned n)
 {
     struct rxq *queue = (struct rxq *)base;
@@ -129,12 +128,12 @@ static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsig
 
     if (!rx_has_completion(queue))
         return 0;
-    while (count < n && rx_has_completion(queue) && pool_get(base->pool, &packets[count], 1)) {
+    n = take_packets(base->pool, packets, n);
+    while (count < n && rx_has_completion(queue))
         if (likely(take_frame(queue, packets[count])))
             bytes += packets[count++]->len_;
-        else
-            pool_put(base->pool, &packets[count], 1);
-    }
+    if (count < n)
+        pool_put(base->pool, packets + count, n - count);
     rx_end_burst(queue, count, bytes);
     refill(queue);
     return count;

@@ -40,7 +40,7 @@ unsigned mlx5_drop_burst(const struct txq *queue, struct spw_packet *const *pack
 void mlx5_take_completions(struct txq *queue)
 {
     const struct cqe *cqe = cq_peek(&queue->cq);
-    struct tx_position end = queue->tail;
+    struct tx_position end;
 
     if (!cqe || unlikely(atomic_load_explicit(&queue->failure, memory_order_relaxed)))
         return;

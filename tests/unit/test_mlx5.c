@@ -63,7 +63,10 @@ static bool arrives(const uint8_t *to, uint32_t len)
 {
     send_frame(to, len);
     send_frame(broadcast, 61);
-    return receive_len() != 61 && receive_len() == 61;
+    if (receive_len() == 61)
+        return false;
+    assert_int_equal(receive_len(), 61);
+    return true;
 }
 
 static bool link_is_up(unsigned port)

@@ -184,7 +184,7 @@ static struct name subject_of(const struct eqe *event)
     if (event->type < 32 && QUEUE_EVENTS >> event->type & 1 &&
         eqe_queue_type(event) < ARRAY_SIZE(queues))
         return (struct name){queues[eqe_queue_type(event)], .id = id};
-    return (struct name){KIND_OTHER};
+    return (struct name){.kind = KIND_OTHER};
 }
 
 static int check_event(const struct spw_mlx5_channel *channel, const struct spw_mlx5_object *object,

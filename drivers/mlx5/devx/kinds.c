@@ -49,7 +49,7 @@ static const struct {
     [KIND_TIS] = {"TIS", OP_CREATE_TIS, 0x914},
     [KIND_UAR] = {"UAR", 0x802, 0x803},
     [KIND_UMEM] = {"UMEM", 0xa08, 0xa0a},
-    [KIND_VECTOR] = {"vector"},
+    [KIND_VECTOR] = {.name = "vector"},
 };
 
 #define PLACE(layout, field) PRM_##layout##__##field

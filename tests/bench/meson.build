@@ -1,6 +1,6 @@
 # tools/bench compiles these itself, as an app would. They are listed so that the linters can.
 dpdk = dependency('libdpdk', required: false, include_type: 'system')
-foreach name : ['alloc_ours', 'gaps', 'lockstep', 'ring_ours']
+foreach name : ['alloc_ours', 'flow_rules', 'gaps', 'lockstep', 'ring_ours']
   static_library(name, name + '.c', dependencies: spinwire, build_by_default: false)
 endforeach
 foreach name : dpdk.found() ? ['alloc_dpdk', 'ring_dpdk'] : []

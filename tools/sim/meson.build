@@ -13,13 +13,9 @@ sim_deps = [threads, jansson, pcap, cc.find_library('dl', required: false),
 
 sim_common_sources = files('device/cards.c', 'wires/lane.c')
 
-sim_model_sources = sim_common_sources + files(
-  'device/caps.c', 'device/commands.c', 'device/compression.c', 'device/counters.c', 'device/cq.c',
-  'device/device.c', 'device/egress.c', 'device/eq.c', 'device/headers.c', 'device/ingress.c',
-  'device/match.c', 'device/memory.c', 'device/objects.c', 'device/receive.c',
-  'device/registers.c', 'device/startup.c', 'device/steering.c', 'device/transmit.c',
-  'device/transport.c', 'device/vport.c', 'device/wq.c', 'device/wqe.c',
-  'device/changes.c', 'device/entries.c', 'device/route.c',
+subdir('device')
+
+sim_model_sources = sim_common_sources + sim_device_sources + files(
   'host/card.c', 'host/iommu.c', 'host/libc.c', 'host/paths.c', 'host/runner.c', 'host/trap.c',
   'host/vfio.c',
   'wires/generator.c', 'wires/wire.c')

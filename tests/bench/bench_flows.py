@@ -1,0 +1,11 @@
+"""Flow rules, on the simulated card, which says nothing of how long a real one takes."""
+
+from harness import BUILD, Result, benchmark, compile_ours, figure, interleave
+
+
+@benchmark("microseconds/rule")
+def flow_rules_scale() -> Result:
+    """Adding and removing 10,000 rules, with 1,000 as the peer: a ratio of 1 is linear."""
+    program = compile_ours("flow_rules.c")
+    command = [BUILD / "spinwire-sim", "--nic", "0000:7f:00.0", "--", program, "--no-huge", "--"]
+    return interleave(lambda: figure(*command, 10_000), lambda: figure(*command, 1000))

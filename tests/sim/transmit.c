@@ -46,6 +46,22 @@ static void wqes_gather_and_wrap(void)
     assert_int_equal(COUNTED(dma_reads), 5 * RING);
 }
 
+static void phy_loopback_takes_the_place_of_the_cable(void)
+{
+    uint8_t *frame = start(CX6DX, 100, UDP);
+
+    run(register_command(0x5018, true), EDITS(REGISTER(pplr_reg, lb_en, 2)));
+    inject(frame, 99);
+    WAIT_FOR(COUNTED(dropped[DROP_LINK_DOWN]));
+    send_and_complete(plain_send(ALWAYS, 100));
+    expect_frame(frame, 100);
+    assert_int_equal(COUNTED(wire_out), 0);
+    run(register_command(0x5018, true), NULL);
+    send_and_complete(plain_send(ALWAYS, 100));
+    expect_frame(frame, 100);
+    assert_int_equal(COUNTED(wire_out), 1);
+}
+
 static void indices_wrap_at_16_bits(void)
 {
     start(CX6DX, 60, UDP);
@@ -271,6 +287,7 @@ int test_transmit(void)
     const struct CMUnitTest tests[] = {
         CASE(wqes_gather_and_wrap),
         CASE(indices_wrap_at_16_bits),
+        CASE(phy_loopback_takes_the_place_of_the_cable),
         CASE(enhanced_mpw_sends_a_packet_a_segment),
         CASE(checksums_and_tags_are_filled_in),
         CASE(tso_cuts_segments),

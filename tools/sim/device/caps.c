@@ -36,6 +36,8 @@ static void describe_limits(uint8_t *page)
     GENERAL(log_max_current_mc_list, LOG_MAX_LIST);
     GENERAL(log_max_vlan_list, LOG_MAX_LIST);
     GENERAL(log_pg_sz, PAGE_SHIFT_4K);
+    GENERAL(log_max_klm_list_size, LOG_MAX_KEY_OCTWORDS);
+    GENERAL(max_indirection, MAX_KEY_INDIRECTION);
 }
 
 static void describe_port(const struct device *device, uint8_t *page)
@@ -67,6 +69,9 @@ static void describe_port(const struct device *device, uint8_t *page)
 static void describe_queues(const struct card *card, uint8_t *page)
 {
     GENERAL(umem_uid_0, 1);
+    GENERAL(umr_ptr_rlky, 1);
+    GENERAL(umr_extended_translation_offset, 1);
+    GENERAL(fixed_buffer_size, 1);
     GENERAL(hca_cap_2, card->sixth_generation);
     GENERAL(terminate_scatter_list_mkey, card->sixth_generation);
     GENERAL(cqe_version, 1);
@@ -98,6 +103,7 @@ static void describe_ethernet(const struct card *card, uint8_t *page)
 {
     ETHERNET(csum_cap, 1);
     ETHERNET(vlan_cap, 1);
+    ETHERNET(reg_umr_sq, 1);
     ETHERNET(self_lb_en_modifiable, 1);
     ETHERNET(max_lso_cap, LOG_MAX_LSO);
     ETHERNET(rss_ind_tbl_cap, LOG_MAX_RQT_SIZE);

@@ -29,7 +29,7 @@ enum delivery { DELIVERED = 0, BAD_MAILBOX = 4, NO_MEMORY = 6, BAD_LENGTH = 7, B
 static const struct command_type *const tables[] = {
     startup_commands,  capability_commands, memory_commands,    eq_commands,
     cq_commands,       wq_commands,         transport_commands, steering_commands,
-    register_commands, vport_commands,      counter_commands,
+    register_commands, vport_commands,      counter_commands,   key_commands,
 };
 
 void decline(struct command *command, enum status status)

@@ -73,8 +73,8 @@ struct command_type {
 };
 
 extern const struct command_type startup_commands[], capability_commands[], memory_commands[],
-    eq_commands[], cq_commands[], wq_commands[], transport_commands[], steering_commands[],
-    register_commands[], vport_commands[], counter_commands[];
+    key_commands[], eq_commands[], cq_commands[], wq_commands[], transport_commands[],
+    steering_commands[], register_commands[], vport_commands[], counter_commands[];
 
 /* Runs the commands in these slots that the device owns. True if there was one. */
 bool commands_run(struct device *device, uint32_t slots);

@@ -39,7 +39,7 @@ bool cq_reserve(struct device *device, struct cq *cq, uint32_t count)
 
     if (cq->status)
         return false;
-    if (!cq->ring.region->writable) {
+    if (cq->ring.region->read_only) {
         violation(device, "CQ %#x: its UMEM has no write access", cq->object.id);
         kill_cq(device, cq, STATUS_WRITE_FAILED, CQ_ERROR_ACCESS);
         return false;
@@ -172,13 +172,16 @@ static void set_up_compression(struct command *command, struct compression *comp
 static void place_cq(struct command *command, struct cq *cq, const uint8_t *context)
 {
     const uint8_t *in = command->in;
-    struct placement ring = {
-        GET(create_cq_in, in, cq_umem_valid), GET(create_cq_in, in, cq_umem_id),
-        GET64(create_cq_in, in, cq_umem_offset), (uint64_t)CQE_BYTES << cq->log_size};
+    struct placement ring = {GET(create_cq_in, in, cq_umem_valid),
+                             GET(create_cq_in, in, cq_umem_id),
+                             GET64(create_cq_in, in, cq_umem_offset),
+                             (uint64_t)CQE_BYTES << cq->log_size,
+                             AT(create_cq_in, in, pas),
+                             GET(cqc, context, log_page_size),
+                             GET(cqc, context, page_offset)};
     struct placement record = {GET(cqc, context, dbr_umem_valid), GET(cqc, context, dbr_umem_id),
                                .offset = GET64(cqc, context, dbr_addr)};
 
-    REQUIRE(command, !GET(cqc, context, page_offset), "page_offset must be 0 with a UMEM");
     if (place_ring(command, &cq->object, ring, &cq->ring) &&
         place_record(command, &cq->object, record, &cq->record))
         cq->arm.first_record = record_read(command->device, &cq->record, RECORD_ARM);

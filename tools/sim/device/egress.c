@@ -52,6 +52,11 @@ void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t 
     }
     sniff_sent_frame(device, frame, length);
     loop_back(device, sq, frame, length);
+    if (device->port.phy_loopback) {
+        count_traffic(&device->counters.port_tx, length + FCS_BYTES);
+        receive_from_phy(device, frame, length);
+        return;
+    }
     if (!device->wire.send(device->wire.context, frame, length)) {
         count_drop(device, DROP_TX_WIRE_FULL);
         return;

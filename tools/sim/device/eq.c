@@ -2,8 +2,6 @@
 /* Event queues and their interrupts. */
 #include "device/model.h"
 
-#include <stdlib.h>
-
 enum { HEALTH_EQ_OVERRUN = 0x0c, STATUS_WRITE_FAILED = 0x0a };
 
 uint32_t eq_taking(struct device *device, enum event event)
@@ -46,7 +44,7 @@ void eq_post(struct device *device, uint32_t eqn, const uint8_t *eqe)
         device->host.bar[BAR_HEALTH_SYNDROME] = HEALTH_EQ_OVERRUN;
         return;
     }
-    uint8_t *slot = region_at(device, &eq->region, (eq->produced & (size - 1)) * EQE_BYTES);
+    uint8_t *slot = region_at(device, eq->region, (eq->produced & (size - 1)) * EQE_BYTES);
     if (!slot)
         return;
     memcpy(slot, eqe, EQE_BYTES - 1);
@@ -82,11 +80,6 @@ void eq_doorbell(struct device *device, const struct object *uar, uint32_t value
         interrupt_if_armed(device, eq);
 }
 
-static void release_eq(struct object *object)
-{
-    free(((struct eq *)object)->region.pages);
-}
-
 static void subscribe(struct device *device, struct eq *eq, uint64_t events)
 {
     for (enum event event = EVENT_COMMAND; event <= EVENT_PAGE_REQUEST; event++)
@@ -104,17 +97,18 @@ static void create_eq(struct command *command)
 
     if (!eq)
         return;
-    eq->object.release = release_eq;
     eq->uar = object_use(command, &eq->object, KIND_UAR, GET(eqc, context, uar_page));
     eq->log_size = GET(eqc, context, log_eq_size);
     eq->vector = GET(eqc, context, intr);
-    eq->region.page_shift = GET(eqc, context, log_page_size) + PAGE_SHIFT_4K;
     require_at_most(command, "log_eq_size", eq->log_size, LOG_MAX_EQ_SIZE);
     require_at_most(command, "intr", eq->vector, DEVICE_VECTORS - 1);
     if (command->status)
         return;
-    uint64_t pages = ((((uint64_t)EQE_BYTES << eq->log_size) - 1) >> eq->region.page_shift) + 1;
-    if (region_load(command, &eq->region, AT(create_eq_in, in, pas), pages))
+    unsigned shift = GET(eqc, context, log_page_size) + PAGE_SHIFT_4K;
+    uint64_t pages = ((((uint64_t)EQE_BYTES << eq->log_size) - 1) >> shift) + 1;
+
+    eq->region = region_load(command, &eq->object, AT(create_eq_in, in, pas), pages, shift, 0);
+    if (eq->region)
         subscribe(command->device, eq, GET64(create_eq_in, in, event_bitmask));
 }
 

@@ -32,7 +32,6 @@ static void count_arrival(struct device *device, const struct headers *headers, 
 {
     struct counters *counters = &device->counters;
 
-    device->tally->wire_in++;
     if (drop != DROP_TOO_LONG)
         count_traffic(&counters->port_rx, headers->length + FCS_BYTES);
     if (drop == DROP_MAC_CONTROL && load16(headers->frame + ETHERNET_BYTES) == MAC_CONTROL_PAUSE)
@@ -68,7 +67,7 @@ static void deliver_copy(struct device *device, struct rq *rq, const struct pack
         count_drop(device, drop);
 }
 
-bool device_receive(struct device *device, const uint8_t *frame, uint32_t length, enum arrival how)
+static bool receive(struct device *device, const uint8_t *frame, uint32_t length, enum arrival how)
 {
     struct route *route = &device->arriving;
     struct headers headers;
@@ -93,6 +92,24 @@ bool device_receive(struct device *device, const uint8_t *frame, uint32_t length
     route_commit(route);
     count_arrival(device, &headers, drop);
     return true;
+}
+
+bool device_receive(struct device *device, const uint8_t *frame, uint32_t length, enum arrival how)
+{
+    /* A port in loopback never sees the frame, so none of its counters does. */
+    if (device->port.phy_loopback)
+        device->tally->dropped[DROP_LINK_DOWN]++;
+    else if (!receive(device, frame, length, how))
+        return false;
+    device->tally->wire_in++;
+    return true;
+}
+
+void receive_from_phy(struct device *device, const uint8_t *frame, uint32_t length)
+{
+    device->copies_made = 0;
+    receive(device, frame, length, ARRIVE_NOW);
+    device->tally->looped_back++;
 }
 
 void sniff_sent_frame(struct device *device, const uint8_t *frame, uint32_t length)

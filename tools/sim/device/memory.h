@@ -1,36 +1,31 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The device's way to host memory: IOVAs, page lists, UMEMs and memory keys. */
+/* The device's way to host memory: IOVAs, page lists and UMEMs. */
 #pragma once
 
 #include "device/objects.h"
 
 #include <endian.h>
+#include <sys/queue.h>
 
 enum { PAGE_SHIFT_4K = 12, PAGE_BYTES = 1 << PAGE_SHIFT_4K };
 
-/* Bytes that a list of equal pages holds. */
+/* Bytes that a list of equal pages holds; or, with a shift of 0, that lie at the IOVA `start`. */
 struct region {
-    uint64_t *pages;
+    LIST_ENTRY(region) in_device;
+    struct region *owners_next;
     unsigned page_shift;
     uint64_t start; /* within the first page */
     uint64_t length;
-    bool writable;
+    bool read_only;
     /* The stretch that was translated last. */
     uint8_t *window;
     uint64_t window_start, window_end;
+    uint8_t list[]; /* big-endian */
 };
 
 struct umem {
     struct object object;
-    struct region region;
-};
-
-struct mkey {
-    struct object object;
-    struct region region;
-    struct object *pd;
-    uint32_t key;
-    uint64_t address;
+    struct region *region;
 };
 
 /* A ring or a doorbell record. */
@@ -42,9 +37,12 @@ struct area {
 /* Memory within one mapping. Anything else is a violation, and NULL. */
 uint8_t *dma_pointer(struct device *device, uint64_t iova, uint64_t length);
 
-/* Fills in a region whose shift and start are set. The caller frees `pages`. */
-bool region_load(struct command *command, struct region *region, const uint8_t *list,
-                 uint64_t count);
+/* An empty region that lasts as long as its owner, or NULL with the command failed. */
+struct region *region_create(struct command *command, struct object *owner, size_t list_bytes);
+/* The same, over the pages that a command lists. */
+struct region *region_load(struct command *command, struct object *owner, const uint8_t *list,
+                           uint64_t count, unsigned page_shift, uint64_t start);
+void regions_release(struct object *owner);
 bool region_move_window(struct device *device, struct region *region, uint64_t offset);
 /* These may cross pages and mappings. False, after a violation, if the memory is not mapped. */
 bool region_read(struct device *device, struct region *region, uint64_t offset, uint8_t *to,
@@ -80,24 +78,18 @@ static inline void hand_over(uint8_t *owner, uint32_t value)
     __atomic_store_n(owner, (uint8_t)value, __ATOMIC_RELEASE);
 }
 
-/* Where a create command says that a ring or a record is. */
+/* Where a create command says that a ring or a record is: in a UMEM if `valid`, else at IOVAs. */
 struct placement {
     bool valid;
     uint32_t umem_id;
-    uint64_t offset, length;
+    uint64_t offset; /* for a record with no UMEM, its IOVA */
+    uint64_t length;
+    /* For a ring with no UMEM: its page list, and the two fields as the context has them. */
+    const uint8_t *pages;
+    unsigned log_page_size, page_offset;
 };
 
 bool place_ring(struct command *command, struct object *queue, struct placement at,
                 struct area *ring);
 bool place_record(struct command *command, struct object *queue, struct placement at,
                   struct area *record);
-
-/* A WQE's data segment. */
-struct buffer {
-    uint32_t length, key;
-    uint64_t address;
-};
-
-/* Finds a buffer through its key. Returns NULL, or what is wrong. */
-const char *buffer_locate(struct device *device, const struct object *pd,
-                          const struct buffer *buffer, bool write, struct area *found);

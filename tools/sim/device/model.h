@@ -61,6 +61,7 @@ struct port {
     uint64_t mac;
     bool trusted;
     bool admin_up, uplink_down, vport_down, link;
+    bool phy_loopback; /* what is sent comes back, and the cable is cut off */
     uint64_t link_due;
     struct address_list lists[LIST_TYPES];
 };
@@ -93,6 +94,7 @@ struct device {
     struct port port;
     struct counters counters;
     struct object_set objects[KINDS];
+    LIST_HEAD(, region) regions;
     struct flow_table *roots[TABLE_TYPES];
     bool admits_traffic;
     unsigned copies_made; /* of the frame that is waiting for a buffer */
@@ -125,6 +127,7 @@ void read_port_counters(struct command *command, const uint8_t *in, uint8_t *out
 
 /* ingress.c */
 void sniff_sent_frame(struct device *device, const uint8_t *frame, uint32_t length);
+void receive_from_phy(struct device *device, const uint8_t *frame, uint32_t length);
 void loop_back(struct device *device, const struct sq *sq, const uint8_t *frame, uint32_t length);
 
 /* egress.c: `frame` has room to be padded. */

@@ -57,6 +57,7 @@ static void release(struct object *object)
 {
     if (object->release)
         object->release(object);
+    regions_release(object);
     free(object->uses);
     free(object);
 }

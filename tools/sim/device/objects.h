@@ -13,6 +13,7 @@ struct object {
     unsigned users;
     unsigned use_count;
     struct object **uses;
+    struct region *regions; /* freed with it */
     /* Frees what the object owns. It must cope with one whose creation was refused half way. */
     void (*release)(struct object *object);
 };

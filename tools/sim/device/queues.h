@@ -2,8 +2,7 @@
 /* Event, completion, receive and send queues. */
 #pragma once
 
-#include "device/fields.h"
-#include "device/memory.h"
+#include "device/keys.h"
 
 enum { MASK_16 = 0xffff, MASK_24 = 0xffffff };
 
@@ -20,7 +19,7 @@ enum { EQE_TYPE = 1, EQE_SUBTYPE = 3, EQE_DATA = 0x20, EQE_QUEUE = 0x38, EQE_BYT
 
 struct eq {
     struct object object;
-    struct region region;
+    struct region *region;
     struct object *uar;
     uint64_t events, serial;
     unsigned log_size, vector;
@@ -152,7 +151,7 @@ struct lent_buffer {
 struct sq {
     struct wq wq;
     struct object *uar, *domain;
-    bool needs_inline_l2, error_reported;
+    bool needs_inline_l2, takes_umr, error_reported;
     uint16_t completed;
     uint8_t *shadow; /* the ring as it was read */
     struct lent_buffer *lent;
@@ -162,11 +161,6 @@ struct sq {
 static inline uint64_t wq_offset(const struct wq *wq, uint32_t index)
 {
     return (uint64_t)(index & ((1u << wq->log_size) - 1)) << wq->log_stride;
-}
-
-static inline struct buffer segment_buffer(const uint8_t *segment)
-{
-    return (struct buffer){load32(segment), load32(segment + 4), load64(segment + 8)};
 }
 
 /* Takes a new producer index. One more than a ring beyond `oldest` breaks the queue. */

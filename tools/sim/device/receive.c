@@ -109,11 +109,9 @@ static struct buffer read_segment(struct device *device, struct rq *rq, uint32_t
 static enum drop write_buffer(struct device *device, struct rq *rq, const struct buffer *buffer,
                               uint32_t offset, const uint8_t *bytes, uint32_t length)
 {
-    struct area area;
-    const char *problem = buffer_locate(device, rq->wq.pd, buffer, true, &area);
+    struct transfer transfer = {.pd = rq->wq.pd, .from = bytes, .right = RIGHT_LOCAL_WRITE};
+    const char *problem = buffer_copy(device, &transfer, buffer, offset, length);
 
-    if (!problem && !region_write(device, area.region, area.offset + offset, bytes, length))
-        problem = "the buffer is not mapped";
     if (problem)
         return break_rq(device, rq, buffer, SYNDROME_PROTECTION, problem);
     count_dma_write(device, length);

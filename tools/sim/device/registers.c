@@ -4,7 +4,7 @@
 
 enum { ACCESS_WRITE, ACCESS_READ };
 enum { PAOS_UP = 1, PAOS_DOWN = 2, PTYS_ETHERNET = 4, MIN_MTU = MIN_FRAME + FCS_BYTES };
-enum { PCAM = 0x507f };
+enum { PCAM = 0x507f, PPLR_PHY_LOCAL = 2 };
 
 struct port_register {
     uint32_t id;
@@ -92,6 +92,24 @@ static void read_ptys(struct command *command, const uint8_t *in, uint8_t *out)
     }
 }
 
+static void write_pplr(struct command *command, const uint8_t *in)
+{
+    uint32_t wanted = GET(pplr_reg, in, lb_en);
+
+    if (is_vf(command))
+        decline(command, STATUS_BAD_OPCODE);
+    else if (REQUIRE(command, !(wanted & ~(uint32_t)PPLR_PHY_LOCAL),
+                     "lb_en %#x is more than lb_cap offers", wanted))
+        command->device->port.phy_loopback = wanted;
+}
+
+static void read_pplr(struct command *command, const uint8_t *in, uint8_t *out)
+{
+    (void)in;
+    SET(pplr_reg, out, lb_cap, PPLR_PHY_LOCAL);
+    SET(pplr_reg, out, lb_en, command->device->port.phy_loopback ? PPLR_PHY_LOCAL : 0);
+}
+
 static void read_pcam(struct command *command, const uint8_t *in, uint8_t *out);
 
 static void write_host_endianness(struct command *command, const uint8_t *in)
@@ -100,9 +118,13 @@ static void write_host_endianness(struct command *command, const uint8_t *in)
 }
 
 static const struct port_register registers[] = {
-    {0x5003, write_pmtu, read_pmtu},       {0x5004, NULL, read_ptys},
-    {0x5006, write_paos, read_paos},       {0x5007, write_pfcc, read_pfcc},
-    {0x5008, NULL, read_port_counters},    {PCAM, NULL, read_pcam},
+    {0x5003, write_pmtu, read_pmtu},
+    {0x5004, NULL, read_ptys},
+    {0x5006, write_paos, read_paos},
+    {0x5007, write_pfcc, read_pfcc},
+    {0x5008, NULL, read_port_counters},
+    {0x5018, write_pplr, read_pplr},
+    {PCAM, NULL, read_pcam},
     {0x7004, write_host_endianness, NULL},
 };
 

@@ -26,7 +26,7 @@ enum drop {
     DROPS
 };
 
-enum wqe_kind { WQE_NOP, WQE_SEND, WQE_TSO, WQE_ENHANCED_MPW, WQE_KINDS };
+enum wqe_kind { WQE_NOP, WQE_SEND, WQE_TSO, WQE_ENHANCED_MPW, WQE_UMR, WQE_KINDS };
 
 enum { TALLY_COMMANDS = 96, MAX_RQS = 1024 };
 

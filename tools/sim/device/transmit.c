@@ -87,10 +87,8 @@ void sq_lend(struct device *device, struct sq *sq, const struct buffer *buffer,
 static bool is_unchanged(struct device *device, const struct sq *sq, const struct lent_buffer *lent)
 {
     uint32_t length = watched(device, &lent->buffer);
-    struct area area;
 
-    return !buffer_locate(device, sq->wq.pd, &lent->buffer, false, &area) &&
-           region_read(device, area.region, area.offset, device->gathered, length) &&
+    return !buffer_read(device, sq->wq.pd, &lent->buffer, device->gathered, length) &&
            checksum_add(0, device->gathered, length) == lent->sum;
 }
 

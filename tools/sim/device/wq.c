@@ -54,13 +54,16 @@ static void choose_timestamps(struct command *command, struct wq *wq, uint32_t f
 
 static void place_wq(struct command *command, struct wq *wq, const uint8_t *shape)
 {
-    struct placement ring = {GET(wq, shape, wq_umem_valid), GET(wq, shape, wq_umem_id),
+    struct placement ring = {GET(wq, shape, wq_umem_valid),
+                             GET(wq, shape, wq_umem_id),
                              GET64(wq, shape, wq_umem_offset),
-                             1ull << (wq->log_size + wq->log_stride)};
+                             1ull << (wq->log_size + wq->log_stride),
+                             AT(wq, shape, pas),
+                             GET(wq, shape, log_wq_pg_sz),
+                             GET(wq, shape, page_offset)};
     struct placement record = {GET(wq, shape, dbr_umem_valid), GET(wq, shape, dbr_umem_id),
                                .offset = GET64(wq, shape, dbr_addr)};
 
-    REQUIRE(command, !GET(wq, shape, page_offset), "page_offset must be 0 with a UMEM");
     place_ring(command, &wq->object, ring, &wq->ring);
     place_record(command, &wq->object, record, &wq->record);
 }
@@ -162,6 +165,7 @@ static void create_sq(struct command *command)
 
     object->release = release_sq;
     sq->wq.flushes = GET(sqc, context, flush_in_error_en);
+    sq->takes_umr = GET(sqc, context, reg_umr);
     REQUIRE(command, GET(sqc, context, tis_lst_sz) == 1, "tis_lst_sz is not 1");
     REQUIRE(command, GET(wq, shape, wq_type) == WQ_CYCLIC, "wq_type is not cyclic");
     REQUIRE(command, 1 << sq->wq.log_stride == BLOCK_BYTES, "log_wq_stride is not 6");

@@ -4,7 +4,13 @@
 
 #include <inttypes.h>
 
-enum { OPCODE_NOP = 0x00, OPCODE_SEND = 0x0a, OPCODE_TSO = 0x0e, OPCODE_ENHANCED_MPW = 0x29 };
+enum {
+    OPCODE_NOP = 0x00,
+    OPCODE_SEND = 0x0a,
+    OPCODE_TSO = 0x0e,
+    OPCODE_UMR = 0x25,
+    OPCODE_ENHANCED_MPW = 0x29
+};
 
 /* Offsets in a WQE that has an Ethernet segment. */
 enum {
@@ -66,13 +72,13 @@ static bool gather_pointer(struct reader *reader, const struct buffer *buffer)
 {
     struct device *device = reader->device;
     uint8_t *to = device->gathered + reader->gathered;
-    struct area area;
-    const char *problem = buffer_locate(device, reader->sq->wq.pd, buffer, false, &area);
+    struct mkey *mkey;
+    const char *problem = buffer_check(device, reader->sq->wq.pd, buffer, RIGHT_LOCAL_READ, &mkey);
 
     if (!problem && !has_room(reader, buffer->length))
         return false;
-    if (!problem && !region_read(device, area.region, area.offset, to, buffer->length))
-        problem = "the buffer is not mapped";
+    if (!problem)
+        problem = buffer_read(device, reader->sq->wq.pd, buffer, to, buffer->length);
     if (problem) {
         violation(device, "SQ %#x, WQE %#x: %s (lkey %#x, %u bytes at %#" PRIx64 ")",
                   reader->sq->wq.object.id, reader->sq->wq.next, problem, buffer->key,
@@ -218,6 +224,17 @@ static void run_packets(struct reader *reader, enum wqe_kind kind, void (*run)(s
         run(reader);
 }
 
+static void run_umr(struct reader *reader)
+{
+    const char *problem = "a UMR on an SQ that was made without reg_umr";
+
+    reader->device->tally->wqes[WQE_UMR]++;
+    if (reader->sq->takes_umr)
+        problem = umr_execute(reader->device, reader->sq->wq.pd, reader->wqe, reader->size);
+    if (problem)
+        malformed(reader, problem);
+}
+
 enum syndrome wqe_execute(struct device *device, struct sq *sq, const uint8_t *wqe, uint32_t size)
 {
     struct reader reader = {.device = device, .sq = sq, .wqe = wqe, .size = size};
@@ -234,6 +251,9 @@ enum syndrome wqe_execute(struct device *device, struct sq *sq, const uint8_t *w
         break;
     case OPCODE_ENHANCED_MPW:
         run_packets(&reader, WQE_ENHANCED_MPW, run_enhanced_mpw);
+        break;
+    case OPCODE_UMR:
+        run_umr(&reader);
         break;
     default:
         malformed(&reader, "unknown opcode");

@@ -24,7 +24,7 @@ static const char *const drop_names[DROPS] = {
     [DROP_TX_BY_RULE] = "tx_by_rule",
 };
 
-static const char *const wqe_names[WQE_KINDS] = {"nop", "send", "tso", "enhanced_mpw"};
+static const char *const wqe_names[WQE_KINDS] = {"nop", "send", "tso", "enhanced_mpw", "umr"};
 
 static void put(json_t *object, const char *key, uint64_t count)
 {

@@ -44,6 +44,11 @@ int refuse_worker(const char *caller)
                 caller);
 }
 
+bool is_control_thread(void)
+{
+    return pthread_equal(pthread_self(), control.thread);
+}
+
 int control_enter(const char *caller)
 {
     int err = refuse_worker(caller);

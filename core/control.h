@@ -21,6 +21,8 @@ void control_leave(const int *refusal);
 /* Returns -EDEADLK, with a message, on a worker. */
 int refuse_worker(const char *caller);
 
+bool is_control_thread(void);
+
 /* Calls are refused outside these two. Once stopped, the thread has made every call queued. */
 int control_start(const cpu_set_t *cpus);
 void control_stop_thread(void);

@@ -46,10 +46,12 @@ static int run(void)
         .fate = SPW_FLOW_QUEUE,
         .queue = 1,
     };
+    const struct spw_rss all_to_queue_0 = {.size = sizeof(all_to_queue_0), .table_size = 1};
     struct spw_flow_rule block = {.size = sizeof(block)};
     uint64_t dns_id, block_id;
 
-    if (spw_port_open(0, &config) || spw_flow_add(0, &dns, &dns_id) ||
+    if (spw_port_open(0, &config) || spw_port_set_rss(0, &all_to_queue_0) ||
+        spw_flow_add(0, &dns, &dns_id) ||
         spw_flow_parse("ipv4.src=192.0.2.0/24 => count, drop", &block) ||
         spw_flow_add(0, &block, &block_id))
         return -1;

@@ -18,7 +18,7 @@ static int check_number(const struct spw_flow_item *item)
     if (item->value.number & ~mask)
         return fail(EINVAL,
                     "%s=%u has bits outside its mask, 0x%x; clear them, or write the mask in hex, "
-                    "since a small decimal number is a prefix length",
+                    "since a decimal number is a prefix length",
                     field->name, item->value.number, mask);
     return 0;
 }
@@ -35,6 +35,9 @@ static int check_item(const struct spw_flow_item *list, const struct spw_flow_it
 
     if (use && (item->inner || item->masked))
         return fail(EINVAL, "%s takes whole outer fields; leave out the mask or 'inner.'", action);
+    if (!item->masked &&
+        memcmp(item->mask.address, (union spw_flow_value){0}.address, sizeof(item->mask)))
+        return fail(EINVAL, "%s has a mask that would be ignored; set `masked`", field->name);
     if (use && !(field->uses & use))
         return fail(ENOTSUP, "%s cannot write %s; leave it out", action, field->name);
     if (item->inner && field->header > IN_UDP)
@@ -51,9 +54,15 @@ static int check_list(const struct spw_flow_item *list, size_t room, unsigned us
 {
     int err = 0;
 
-    for (size_t i = 0; !err && i < room && list[i].field; i++) {
+    for (size_t i = 0; !err && i < room; i++) {
+        if (!list[i].field)
+            continue;
         *culprit = &list[i];
-        err = check_item(list, &list[i], use);
+        err =
+            i && !list[i - 1].field
+                ? fail(EINVAL,
+                       "item %zu of a list follows its end, and would be ignored; close the gap", i)
+                : check_item(list, &list[i], use);
     }
     return err;
 }
@@ -107,7 +116,8 @@ static int check_kind(const struct spw_flow_rule *rule, const void **culprit)
                      "count and mark",
                      sniffer ? type : "dont-trap");
     if (sniffer && rule->mark)
-        return blame(&rule->mark, "a sniffer cannot mark; give it a queue of its own instead");
+        return blame(&rule->mark,
+                     "a sniffer cannot mark; leave out mark, and tell its frames by their queue");
     if (rule->fate == SPW_FLOW_DROP && (rule->mark || changes_frames(rule)))
         return blame(&rule->fate, "a frame that is dropped cannot be marked or changed; leave out "
                                   "drop, or all else but count");

@@ -130,12 +130,20 @@ bool flow_parse_value(const struct flow_field *field, const char *text, union sp
     return flow_parse_number(text, flow_prefix(field, field->bits).number, &value->number);
 }
 
+/* Flags have no prefix, and whoever writes tcp.flags=16/16 means a mask. */
+unsigned flow_longest_prefix(const struct flow_field *field)
+{
+    return field == &flow_fields[SPW_FLOW_TCP_FLAGS] ? 0 : field->bits;
+}
+
 bool flow_parse_mask(const struct flow_field *field, const char *text, union spw_flow_value *mask)
 {
     uint32_t length;
 
-    if (is_hex(text) || !flow_parse_number(text, field->bits, &length))
+    if (is_hex(text) || text[strspn(text, "0123456789")])
         return flow_parse_value(field, text, mask);
+    if (!flow_parse_number(text, flow_longest_prefix(field), &length))
+        return false;
     *mask = flow_prefix(field, length);
     return true;
 }

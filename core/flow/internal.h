@@ -53,6 +53,7 @@ bool flow_parse_number(const char *text, uint32_t max, uint32_t *number);
 bool flow_parse_value(const struct flow_field *field, const char *text,
                       union spw_flow_value *value);
 bool flow_parse_mask(const struct flow_field *field, const char *text, union spw_flow_value *mask);
+unsigned flow_longest_prefix(const struct flow_field *field);
 
 /* check.c and pattern.c. On failure *culprit points to the part of spec->rule that is at fault. */
 int flow_check(struct flow_spec *spec, const void **culprit);

@@ -127,10 +127,13 @@ static int expected_value(const struct parser *parser, const struct flow_field *
     char what[48], remedy[128] = "give ";
 
     snprintf(what, sizeof(what), "a %s for %s", mask ? "mask" : "value", field->name);
-    if (mask)
+    if (mask && flow_longest_prefix(field))
         append_text(remedy, sizeof(remedy), "a prefix length up to %u, or ", field->bits);
     if (is_address(field))
         append_text(remedy, sizeof(remedy), "an address such as %s", examples[field->notation]);
+    else if (mask)
+        append_text(remedy, sizeof(remedy), "the mask in hex, up to %#x",
+                    flow_prefix(field, field->bits).number);
     else
         append_text(remedy, sizeof(remedy), "0 to %u, with no leading zero, or in hex after 0x",
                     flow_prefix(field, field->bits).number);

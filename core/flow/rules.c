@@ -37,6 +37,10 @@ static int validate(struct port *port, const struct flow_spec *spec)
 
     if (err)
         return err;
+    if (!port_has_queues(port))
+        return fail(ENOTSUP,
+                    "port %u has no queues, and so no flow rules; open it with spw_port_open()",
+                    port->id);
     if (highest >= port->config.rx_queues)
         return fail(EINVAL,
                     "port %u has no receive queue %u, only %u numbered from 0; open it with more",

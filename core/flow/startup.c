@@ -132,9 +132,9 @@ void flows_unload(void)
 void flows_warn_of_closed_ports(void)
 {
     for (unsigned id = 0; id < spw_port_count(); id++)
-        if (given[id].count && port_get(id)->state == PORT_CLOSED)
-            log_warning("port %u has flow rules, but the app has not opened it; check their port "
-                        "number, and the app's options",
+        if (given[id].count && !given[id].in_force)
+            log_warning("port %u has flow rules, but the app has not opened it with queues; check "
+                        "their port number, and the app's options",
                         id);
 }
 

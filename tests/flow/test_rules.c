@@ -335,6 +335,28 @@ static void ten_thousand_rules_come_and_go_with_no_loss(void **state)
     assert_int_equal(port_stats(1).dropped + port_stats(0).dropped, 0);
 }
 
+static void no_order_of_priorities_keeps_rebuilding_the_tables(void **state)
+{
+    enum { RULES = 200 };
+
+    (void)state;
+    start("");
+    flowing = false;
+    for (unsigned order = 0; order < 3; order++) {
+        long before = commands;
+
+        for (unsigned i = 0; i < RULES; i++) {
+            unsigned converging = i % 2 ? RULES - i / 2 : i / 2;
+
+            add(1, rule("priority %u udp.dst=9 => queue 1", order == 0   ? i
+                                                            : order == 1 ? RULES - i
+                                                                         : converging));
+        }
+        assert_in_range(commands - before, 2 * RULES, 6 * RULES);
+        remove_all(1);
+    }
+}
+
 /* Rule [p][k] has priority p and matches UDP port 100 + k; the first in force must always win. */
 static void order_holds_as_rules_outgrow_the_largest_table(void **state)
 {
@@ -393,6 +415,7 @@ int main(void)
         cmocka_unit_test_teardown(closing_a_port_removes_its_rules, finish),
         cmocka_unit_test_teardown(a_rule_goes_in_whole_or_not_at_all, finish),
         cmocka_unit_test_teardown(ten_thousand_rules_come_and_go_with_no_loss, finish),
+        cmocka_unit_test_teardown(no_order_of_priorities_keeps_rebuilding_the_tables, finish),
         cmocka_unit_test_teardown(order_holds_as_rules_outgrow_the_largest_table, finish),
         cmocka_unit_test_teardown(the_limits_are_refused_by_name, finish),
     };

@@ -49,8 +49,7 @@ static void other_spellings_mean_the_same(void **state)
         {"\tUDP.Dst = 0X35=>DROP,Count # DNS\r\n", "udp.dst=53 => count, drop"},
         {"priority 0 ipv4.dst=10.1.2.3/255.0.0.0 => count, pass", "ipv4.dst=10.0.0.0/8 => count"},
         {"eth.dst=02-AA-00-00-00-01 => drop", "eth.dst=02:aa:00:00:00:01 => drop"},
-        {"udp.dst=1024/6 udp.src=256/65280 => drop",
-         "udp.dst=1024/0xfc00 udp.src=256/0xff00 => drop"},
+        {"udp.dst=1024/6 udp.src=256/8 => drop", "udp.dst=1024/0xfc00 udp.src=256/0xff00 => drop"},
         {"udp.dst=1 => set udp.dst=2, set udp.src=3", "udp.dst=1 => set udp.dst=2 udp.src=3"},
     };
 
@@ -74,7 +73,9 @@ static const char *const mistakes[][2] = {
     {"ipv4.dst=^10.0.0 => drop", "an address such as"},
     {"ipv4.dst=10.0.0.0/^33 => drop", "a prefix length up to 32"},
     {"eth.dst=^02:00:00:00:00 => drop", "an address such as"},
-    {"^tcp.flags=2/2 => drop", "write the mask in hex"},
+    {"tcp.flags=2/^2 => drop", "give the mask in hex, up to 0xff"},
+    {"udp.dst=256/^65280 => drop", "a prefix length up to 16, or the mask in hex"},
+    {"^udp.dst=2/2 => drop", "write the mask in hex"},
     {"priority ^65536 => drop", "give 0 to 65535"},
     {"udp.dst=1 =>^", "expected an action"},
     {"=> count ^drop", "put commas between actions"},
@@ -162,6 +163,11 @@ static void structs_are_checked_too(void **state)
     assert_refused(spw_flow_format(&rule, text, 99), EINVAL, "vlan.id cannot be 4096");
     rule.match[1].field = 999;
     assert_refused(spw_flow_format(&rule, text, 99), ENOTSUP, "no flow field 999");
+    rule.match[1].field = SPW_FLOW_END;
+    rule.match[2] = (struct spw_flow_item){SPW_FLOW_UDP_DST, .mask.number = 0xff00};
+    assert_refused(spw_flow_format(&rule, text, 99), EINVAL, "follows its end");
+    rule.match[1] = rule.match[2];
+    assert_refused(spw_flow_format(&rule, text, 99), EINVAL, "set `masked`");
     memset(text, ' ', SPW_FLOW_TEXT_SIZE);
     assert_refused(spw_flow_parse(text, &rule), E2BIG, "longer than 4095");
 }

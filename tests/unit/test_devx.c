@@ -111,6 +111,8 @@ static object_t *set_rqt(object_t *rqt, const object_t *rq)
     prm_set(in, mbox_in, opcode, OP_MODIFY_RQT);
     prm_set(in, modify_rqt_in, rqtn, spw_mlx5_id(rqt));
     prm_set(prm_at(in, modify_rqt_in, bitmask), rqt_bitmask, rqn_list, 1);
+    assert_refused(spw_mlx5_command(0, in, sizeof(in), out, sizeof(out)), EINVAL,
+                   "spw_mlx5_modify");
     assert_ok(spw_mlx5_modify(rqt, in, sizeof(in), out, sizeof(out)));
     return rqt;
 }
@@ -223,7 +225,7 @@ static void a_cq_is_queried_and_modified_beside_a_running_port(void **state)
     snprintf(words, sizeof(words), "UMEM %#x is in use by CQ %#x", spw_mlx5_id(umem),
              spw_mlx5_id(cq));
     assert_refused(spw_mlx5_destroy(umem), EBUSY, words);
-    assert_refused(spw_mlx5_destroy(uar), EBUSY, "by CQ");
+    assert_ok(spw_mlx5_destroy(uar));
     assert_ok(spw_mlx5_destroy(cq));
     assert_ok(spw_mlx5_destroy(umem));
 }
@@ -297,6 +299,24 @@ static void an_eq_of_the_apps_own_has_its_interrupt(void **state)
     set_link(DOWN);
     assert_int_equal(poll(&(struct pollfd){info_of(vector).fd, POLLIN, 0}, 1, 60000), 1);
     assert_true(ring[63] == 0 && ring[1] == PORT_CHANGE && ring[3] == DOWN);
+}
+
+static void what_would_harm_a_port_is_refused(void **state)
+{
+    PRM_COMMAND(table, PRM_SIZE(create_flow_table_in), CREATE_FLOW_TABLE);
+    PRM_COMMAND(root, PRM_SIZE(set_flow_table_root_in), SET_FLOW_TABLE_ROOT);
+    object_t *vector, *made;
+    uint8_t out[16];
+
+    (void)state;
+    open_port(true);
+    assert_ok(spw_mlx5_create_vector(0, &vector));
+    assert_refused(try_eq(&made, vector, 1 << PORT_CHANGE), EBUSY, "from a channel");
+    assert_refused(spw_mlx5_create(0, &made, table, sizeof(table), NULL, 0), EBUSY, "another root");
+    assert_refused(spw_mlx5_command(0, root, sizeof(root), out, 16), EBUSY, "another root");
+    assert_refused(spw_mlx5_create(0, &made, (uint8_t[16]){8, 2}, 16, NULL, 0), EINVAL,
+                   "create_uar");
+    assert_refused(spw_mlx5_create_umem(0, &made, memory, SIZE_MAX), EINVAL, "a UMEM cannot be");
 }
 
 static struct spw_mlx5_channel *watch(const object_t *object, uint16_t event, uint64_t cookie,
@@ -410,6 +430,34 @@ static void closing_wakes_a_reader(void **state)
     assert_int_equal((intptr_t)result, -EIO);
 }
 
+static atomic_int control_result;
+
+static void read_on_the_control_thread(void *channel)
+{
+    control_result = (int)(intptr_t)read_for_ever(channel);
+}
+
+static void no_read_waits_in_vain(void **state)
+{
+    pthread_t reader;
+    void *result;
+
+    (void)state;
+    open_port(false);
+    struct spw_mlx5_channel *channel =
+        watch(make_cq(make_umem(), spw_mlx5_channel_eq(0)), CQ_ERROR, 1, false, 0);
+    assert_refused(spw_mlx5_subscribe_fd(channel, NULL, PORT_CHANGE, STDERR_FILENO), EINVAL,
+                   "no eventfd");
+    assert_ok(spw_control_call(read_on_the_control_thread, channel));
+    wait_until(control_result == -EDEADLK);
+    reader_id = 0;
+    pthread_create(&reader, NULL, read_for_ever, channel);
+    wait_until(reader_is_asleep());
+    spw_stop();
+    pthread_join(reader, &result);
+    assert_int_equal((intptr_t)result, -ECANCELED);
+}
+
 /* Makes an SQ, and has it complete that many NOPs. */
 static void complete(const object_t *cq, uint32_t count)
 {
@@ -494,6 +542,8 @@ int main(void)
         case_of(an_eq_of_the_apps_own_has_its_interrupt),
         case_of(a_link_flap_reaches_every_channel_with_its_own_cookie),
         case_of(closing_wakes_a_reader),
+        case_of(no_read_waits_in_vain),
+        case_of(what_would_harm_a_port_is_refused),
         case_of(an_overrun_cq_tells_its_subscribers_and_nobody_else),
         case_of(an_armed_cq_tells_of_its_completion),
     };

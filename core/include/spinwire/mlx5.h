@@ -26,7 +26,10 @@ int spw_mlx5_open(unsigned port);
  */
 int spw_mlx5_events_fd(unsigned port);
 
-/* Sends a command that neither creates nor destroys an object. Both sizes are at least 16. */
+/*
+ * Sends a command that neither creates nor destroys an object, nor changes which objects one uses.
+ * Both sizes are at least 16.
+ */
 int spw_mlx5_command(unsigned port, const void *in, size_t in_size, void *out, size_t out_size);
 
 /* `data` holds the register, with its index fields filled in, and gets the card's answer. */
@@ -40,7 +43,7 @@ int spw_mlx5_create(unsigned port, struct spw_mlx5_object **object, const void *
 /* Memory for rings and doorbell records, which must stay mapped for as long as the object lives. */
 int spw_mlx5_create_umem(unsigned port, struct spw_mlx5_object **object, void *memory, size_t size);
 
-/* A page of doorbells. Under VFIO every one is the same uncached page. */
+/* A page of doorbells. Under VFIO every one is the same uncached page, which outlives them all. */
 int spw_mlx5_create_uar(unsigned port, struct spw_mlx5_object **object);
 
 /* An MSI-X vector, for an EQ of the app's own. */
@@ -86,7 +89,7 @@ struct spw_mlx5_event {
     uint8_t eqe[64]; /* as the card wrote it; zeros under omit_data */
 };
 
-/* Events reach a channel within about 10 ms, by way of the control thread. */
+/* Events come by way of the control thread: within about 10 ms, unless a call keeps it busy. */
 int spw_mlx5_channel_create(unsigned port, struct spw_mlx5_channel **channel,
                             const struct spw_mlx5_channel_config *config);
 
@@ -112,7 +115,8 @@ int spw_mlx5_unsubscribe(struct spw_mlx5_channel *channel, const struct spw_mlx5
                          uint16_t event);
 
 /*
- * Takes the oldest event, waiting up to timeout_ms (negative: for ever) before -EAGAIN. After
+ * Takes the oldest event, waiting up to timeout_ms before -EAGAIN. With a negative timeout it waits
+ * until spw_stopping(), then returns -ECANCELED. On the control thread the timeout must be 0. After
  * events were lost to a full channel it returns -EOVERFLOW once, ahead of those that were kept.
  */
 int spw_mlx5_channel_read(struct spw_mlx5_channel *channel, struct spw_mlx5_event *event,

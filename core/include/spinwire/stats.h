@@ -41,8 +41,8 @@ struct spw_port_stats {
     uint64_t rx_packets; /* given to the app */
     uint64_t rx_bytes;
     uint64_t tx_packets; /* taken from the app, less those since found to be lost */
-    uint64_t tx_bytes;
-    uint64_t dropped; /* the sum of drops[] */
+    uint64_t tx_bytes;   /* taken from the app, lost or not */
+    uint64_t dropped;    /* the sum of drops[] */
     uint64_t drops[SPW_MAX_DROP_REASONS];
 };
 

@@ -10,10 +10,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <spinwire/runtime.h>
+
 #include "clock.h"
 #include "control.h"
 
-enum { DEFAULT_CAPACITY = 1024 };
+enum { DEFAULT_CAPACITY = 1024, STOP_CHECK_MS = 20 };
 
 struct subscription {
     struct subscription *next;
@@ -238,6 +240,16 @@ int spw_mlx5_subscribe(struct spw_mlx5_channel *channel, const struct spw_mlx5_o
     return err;
 }
 
+/* A write to a pipe or a socket could block the control thread. Without /proc, trust the app. */
+static bool is_eventfd(int fd)
+{
+    char path[32], target[32] = "";
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    return readlink(path, target, sizeof(target) - 1) < 0 ||
+           !strcmp(target, "anon_inode:[eventfd]");
+}
+
 int spw_mlx5_subscribe_fd(struct spw_mlx5_channel *channel, const struct spw_mlx5_object *object,
                           uint16_t event, int fd)
 {
@@ -247,8 +259,10 @@ int spw_mlx5_subscribe_fd(struct spw_mlx5_channel *channel, const struct spw_mlx
     if (copy < 0)
         return fail(EBADF, "descriptor %d cannot be used: %s; pass an open eventfd", fd,
                     strerror(errno));
-    int err =
-        subscribe(channel, (struct subscription){.object = object, .event = event, .fd = copy});
+    int err = is_eventfd(copy)
+                  ? subscribe(channel,
+                              (struct subscription){.object = object, .event = event, .fd = copy})
+                  : fail(EINVAL, "descriptor %d is no eventfd; make one with eventfd()", fd);
     if (err)
         close(copy);
     return err;
@@ -320,18 +334,32 @@ void mlx5_tell_channels(struct device *device, const struct eqe *event)
     }
 }
 
+static bool has_news(const struct spw_mlx5_channel *channel)
+{
+    return channel->oldest || channel->lost || channel->closing;
+}
+
 static void wait_for_event(struct spw_mlx5_channel *channel, int timeout_ms)
 {
-    const struct timespec deadline =
-        to_timespec(now_ns() + (uint64_t)(timeout_ms < 0 ? 0 : timeout_ms) * NS_PER_MS);
+    const struct timespec deadline = to_timespec(now_ns() + (uint64_t)timeout_ms * NS_PER_MS);
     int expired = 0;
 
     channel->readers++;
-    while (!channel->oldest && !channel->lost && !channel->closing && !expired)
-        expired = timeout_ms < 0 ? pthread_cond_wait(&channel->changed, &channel->lock)
-                                 : pthread_cond_clockwait(&channel->changed, &channel->lock,
-                                                          CLOCK_MONOTONIC, &deadline);
+    while (!has_news(channel) && !expired)
+        expired =
+            pthread_cond_clockwait(&channel->changed, &channel->lock, CLOCK_MONOTONIC, &deadline);
     channel->readers--;
+}
+
+/* A stop may come from a signal handler, which cannot wake a reader. */
+static int wait_until_stopped(struct spw_mlx5_channel *channel)
+{
+    while (!has_news(channel)) {
+        if (spw_stopping())
+            return fail(ECANCELED, "the app is stopping; stop reading the channel");
+        wait_for_event(channel, STOP_CHECK_MS);
+    }
+    return 0;
 }
 
 static int dequeue(struct spw_mlx5_channel *channel, struct spw_mlx5_event *event)
@@ -367,9 +395,17 @@ int spw_mlx5_channel_read(struct spw_mlx5_channel *channel, struct spw_mlx5_even
 
     if (err)
         return err;
+    if (timeout_ms && is_control_thread())
+        return fail(
+            EDEADLK,
+            "the control thread fills the channel, so it cannot wait on it; give a timeout of 0");
     pthread_mutex_lock(&channel->lock);
-    wait_for_event(channel, timeout_ms);
-    err = dequeue(channel, event);
+    if (timeout_ms < 0)
+        err = wait_until_stopped(channel);
+    else
+        wait_for_event(channel, timeout_ms);
+    if (!err)
+        err = dequeue(channel, event);
     if (!channel->oldest)
         eventfd_read(channel->fd, &count);
     pthread_mutex_unlock(&channel->lock);

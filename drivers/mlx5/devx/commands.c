@@ -4,6 +4,8 @@
 
 #include "control.h"
 
+enum { LIBMLX5_EVENTS = 1 << 0x0a | 1 << 0x0b };
+
 int mlx5_find_device(unsigned id, struct device **device)
 {
     const struct port *port = port_get_open(id);
@@ -39,15 +41,50 @@ int spw_mlx5_events_fd(unsigned port)
     return err ? err : mlx5dv_vfio_get_events_fd(device->context);
 }
 
+int mlx5_check_raw(const struct device *device, const uint8_t *in)
+{
+    const uint32_t opcode = prm_get(in, mbox_in, opcode);
+    const uint64_t events =
+        opcode == OP_CREATE_EQ ? load_be64(prm_at(in, create_eq_in, event_bitmask)) : 0;
+
+    if (mlx5_own_maker(in))
+        return fail(EINVAL, "opcode %#x cannot be sent raw; use %s", opcode, mlx5_own_maker(in));
+    if (events & LIBMLX5_EVENTS)
+        return fail(EINVAL, "an EQ for events 0x0a or 0x0b would take them from libmlx5, and hang "
+                            "every command; leave them out of its mask");
+    if (!port_has_queues(device->port))
+        return 0;
+    if (events & mlx5_wanted_events(device))
+        return fail(EBUSY,
+                    "the EQ may take link and error events from port %u's driver; read them from a "
+                    "channel, or open the port with spw_mlx5_open()",
+                    device->port->id);
+    if (mlx5_takes_receive_root(in))
+        return fail(EBUSY,
+                    "another root table would take port %u's traffic from its queues; use "
+                    "spw_flow_add(), or open the port with spw_mlx5_open()",
+                    device->port->id);
+    return 0;
+}
+
 int mlx5_send_raw(struct device *device, const uint8_t *in, size_t in_size, void *out,
                   size_t out_size)
 {
+    int err = mlx5_check_raw(device, in);
+
+    if (err)
+        return err;
     if (mlx5_changes_objects(in))
         return fail(EINVAL,
                     "opcode %#x creates or destroys an object; use spw_mlx5_create() or "
                     "spw_mlx5_destroy(), which keep track of it",
                     prm_get(in, mbox_in, opcode));
     return mlx5_command(device, in, in_size, out, out_size);
+}
+
+static void ignore(struct name name, void *arg)
+{
+    (void)name, (void)arg;
 }
 
 int spw_mlx5_command(unsigned port, const void *in, size_t in_size, void *out, size_t out_size)
@@ -59,6 +96,12 @@ int spw_mlx5_command(unsigned port, const void *in, size_t in_size, void *out, s
 
     if (!err)
         err = mlx5_copy_command(in, in_size, out_size, &command);
+    if (!err && !mlx5_changes_objects(command) &&
+        mlx5_list_references(command, in_size, ignore, NULL))
+        err = fail(EINVAL,
+                   "opcode %#x changes what an object uses; send it with spw_mlx5_modify(), which "
+                   "keeps track of that",
+                   prm_get(command, mbox_in, opcode));
     if (!err)
         err = mlx5_send_raw(device, command, in_size, out, out_size);
     free(command);

@@ -73,6 +73,10 @@ bool mlx5_changes_objects(const uint8_t *in);
 /* What a create command has made. */
 struct name mlx5_name_created(const uint8_t *in, const uint8_t *out);
 bool mlx5_is_root_table(const uint8_t *in);
+bool mlx5_takes_receive_root(const uint8_t *in);
+
+/* The call to use instead, if libmlx5 makes this command's object only by a call of its own. */
+const char *mlx5_own_maker(const uint8_t *in);
 
 /*
  * Calls found() for each object that a create or modify command names. Returns, as bits, the kinds
@@ -88,6 +92,9 @@ int mlx5_find_device(unsigned port, struct device **device);
 
 /* Checks a raw command's sizes, and gives a padded copy for the caller to free. */
 int mlx5_copy_command(const void *in, size_t in_size, size_t out_size, uint8_t **copy);
+
+/* Refuses a command that needs another call, or would take the port's traffic or events. */
+int mlx5_check_raw(const struct device *device, const uint8_t *in);
 
 /* Sends such a copy, unless it would create or destroy an object behind our back. */
 int mlx5_send_raw(struct device *device, const uint8_t *in, size_t in_size, void *out,

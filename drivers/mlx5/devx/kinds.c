@@ -60,9 +60,8 @@ static const struct {
     {                                                                    \
         op, kind, WITHIN(IN(command, ctx, layout, wq), PLACE(wq, field)) \
     }
-#define WQ(op, command, layout)                                                              \
-    OF_WQ(op, command, layout, KIND_PD, pd), OF_WQ(op, command, layout, KIND_UAR, uar_page), \
-        OF_WQ(op, command, layout, KIND_UMEM, wq_umem_id),                                   \
+#define WQ(op, command, layout)                                                                 \
+    OF_WQ(op, command, layout, KIND_PD, pd), OF_WQ(op, command, layout, KIND_UMEM, wq_umem_id), \
         OF_WQ(op, command, layout, KIND_UMEM, dbr_umem_id)
 
 static const struct reference {
@@ -72,15 +71,12 @@ static const struct reference {
 } references[] = {
     {OP_CREATE_CQ, KIND_UMEM, PLACE(create_cq_in, cq_umem_id)},
     {OP_CREATE_CQ, KIND_UMEM, IN(create_cq_in, cq_context, cqc, dbr_umem_id)},
-    {OP_CREATE_CQ, KIND_UAR, IN(create_cq_in, cq_context, cqc, uar_page)},
     {OP_CREATE_CQ, KIND_EQ, IN(create_cq_in, cq_context, cqc, c_eqn_or_apu_element)},
-    {OP_CREATE_EQ, KIND_UAR, IN(create_eq_in, eq_context_entry, eqc, uar_page)},
     {OP_CREATE_EQ, KIND_VECTOR, IN(create_eq_in, eq_context_entry, eqc, intr)},
     {OP_CREATE_MKEY, KIND_PD, IN(create_mkey_in, memory_key_mkey_entry, mkc, pd)},
     {OP_CREATE_MKEY, KIND_UMEM, PLACE(create_mkey_in, mkey_umem_id)},
     {OP_CREATE_PSV, KIND_PD, PLACE(create_psv_in, pd)},
     {OP_CREATE_QP, KIND_PD, IN(create_qp_in, qpc, qpc, pd)},
-    {OP_CREATE_QP, KIND_UAR, IN(create_qp_in, qpc, qpc, uar_page)},
     {OP_CREATE_QP, KIND_CQ, IN(create_qp_in, qpc, qpc, cqn_snd)},
     {OP_CREATE_QP, KIND_CQ, IN(create_qp_in, qpc, qpc, cqn_rcv)},
     {OP_CREATE_QP, KIND_UMEM, IN(create_qp_in, qpc, qpc, dbr_umem_id)},
@@ -150,6 +146,19 @@ struct name mlx5_name_created(const uint8_t *in, const uint8_t *out)
              name.kind == KIND_REFORMAT || name.kind == KIND_MODIFY_HEADER)
         name.id = prm_get(out, alloc_flow_counter_out, flow_counter_id);
     return name;
+}
+
+const char *mlx5_own_maker(const uint8_t *in)
+{
+    return opcode_of(in) == kinds[KIND_UAR].create    ? "spw_mlx5_create_uar()"
+           : opcode_of(in) == kinds[KIND_UMEM].create ? "spw_mlx5_create_umem()"
+                                                      : NULL;
+}
+
+bool mlx5_takes_receive_root(const uint8_t *in)
+{
+    return (mlx5_is_root_table(in) || opcode_of(in) == OP_SET_FLOW_TABLE_ROOT) &&
+           prm_get(in, set_fte_in, table_type) == TABLE_RX;
 }
 
 bool mlx5_is_root_table(const uint8_t *in)

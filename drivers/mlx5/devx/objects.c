@@ -4,7 +4,7 @@
 
 #include "control.h"
 
-enum { MIN_OUTPUT = 32, LIBMLX5_EVENTS = 1 << 0x0a | 1 << 0x0b };
+enum { MIN_OUTPUT = 32 };
 
 /* The objects of the app's that a command names. The driver's own outlive them all. */
 struct uses {
@@ -86,9 +86,6 @@ struct raw {
 
 static int make_eq(struct spw_mlx5_object *object, const struct raw *raw)
 {
-    if (load_be64(prm_at(raw->in, create_eq_in, event_bitmask)) & LIBMLX5_EVENTS)
-        return fail(EINVAL, "an EQ for events 0x0a or 0x0b would take them from libmlx5, and hang "
-                            "every command; leave them out of its mask");
     int err = mlx5_make_eq(object->device, raw->in, raw->in_size, object->output,
                            object->output_size, &object->made);
     if (!err)
@@ -100,8 +97,10 @@ static int make_raw(struct spw_mlx5_object *object, void *arg)
 {
     const struct raw *raw = arg;
     struct uses uses = {.device = object->device};
-    int err;
+    int err = mlx5_check_raw(object->device, raw->in);
 
+    if (err)
+        return err;
     mlx5_list_references(raw->in, raw->in_size, add_named, &uses);
     if (uses.failed)
         err = fail_no_memory();
@@ -154,8 +153,10 @@ int spw_mlx5_create_umem(unsigned port, struct spw_mlx5_object **object, void *m
 {
     CONTROL_LOCK_OR_RETURN();
 
-    if (!memory || !size)
-        return fail(EINVAL, "a UMEM cannot be empty; pass the address and size of some memory");
+    if (!memory || !size || size > PTRDIFF_MAX)
+        return fail(EINVAL,
+                    "a UMEM cannot be %zu bytes at %p; pass the address and size of some memory",
+                    size, memory);
     return create(port, object, 0, make_umem, &(struct spw_region){.memory = memory, .size = size});
 }
 

@@ -34,7 +34,6 @@ static void drop_if_empty(struct device *device, struct chain *chain, struct blo
     *link = block->next;
     mlx5_clear_place(device, block, &block->place);
     free(block);
-    chain->newest = NULL;
     if (!--chain->block_count)
         mlx5_drop_layout(device, chain);
 }
@@ -60,7 +59,7 @@ static int add_block(struct device *device, struct chain *chain, struct block *b
         drop_if_empty(device, chain, block);
         return err;
     }
-    chain->newest = rule->block = block;
+    rule->block = block;
     return 0;
 }
 

@@ -69,11 +69,11 @@ static bool fit(const struct chain *chain, unsigned stage, const struct block *b
     if ((before && !may_share_table(before, block)) || (after && !may_share_table(block, after)) ||
         end - start < block->size)
         return false;
-    /* Most of the gap is left on the side where the next block is likely to come. */
+    /* Most of the gap is left on the side that has more ranks to fill. */
     uint32_t spare = end - start - block->size, margin = spare / (8 + chain->block_count / 4);
     if (before && same_kind(before, block->rank, &block->mask))
         margin = 0;
-    else if (after && (!before || after == chain->newest))
+    else if (after && (!before || after->rank - block->rank < block->rank - before->rank))
         margin = spare - margin;
     block->place.stage = stage;
     block->place.group.first = start + margin;

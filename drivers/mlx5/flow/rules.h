@@ -68,7 +68,6 @@ struct layout {
 struct chain {
     enum table_type type;
     struct block *blocks; /* by rising rank */
-    const struct block *newest;
     unsigned block_count;
     struct layout layout;
     struct lone_rule root; /* TX only: RX has the gate */

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import BUILD, ROOT, BenchError, Result, benchmark, compile_ours, run
+from harness import BUILD, ROOT, BenchError, Result, benchmark, compile_ours, interleave, run
 
 SIM, CARD = BUILD / "spinwire-sim", "0000:7f:00.0"
 MAC = bytes.fromhex("020000007701")
@@ -106,9 +106,8 @@ class LockStep:
         total = re.findall(r"^totals: (\d+)", profile.read_text(), re.M)
         return Result([int(total[0]) / self.packets])
 
-    def cycles(self) -> Result:
-        with self.prepared() as folder:
-            return Result([int(self.execute(folder).split()[-1]) / self.packets for _ in range(7)])
+    def cycles(self, folder: Path) -> float:
+        return int(self.execute(folder).split()[-1]) / self.packets
 
 
 @benchmark("instructions/packet")
@@ -151,22 +150,21 @@ for name, purpose, setting, baseline in [
 variant("mlx5_empty_poll", "A worker's turn with one idle queue.", LockStep(burst=1, app="empty"))
 
 
+def compare_cycles(ours: LockStep, peer: LockStep) -> Result:
+    with ours.prepared() as folder:
+        return interleave(lambda: ours.cycles(folder), lambda: peer.cycles(folder), seconds=20)
+
+
 @benchmark("cycles/packet")
 def mlx5_l2fwd_cycles() -> Result:
-    """mlx5_l2fwd in cycles of the TSC."""
-    return LockStep().cycles()
+    """mlx5_l2fwd in cycles of the TSC, with mlx5_l2fwd_plain as the peer."""
+    return compare_cycles(LockStep(), LockStep(PLAIN))
 
 
 @benchmark("cycles/packet")
 def mlx5_l2fwd_plain_cycles() -> Result:
-    """mlx5_l2fwd_plain in cycles of the TSC."""
-    return LockStep(PLAIN).cycles()
-
-
-@benchmark("cycles/packet")
-def mlx5_l2fwd_scalar_cycles() -> Result:
-    """The same work with no vector code, to show that fewer instructions are fewer cycles."""
-    return LockStep("rx_vec_en=0,tx_vec_en=0").cycles()
+    """mlx5_l2fwd_plain in cycles of the TSC, with the same work in scalar code as the peer."""
+    return compare_cycles(LockStep(PLAIN), LockStep(PLAIN + ",rx_vec_en=0,tx_vec_en=0"))
 
 
 def bus_traffic(keys: str) -> dict[str, float]:

@@ -13,7 +13,7 @@
 enum { MAX_RULES = 16, PATTERN_MAX = 64 };
 
 static const char *const level_names[] = {
-    NULL, "emergency", "alert", "critical", "error", "warning", "notice", "info", "debug",
+    NULL, "emergency", "alert", "critical", "error", "warning", "notice", "info", "debug", "trace",
 };
 
 static struct {
@@ -36,9 +36,9 @@ static unsigned parse_level(const char *text)
 {
     uint64_t number;
 
-    if (parse_number(text, 1, SPW_LOG_DEBUG, &number))
+    if (parse_number(text, 1, SPW_LOG_TRACE, &number))
         return (unsigned)number;
-    for (unsigned level = SPW_LOG_DEBUG; *text && level; level--)
+    for (unsigned level = SPW_LOG_TRACE; *text && level; level--)
         if (!strncasecmp(text, level_names[level], strlen(text)))
             return level;
     return 0;
@@ -52,7 +52,7 @@ int log_set_level(const char *text)
     if (!level)
         return fail(
             EINVAL,
-            "--log-level %s is no level; use error, warning, notice, info, debug or 1 to 8, "
+            "--log-level %s is no level; use error, warning, notice, info, debug, trace or 1 to 9, "
             "after COMPONENT: if it is for one component",
             text);
     if (logger.rule_count == MAX_RULES)
@@ -81,12 +81,17 @@ static unsigned level_of(const char *component)
     return SPW_LOG_NOTICE;
 }
 
+bool log_enabled(const char *component, enum spw_log_level level)
+{
+    return level <= level_of(component);
+}
+
 void log_write(const char *component, enum spw_log_level level, const char *format, ...)
 {
     char message[2 * ERROR_MAX];
     va_list args;
 
-    if (level > level_of(component))
+    if (!log_enabled(component, level))
         return;
     va_start(args, format);
     vsnprintf(message, sizeof(message), format, args);

@@ -15,6 +15,10 @@
 #define log_notice(...) log_write(LOG_COMPONENT, SPW_LOG_NOTICE, __VA_ARGS__)
 #define log_info(...) log_write(LOG_COMPONENT, SPW_LOG_INFO, __VA_ARGS__)
 #define log_debug(...) log_write(LOG_COMPONENT, SPW_LOG_DEBUG, __VA_ARGS__)
+#define log_trace(...) log_write(LOG_COMPONENT, SPW_LOG_TRACE, __VA_ARGS__)
+
+/* For messages that take work to put together. */
+bool log_enabled(const char *component, enum spw_log_level level);
 
 void log_write(const char *component, enum spw_log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

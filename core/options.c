@@ -26,7 +26,7 @@ static const char usage[] =
     "  -m SIZE                   use at most this much memory (MiB, or with M or G)\n"
     "  --socket-mem SIZE,...     the same for each NUMA node\n"
     "  --file-prefix NAME        this instance's name\n"
-    "  --log-level [PART:]LEVEL  error, warning, notice (the default), info, debug, or 1 to 8\n"
+    "  --log-level [PART:]LEVEL  error, warning, notice (the default), info, debug or trace\n"
     "  --duration SECONDS        stop after that long\n"
     "  --link-wait SECONDS       how long to wait for links at the start. Default 9\n"
     "  --stats-json FILE         write the counters there at exit\n"

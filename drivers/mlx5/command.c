@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "device.h"
 
-#include <stdio.h>
-
 #include "clock.h"
 #include "control.h"
-#include "text.h"
+#include "trace.h"
 
 enum { COMMAND_PATIENCE_S = 10, NAPS_PER_SECOND = 10 };
 
@@ -21,8 +19,10 @@ static void *command_thread(void *arg)
             return NULL;
         while (atomic_exchange(&commands->provider_taken, true))
             nap(NS_PER_US);
+        uint64_t started_ns = now_ns();
         errno = 0;
         commands->result = commands->call.fn(device, &commands->call);
+        commands->took_ns = now_ns() - started_ns;
         atomic_store(&commands->provider_taken, false);
         sem_post(&commands->answered);
     }
@@ -69,45 +69,6 @@ static bool wait_for_answer(struct command_thread *commands, unsigned seconds)
     return false;
 }
 
-static const char *opcode_name(uint32_t opcode)
-{
-#define PRM_NAME(name, value) \
-    case value:               \
-        return #name;
-    switch (opcode) {
-        PRM_COMMANDS(PRM_NAME)
-    default:
-        return "a command";
-    }
-}
-
-static void describe(const struct call *call, char *text, size_t size)
-{
-    if (!call->in) {
-        snprintf(text, size, "%s", call->name);
-        return;
-    }
-    uint32_t opcode = prm_get(call->in, mbox_in, opcode);
-    snprintf(text, size, "%s (opcode %#x, op_mod %#x", opcode_name(opcode), opcode,
-             prm_get(call->in, mbox_in, op_mod));
-    if (opcode == OP_ACCESS_REG)
-        append_text(text, size, ", register %#x",
-                    prm_get(call->in, access_register_in, register_id));
-    append_text(text, size, ")");
-}
-
-static const char *status_name(uint32_t status)
-{
-    static const char *const names[] = {
-        [0x01] = "internal error",   [0x02] = "bad operation",      [0x03] = "bad parameter",
-        [0x04] = "bad system state", [0x05] = "bad resource",       [0x06] = "resource busy",
-        [0x08] = "limit exceeded",   [0x09] = "bad resource state", [0x0a] = "bad index",
-        [0x0f] = "no resources",     [0x50] = "bad input length",   [0x51] = "bad output length",
-    };
-
-    return status < ARRAY_SIZE(names) && names[status] ? names[status] : "unknown";
-}
-
 static int explain(const struct device *device, const struct call *call, const char *what, int code)
 {
     if (code == EREMOTEIO && call->out) {
@@ -116,7 +77,7 @@ static int explain(const struct device *device, const struct call *call, const c
         return fail(EREMOTEIO,
                     "%s: firmware refused %s with status %#x (%s), syndrome %#x; update the card's "
                     "firmware, and if that does not help, report this line",
-                    device->address, what, status, status_name(status),
+                    device->address, what, status, mlx5_status_name(status),
                     prm_get(call->out, mbox_out, syndrome));
     }
     return fail(code, "%s: %s failed: %s; %s", device->address, what, strerror(code),
@@ -144,15 +105,17 @@ int mlx5_call(struct device *device, struct call *call)
     unsigned patience = call->patience_s ? call->patience_s : COMMAND_PATIENCE_S;
     char what[96];
 
-    describe(call, what, sizeof(what));
+    mlx5_describe_call(call, what, sizeof(what));
     if (device->dead)
         return fail(EIO, "%s has failed, so %s was not tried; reset the card", device->address,
                     what);
+    mlx5_trace_request(device->address, what, call);
     int err = hand_over(commands, call);
     if (err)
         return err;
     if (!wait_for_answer(commands, patience)) {
         device->dead = true;
+        mlx5_trace_answer(device->address, what, call, ETIMEDOUT, patience * NS_PER_SECOND);
         return fail(ETIMEDOUT,
                     "%s: firmware has not finished %s after %u s; reset the card, and check that "
                     "its MSI-X interrupts are delivered",
@@ -161,7 +124,7 @@ int mlx5_call(struct device *device, struct call *call)
     call->handle = commands->call.handle;
     if (call->out)
         memcpy(call->out, commands->call.out, call->out_size);
-    log_debug("%s: %s: %s", device->address, what, strerror(commands->result));
+    mlx5_trace_answer(device->address, what, call, commands->result, commands->took_ns);
     return commands->result ? explain(device, call, what, commands->result) : 0;
 }
 

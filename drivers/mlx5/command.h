@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #include "prm.h"
 
@@ -41,6 +42,7 @@ struct command_thread {
     struct call call;
     uint8_t *buffer;
     int result;
+    uint64_t took_ns;
     /* Whoever sets this may call libmlx5: a command's wait and process_events share a lock. */
     atomic_bool provider_taken;
 };

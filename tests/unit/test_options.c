@@ -71,7 +71,7 @@ static void bad_values_are_refused_by_name(void **state)
         {"--duration", "1s"},
         {"--duration", "."},
         {"--duration", "0"},
-        {"--log-level", "9"},
+        {"--log-level", "10"},
         {"--log-level", ""},
         {"--main-lcore", "x"},
         {"--service-interval", "1000001"},

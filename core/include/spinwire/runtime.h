@@ -12,7 +12,8 @@ enum spw_log_level {
     SPW_LOG_WARNING,
     SPW_LOG_NOTICE,
     SPW_LOG_INFO,
-    SPW_LOG_DEBUG,
+    SPW_LOG_DEBUG, /* a line for each firmware command */
+    SPW_LOG_TRACE, /* and its bytes */
 };
 
 struct spw_config {

@@ -15,15 +15,22 @@ sim_common_sources = files('device/cards.c', 'wires/lane.c')
 
 subdir('device')
 
-sim_model_sources = sim_common_sources + sim_device_sources + files(
-  'host/card.c', 'host/iommu.c', 'host/libc.c', 'host/paths.c', 'host/runner.c', 'host/trap.c',
-  'host/vfio.c',
+# Both hosts run the same devices on the same wires.
+sim_host_sources = sim_common_sources + sim_device_sources + files(
+  'host/card.c', 'host/function.c', 'host/iommu.c', 'host/runner.c', 'host/vectors.c',
   'wires/generator.c', 'wires/wire.c')
+sim_host = static_library('sim-host', sim_host_sources, c_args: strict_args + sim_args,
+                          include_directories: sim_includes, dependencies: threads,
+                          gnu_symbol_visibility: 'hidden', pic: true)
+sim_deps += declare_dependency(link_whole: sim_host)
+
+sim_model_sources = files('preload/libc.c', 'preload/paths.c', 'preload/trap.c', 'preload/vfio.c')
 if host_machine.cpu_family() == 'x86_64'
-  sim_model_sources += files('host/store.c')
+  sim_model_sources += files('preload/store.c')
 endif
 
-sim_launcher_sources = sim_common_sources + files(
+sim_launcher_sources = files(
   'launcher/complain.c', 'launcher/directory.c', 'launcher/drain.c', 'launcher/main.c',
   'launcher/nic_options.c', 'launcher/options.c', 'launcher/report.c', 'launcher/spawn.c',
+  'serve/client.c', 'serve/message.c', 'serve/ram.c', 'serve/regions.c', 'serve/server.c',
   'wires/outside.c')

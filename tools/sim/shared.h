@@ -25,6 +25,7 @@ struct nic_config {
     unsigned card; /* in cards[] */
     uint64_t mac;
     bool trusted;
+    bool served; /* on a socket, and so hidden from the preloaded library */
     int numa_node;
     enum source source;
     bool sends_to_launcher; /* for a capture or a TAP */

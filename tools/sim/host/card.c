@@ -5,23 +5,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+struct shared *shared;
 struct open_card *open_cards[MAX_NICS];
 
 static uint8_t *translate(void *context, uint64_t iova, uint64_t *length)
 {
-    return iommu_translate(((struct open_card *)context)->iommu, iova, length);
+    return iommu_translate(((struct open_card *)context)->slot.iommu, iova, length);
 }
 
 static void interrupt(void *context, unsigned vector)
 {
-    int fd = ((struct open_card *)context)->vectors[vector];
-
-    if (fd >= 0)
-        eventfd_write(fd, 1);
+    vectors_raise(((struct open_card *)context)->slot.vectors, vector);
 }
 
 void say(const char *lead, const char *text)
@@ -32,15 +29,19 @@ void say(const char *lead, const char *text)
     (void)!write(STDERR_FILENO, line, strlen(line));
 }
 
-static void report_violation(void *context, const char *text)
+void card_violation(const struct nic *nic, const char *text)
 {
-    const struct open_card *card = context;
     unsigned number = atomic_fetch_add(&shared->violation_count, 1);
 
     if (number >= KEPT_VIOLATIONS)
         return;
-    snprintf(shared->violations[number], VIOLATION_BYTES, "%s: %s", card->nic->config.pci, text);
+    snprintf(shared->violations[number], VIOLATION_BYTES, "%s: %s", nic->config.pci, text);
     say("violation: ", shared->violations[number]);
+}
+
+static void report_violation(void *context, const char *text)
+{
+    card_violation(((struct open_card *)context)->nic, text);
 }
 
 static struct device *create_device(struct open_card *card)
@@ -52,7 +53,7 @@ static struct device *create_device(struct open_card *card)
         .trusted = config->trusted,
         .steady = shared->settings.lock_step,
         .seed = shared->settings.seed,
-        .host = {card, card->bar, shared->settings.trap_mmio, translate, interrupt,
+        .host = {card, card->bar, card->slot.reports_writes, translate, interrupt,
                  report_violation},
         .wire = wire_plug(&card->wire, shared, card->nic),
         .tally = &card->nic->tally,
@@ -61,21 +62,20 @@ static struct device *create_device(struct open_card *card)
     return device_create(&setup, clock_ns(CLOCK_MONOTONIC));
 }
 
-struct open_card *card_open(unsigned index, struct iommu *iommu, int fd)
+struct open_card *card_open(unsigned index, const struct slot *slot)
 {
     struct open_card *card = calloc(1, sizeof(*card));
 
     if (!card)
         return NULL;
     card->nic = &shared->nics[index];
-    card->iommu = iommu;
-    for (unsigned i = 0; i < DEVICE_VECTORS; i++)
-        card->vectors[i] = -1;
-    card->bar = mmap(NULL, DEVICE_BAR_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    card->slot = *slot;
+    card->bar = mmap(NULL, DEVICE_BAR_BYTES, PROT_READ | PROT_WRITE,
+                     MAP_SHARED | (slot->bar_file < 0 ? MAP_ANONYMOUS : 0), slot->bar_file, 0);
     if (card->bar != MAP_FAILED) {
         card->device = create_device(card);
         if (card->device) {
-            card->nic->holder = holder_of(getpid(), PHASE_STARTING);
+            card->nic->holder = holder_of(slot->driver_pid, PHASE_STARTING);
             return open_cards[index] = card;
         }
         munmap(card->bar, DEVICE_BAR_BYTES);
@@ -91,9 +91,6 @@ void card_close(unsigned index)
     open_cards[index] = NULL;
     card->nic->holder = holder_of(0, PHASE_CLOSED);
     device_destroy(card->device);
-    for (unsigned i = 0; i < DEVICE_VECTORS; i++)
-        if (card->vectors[i] >= 0)
-            close(card->vectors[i]);
     munmap(card->bar, DEVICE_BAR_BYTES);
     free(card);
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { IOMMU_PAGE = 4096, MOST_MAPPINGS = 65535 };
+enum { IOMMU_PAGE = 4096 };
 
 static uint64_t locked_bytes;
 
@@ -52,7 +52,7 @@ static bool make_room(struct iommu *iommu)
     return true;
 }
 
-int iommu_map(struct iommu *iommu, struct mapping mapping, uint64_t limit)
+int iommu_map(struct iommu *iommu, struct mapping mapping, struct iommu_limits limits)
 {
     size_t at = search(iommu, mapping.iova);
 
@@ -61,11 +61,11 @@ int iommu_map(struct iommu *iommu, struct mapping mapping, uint64_t limit)
         return -EINVAL;
     if (at < iommu->count && iommu->mappings[at].iova < mapping.iova + mapping.size)
         return -EEXIST;
-    if (iommu->count == MOST_MAPPINGS)
+    if (iommu->count == limits.mappings)
         return -ENOSPC;
     if (!is_in_address_space(mapping.memory, mapping.size))
         return -EFAULT;
-    if (mapping.size > limit - locked_bytes || !make_room(iommu))
+    if (mapping.size > limits.bytes - locked_bytes || !make_room(iommu))
         return -ENOMEM;
     memmove(iommu->mappings + at + 1, iommu->mappings + at,
             (iommu->count++ - at) * sizeof(mapping));

@@ -16,8 +16,12 @@ struct iommu {
     size_t count, capacity;
 };
 
-/* `limit` is on the bytes that all of the process's containers map. */
-int iommu_map(struct iommu *iommu, struct mapping mapping, uint64_t limit);
+struct iommu_limits {
+    uint64_t bytes; /* that all of the process's containers map */
+    size_t mappings;
+};
+
+int iommu_map(struct iommu *iommu, struct mapping mapping, struct iommu_limits limits);
 /* Sets `size` to the bytes that it unmapped. */
 int iommu_unmap(struct iommu *iommu, uint64_t iova, uint64_t *size);
 void iommu_clear(struct iommu *iommu);

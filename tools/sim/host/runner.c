@@ -4,6 +4,7 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>

@@ -110,7 +110,8 @@ bool directory_create(struct directory *directory, const struct options *options
     bool made = share_state(directory, options) && make(directory, FILE_WITH, "", "/dev/vfio/vfio");
 
     for (unsigned i = 0; made && i < options->nic_count; i++)
-        made = make_nic(directory, &options->nics[i], FIRST_IOMMU_GROUP + i);
+        made = options->nics[i].served ||
+               make_nic(directory, &options->nics[i], FIRST_IOMMU_GROUP + i);
     if (!made) {
         complain("cannot fill %s: %m; make room there", directory->path);
         directory_remove(directory);
@@ -152,7 +153,7 @@ void directory_note_deaths(const struct directory *directory)
         struct nic *nic = &directory->shared->nics[i];
         uint64_t holder = nic->holder;
 
-        if (holder && !is_held(directory, i))
+        if (holder && !nic->config.served && !is_held(directory, i))
             atomic_compare_exchange_strong(&nic->holder, &holder, holder_of(0, PHASE_CLOSED));
     }
 }

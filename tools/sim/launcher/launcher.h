@@ -3,6 +3,7 @@
 #pragma once
 
 #include "launcher/complain.h"
+#include "serve/server.h"
 #include "wires/outside.h"
 
 #include <limits.h>
@@ -15,6 +16,7 @@ struct options {
     unsigned nic_count;
     struct nic_config nics[MAX_NICS];
     struct outside outsides[MAX_NICS];
+    struct server servers[MAX_NICS];
     const char *peers[MAX_NICS];
     char **command;
 };
@@ -40,7 +42,10 @@ void directory_remove(struct directory *directory);
 /* Marks as closed the cards whose holders have died. */
 void directory_note_deaths(const struct directory *directory);
 
-/* spawn.c. Returns the pid of the command, or -1. Call it before starting a thread. */
+/*
+ * spawn.c. Returns the pid of the command, or -1. With no `directory`, nothing is preloaded. Call
+ * it before starting a thread.
+ */
 int spawn(char **command, const char *directory, const sigset_t *mask);
 
 /* drain.c */

@@ -84,14 +84,26 @@ static int supervise(int pid, const sigset_t *handled)
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_BY_SIGNAL + WTERMSIG(status);
 }
 
+static bool needs_preload(void)
+{
+    for (unsigned i = 0; i < options.nic_count; i++)
+        if (!options.nics[i].served)
+            return true;
+    return false;
+}
+
 static int run(const sigset_t *handled, const sigset_t *before)
 {
-    int pid = spawn(options.command, directory.path, before);
+    for (unsigned i = 0; i < options.nic_count; i++)
+        if (!server_listen(&options.servers[i]))
+            return EXIT_USAGE;
+    int pid = spawn(options.command, needs_preload() ? directory.path : NULL, before);
 
     if (pid < 0)
         return EXIT_FAILURE;
     for (unsigned i = 0; i < options.nic_count; i++)
-        if (!outside_start(&options.outsides[i], &directory.shared->nics[i])) {
+        if (!outside_start(&options.outsides[i], &directory.shared->nics[i]) ||
+            !server_start(&options.servers[i], directory.shared, i)) {
             kill(pid, SIGKILL);
             break;
         }
@@ -111,6 +123,8 @@ int main(int argc, char **argv)
     int status = run(&handled, &before);
     bool sound = true;
 
+    for (unsigned i = 0; i < options.nic_count; i++)
+        server_finish(&options.servers[i]);
     for (unsigned i = 0; i < options.nic_count; i++)
         sound &= outside_finish(&options.outsides[i]);
     if (report)

@@ -140,6 +140,10 @@ static bool parse_key(struct options *options, unsigned index, char *key)
         return nic->trusted || !strcmp(value, "off") ||
                complain("trust cannot be '%s'; give on or off", value);
     }
+    if (!strcmp(key, "socket")) {
+        options->servers[index].path = value;
+        return nic->served = true;
+    }
     if (!strcmp(key, "fault"))
         return complain("fault=%s: faults are not modelled yet; leave the key out", value);
     return parse_wire_key(options, index, key, value);

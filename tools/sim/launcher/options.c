@@ -26,6 +26,7 @@ static const char usage[] =
     "  mac=ADDRESS       the permanent address\n"
     "  numa=N            the card's NUMA node\n"
     "  trust=on          let a VF be promiscuous\n"
+    "  socket=PATH       serve the card there by vfio-user, for QEMU, instead\n"
     "  in=FILE           play a capture once, losing nothing\n"
     "  out=FILE          record what is sent, as pcap\n"
     "  gen=BYTES         generate UDP frames of this size, with FCS\n"
@@ -134,6 +135,16 @@ static bool can_drain(const struct options *options)
     return true;
 }
 
+static bool can_step(const struct options *options)
+{
+    for (unsigned i = 0; i < options->nic_count; i++)
+        if (options->nics[i].served)
+            return complain(
+                "--lock-step cannot step %s, which is on a socket; leave one of them out",
+                options->nics[i].pci);
+    return true;
+}
+
 bool options_parse(struct options *options, int argc, char **argv)
 {
     options->settings.memlock = UNLIMITED;
@@ -147,5 +158,6 @@ bool options_parse(struct options *options, int argc, char **argv)
         return complain("no card is given; add --nic 0000:7f:00.0, or see --help");
     if (!*options->command)
         return complain("no command is given; put one after --");
-    return nics_connect(options) && (!options->settings.until_drained || can_drain(options));
+    return nics_connect(options) && (!options->settings.until_drained || can_drain(options)) &&
+           (!options->settings.lock_step || can_step(options));
 }

@@ -68,7 +68,7 @@ int spawn(char **command, const char *directory, const sigset_t *mask)
     }
     const char *home = dirname(self);
 
-    if (!find_module(home, module))
+    if (directory && !find_module(home, module))
         return -1;
     int pid = fork();
 
@@ -78,8 +78,10 @@ int spawn(char **command, const char *directory, const sigset_t *mask)
         return pid;
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     sigprocmask(SIG_SETMASK, mask, NULL);
-    setenv(DIRECTORY_VARIABLE, directory, 1);
-    add_to_variable("LD_PRELOAD", module);
-    add_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    if (directory) {
+        setenv(DIRECTORY_VARIABLE, directory, 1);
+        add_to_variable("LD_PRELOAD", module);
+        add_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    }
     execute(command, home);
 }

@@ -3,7 +3,7 @@
  * The C library's functions that the host stands in front of. Each is defined under an assembler
  * name, because the headers rename some of them and builds differ in which variant they import.
  */
-#include "host/host.h"
+#include "preload/preload.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

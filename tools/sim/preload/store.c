@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "host/store.h"
+#include "preload/store.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Finds the launcher's directory, and sends the paths of simulated things there. */
-#include "host/host.h"
+#include "preload/preload.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,8 +8,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-struct shared *shared;
 
 static char directory[PATH_MAX / 2];
 
@@ -48,7 +46,7 @@ static bool is_simulated(const char *path)
     const char *device = below(path, "/sys/bus/pci/devices");
 
     for (unsigned i = 0; device && i < shared->nic_count; i++)
-        if (below(device, shared->nics[i].config.pci))
+        if (!shared->nics[i].config.served && below(device, shared->nics[i].config.pci))
             return true;
     return below(path, "/dev/vfio") || below(path, "/sys/bus/pci/drivers/vfio-pci") ||
            below(path, "/sys/kernel/iommu_groups");

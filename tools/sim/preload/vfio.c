@@ -4,19 +4,18 @@
  * device is a memfd that holds BAR0 and then the configuration space, so mmap, pread and pwrite
  * work on it as they are.
  */
-#include "host/host.h"
+#include "host/function.h"
+#include "preload/preload.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/pci_regs.h>
-#include <linux/vfio.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MAX_HANDLES = 4 * MAX_NICS, VENDOR_MELLANOX = 0x15b3 };
+enum { MAX_HANDLES = 4 * MAX_NICS, MOST_MAPPINGS = 65535 };
 enum role { ROLE_FREE, ROLE_CONTAINER, ROLE_GROUP, ROLE_DEVICE };
 
 /* It lives while its descriptor is open or a handle depends on it. */
@@ -28,6 +27,7 @@ struct handle {
     int lock; /* of a group: the descriptor that keeps other openers out */
     bool has_iommu;
     struct iommu iommu;
+    struct vectors vectors; /* of a device */
 };
 
 static struct handle handles[MAX_HANDLES];
@@ -85,6 +85,7 @@ static void put(struct handle *handle)
             card_close(handle->nic);
         if (handle->lock >= 0)
             close(handle->lock);
+        vectors_untie_all(&handle->vectors);
         iommu_clear(&handle->iommu);
         handle->role = ROLE_FREE;
     }
@@ -143,7 +144,8 @@ static int map_dma(struct handle *container, const struct vfio_iommu_type1_dma_m
 {
     struct mapping mapping = {map->iova, map->size, (uint8_t *)(uintptr_t)map->vaddr};
 
-    return iommu_map(&container->iommu, mapping, shared->settings.memlock);
+    return iommu_map(&container->iommu, mapping,
+                     (struct iommu_limits){shared->settings.memlock, MOST_MAPPINGS});
 }
 
 static int unmap_dma(struct handle *container, struct vfio_iommu_type1_dma_unmap *unmap)
@@ -186,13 +188,13 @@ static int container_ioctl(struct handle *container, unsigned long request, void
 
 static int create_device_file(const struct nic_config *config)
 {
-    uint16_t ids[] = {htole16(VENDOR_MELLANOX), htole16(cards[config->card].pci_device)};
+    struct config_space space;
     int fd = memfd_create("spinwire-sim-device", MFD_CLOEXEC);
 
     if (fd < 0)
         return -errno;
-    if (!ftruncate(fd, DEVICE_BAR_BYTES + PCI_CFG_SPACE_EXP_SIZE) &&
-        pwrite(fd, ids, sizeof(ids), DEVICE_BAR_BYTES) == sizeof(ids))
+    config_reset(&space, &cards[config->card]);
+    if (pwrite(fd, &space, sizeof(space), DEVICE_BAR_BYTES) == sizeof(space))
         return fd;
     close(fd);
     return -ENOMEM;
@@ -214,8 +216,14 @@ static int open_device(struct handle *group, const char *name)
     struct handle *device = add(fd, ROLE_DEVICE, group->nic);
 
     if (device) {
+        struct slot slot = {.iommu = &group->parent->iommu,
+                            .vectors = &device->vectors,
+                            .bar_file = fd,
+                            .reports_writes = shared->settings.trap_mmio,
+                            .driver_pid = getpid()};
+
         depend(device, group);
-        if (card_open(group->nic, &group->parent->iommu, fd))
+        if (card_open(group->nic, &slot))
             return fd;
         drop(device);
     }
@@ -248,50 +256,32 @@ static int group_ioctl(struct handle *group, unsigned long request, void *argume
 
 static int describe_region(struct vfio_region_info *region)
 {
-    bool bar = region->index == VFIO_PCI_BAR0_REGION_INDEX;
-
-    if (!bar && region->index != VFIO_PCI_CONFIG_REGION_INDEX)
+    if (region->index == VFIO_PCI_VGA_REGION_INDEX || function_describe_region(region))
         return -EINVAL;
-    region->flags = VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE |
-                    (bar ? VFIO_REGION_INFO_FLAG_MMAP : 0);
-    region->offset = bar ? 0 : DEVICE_BAR_BYTES;
-    region->size = bar ? DEVICE_BAR_BYTES : PCI_CFG_SPACE_EXP_SIZE;
+    if (region->index == VFIO_PCI_BAR0_REGION_INDEX)
+        region->flags |= VFIO_REGION_INFO_FLAG_MMAP;
+    else
+        region->offset = DEVICE_BAR_BYTES;
     return 0;
 }
 
-static int set_vectors(struct open_card *card, const struct vfio_irq_set *set)
+static int set_vectors(struct handle *device, const struct vfio_irq_set *set)
 {
-    if (set->index != VFIO_PCI_MSIX_IRQ_INDEX || set->start >= DEVICE_VECTORS ||
-        set->count > DEVICE_VECTORS - set->start ||
+    if (set->index != VFIO_PCI_MSIX_IRQ_INDEX ||
         set->flags != (VFIO_IRQ_SET_DATA_EVENTFD | VFIO_IRQ_SET_ACTION_TRIGGER))
         return -EINVAL;
-    for (unsigned i = 0; i < set->count; i++) {
-        int *vector = &card->vectors[set->start + i], fd;
-
-        memcpy(&fd, set->data + i * sizeof(fd), sizeof(fd));
-        if (*vector >= 0)
-            close(*vector);
-        /* Like the kernel, hold the eventfd, whatever the driver does with its descriptor. */
-        *vector = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
-        if (fd >= 0 && *vector < 0)
-            return -errno;
-    }
-    return 0;
+    return vectors_tie(&device->vectors, set->start, set->count, (const int *)set->data);
 }
 
-static int device_ioctl(struct open_card *card, unsigned long request, void *argument)
+static int device_ioctl(struct handle *device, unsigned long request, void *argument)
 {
-    struct vfio_irq_info *irq = argument;
-
     switch (request) {
     case VFIO_DEVICE_GET_REGION_INFO:
         return describe_region(argument);
     case VFIO_DEVICE_GET_IRQ_INFO:
-        irq->flags = VFIO_IRQ_INFO_EVENTFD;
-        irq->count = irq->index == VFIO_PCI_MSIX_IRQ_INDEX ? DEVICE_VECTORS : 0;
-        return 0;
+        return function_describe_irq(argument);
     case VFIO_DEVICE_SET_IRQS:
-        return set_vectors(card, argument);
+        return set_vectors(device, argument);
     default:
         return -ENOTTY;
     }
@@ -309,7 +299,7 @@ bool vfio_ioctl(int fd, unsigned long request, void *argument, int *result)
     else if (handle->role == ROLE_GROUP)
         *result = group_ioctl(handle, request, argument);
     else
-        *result = device_ioctl(open_cards[handle->nic], request, argument);
+        *result = device_ioctl(handle, request, argument);
     model_unlock();
     if (request == VFIO_GROUP_GET_DEVICE_FD && *result >= 0 && !model_follow_cards()) {
         close(*result);

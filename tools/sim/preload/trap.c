@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* --trap-mmio: keeps the driver's view of BAR0 read-only, and carries out each store itself. */
-#include "host/host.h"
+#include "preload/preload.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
 #ifdef __x86_64__
-#include "host/store.h"
+#include "preload/store.h"
 #endif
 
 const sigset_t *trap_spare_signal(int how, const sigset_t *set, sigset_t *copy)

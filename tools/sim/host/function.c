@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "host/function.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { VENDOR_MELLANOX = 0x15b3, CLASS_ETHERNET = 0x0200 };
+/* Where the two capabilities lie. */
+enum { EXPRESS = 0x60, MSIX = 0x9c };
+enum { EXPRESS_VERSION = 2, PAYLOAD_512 = 2, LANES = 16 };
+
+static const struct config_register {
+    uint16_t offset, size;
+    uint32_t value, writable;
+} registers[] = {
+    {PCI_VENDOR_ID, 2, VENDOR_MELLANOX, 0},
+    {PCI_COMMAND, 2, 0,
+     PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER | PCI_COMMAND_PARITY | PCI_COMMAND_SERR |
+         PCI_COMMAND_INTX_DISABLE},
+    {PCI_STATUS, 2, PCI_STATUS_CAP_LIST, 0},
+    {PCI_CLASS_DEVICE, 2, CLASS_ETHERNET, 0},
+    {PCI_CACHE_LINE_SIZE, 1, 0, UINT8_MAX},
+    {PCI_BASE_ADDRESS_0, 4, PCI_BASE_ADDRESS_MEM_TYPE_64 | PCI_BASE_ADDRESS_MEM_PREFETCH,
+     ~(DEVICE_BAR_BYTES - 1u)},
+    {PCI_BASE_ADDRESS_1, 4, 0, UINT32_MAX},
+    {PCI_SUBSYSTEM_VENDOR_ID, 2, VENDOR_MELLANOX, 0},
+    {PCI_CAPABILITY_LIST, 1, EXPRESS, 0},
+    {PCI_INTERRUPT_LINE, 1, 0, UINT8_MAX},
+
+    {EXPRESS, 2, MSIX << 8 | PCI_CAP_ID_EXP, 0},
+    {EXPRESS + PCI_EXP_FLAGS, 2, PCI_EXP_TYPE_ENDPOINT << 4 | EXPRESS_VERSION, 0},
+    {EXPRESS + PCI_EXP_DEVCAP, 4, PCI_EXP_DEVCAP_FLR | PCI_EXP_DEVCAP_RBER | PAYLOAD_512, 0},
+    {EXPRESS + PCI_EXP_DEVCTL, 2, PCI_EXP_DEVCTL_READRQ_512B, PCI_EXP_DEVCTL_BCR_FLR - 1},
+    {EXPRESS + PCI_EXP_LNKCAP, 4, LANES << 4 | PCI_EXP_LNKCAP_SLS_16_0GB, 0},
+    {EXPRESS + PCI_EXP_LNKCTL, 2, 0, PCI_EXP_LNKCTL_RCB | PCI_EXP_LNKCTL_CCC},
+    {EXPRESS + PCI_EXP_LNKSTA, 2, LANES << 4 | PCI_EXP_LNKSTA_CLS_16_0GB, 0},
+    {EXPRESS + PCI_EXP_LNKCAP2, 4,
+     PCI_EXP_LNKCAP2_SLS_2_5GB | PCI_EXP_LNKCAP2_SLS_5_0GB | PCI_EXP_LNKCAP2_SLS_8_0GB |
+         PCI_EXP_LNKCAP2_SLS_16_0GB,
+     0},
+
+    {MSIX, 2, PCI_CAP_ID_MSIX, 0},
+    {MSIX + PCI_MSIX_FLAGS, 2, DEVICE_VECTORS - 1, PCI_MSIX_FLAGS_ENABLE | PCI_MSIX_FLAGS_MASKALL},
+    {MSIX + PCI_MSIX_TABLE, 4, MSIX_TABLE, 0},
+    {MSIX + PCI_MSIX_PBA, 4, MSIX_PENDING, 0},
+    {0},
+};
+
+static void put(struct config_space *space, unsigned offset, unsigned size, uint32_t value)
+{
+    for (unsigned i = 0; i < size; i++)
+        space->bytes[offset + i] = (uint8_t)(value >> 8 * i);
+}
+
+void config_reset(struct config_space *space, const struct card *card)
+{
+    memset(space, 0, sizeof(*space));
+    for (const struct config_register *at = registers; at->size; at++)
+        put(space, at->offset, at->size, at->value);
+    put(space, PCI_DEVICE_ID, 2, card->pci_device);
+}
+
+static uint8_t writable_bits(uint32_t offset)
+{
+    for (const struct config_register *at = registers; at->size; at++)
+        if (offset - at->offset < at->size)
+            return (uint8_t)(at->writable >> 8 * (offset - at->offset));
+    return 0;
+}
+
+bool config_write(struct config_space *space, uint32_t offset, const uint8_t *bytes, unsigned size)
+{
+    uint32_t to_reset_bit = EXPRESS + PCI_EXP_DEVCTL + 1 - offset;
+
+    for (unsigned i = 0; i < size; i++)
+        space->bytes[offset + i] ^=
+            (space->bytes[offset + i] ^ bytes[i]) & writable_bits(offset + i);
+    return to_reset_bit < size && bytes[to_reset_bit] & PCI_EXP_DEVCTL_BCR_FLR >> 8;
+}
+
+bool config_is_bus_master(const struct config_space *space)
+{
+    return space->bytes[PCI_COMMAND] & PCI_COMMAND_MASTER;
+}
+
+int function_describe_region(struct vfio_region_info *region)
+{
+    if (region->index >= VFIO_PCI_NUM_REGIONS)
+        return -EINVAL;
+    region->size = region->index == VFIO_PCI_BAR0_REGION_INDEX     ? DEVICE_BAR_BYTES
+                   : region->index == VFIO_PCI_CONFIG_REGION_INDEX ? PCI_CFG_SPACE_EXP_SIZE
+                                                                   : 0;
+    region->flags = region->size ? VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE : 0;
+    region->cap_offset = 0;
+    region->offset = 0;
+    return 0;
+}
+
+int function_describe_irq(struct vfio_irq_info *irq)
+{
+    if (irq->index >= VFIO_PCI_NUM_IRQS)
+        return -EINVAL;
+    irq->flags = VFIO_IRQ_INFO_EVENTFD;
+    irq->count = irq->index == VFIO_PCI_MSIX_IRQ_INDEX ? DEVICE_VECTORS : 0;
+    return 0;
+}

@@ -1,0 +1,25 @@
+"""Fixtures for the tests in a guest, which also use the helpers of tests/system."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "system"))
+pytest.register_assert_rewrite("guest", "programs", "captures", "hosts")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A directory that is emptied afterwards, as captures are large."""
+    yield tmp_path
+    shutil.rmtree(tmp_path)
+
+
+@pytest.fixture
+def network():
+    from hosts import Network
+
+    with Network() as made:
+        yield made

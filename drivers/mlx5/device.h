@@ -23,6 +23,7 @@
 /* From the port's keys. */
 struct settings {
     bool init_link_down;
+    bool self_loopback;
     bool rx_vector;
     bool tx_vector;
     bool tx_mpw;

@@ -26,6 +26,7 @@ static int probe(struct port *port)
         bool *value;
     } switches[] = {
         {"init_link_down", &settings->init_link_down},
+        {"self_loopback", &settings->self_loopback},
         {"rx_vec_en", &settings->rx_vector},
         {"tx_vec_en", &settings->tx_vector},
         {"mprq_en", &settings->strides},

@@ -2,6 +2,7 @@
 #include "device.h"
 
 #include "memory.h"
+#include "trace.h"
 
 int mlx5_take_handle(struct call *call, void *handle)
 {
@@ -20,7 +21,10 @@ int mlx5_keep(struct device *device, struct call *call, call_fn *destroy, struct
         free(object);
         return err;
     }
-    *object = (struct object){.older = device->newest, .destroy = destroy, .handle = call->handle};
+    *object = (struct object){.older = device->newest,
+                              .destroy = destroy,
+                              .destroy_name = mlx5_undo_name(call),
+                              .handle = call->handle};
     /* Every create command gives its id in the place where CREATE_CQ does. */
     if (call->out)
         object->id = prm_get(call->out, create_cq_out, cqn);
@@ -95,7 +99,7 @@ int mlx5_destroy(struct device *device, struct object **pointer)
     if (!object)
         return 0;
     int err = mlx5_call(device, &(struct call){.fn = object->destroy,
-                                               .name = "destroying an object",
+                                               .name = object->destroy_name,
                                                .handle = object->handle});
     if (err)
         return err;

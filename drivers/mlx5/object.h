@@ -11,6 +11,7 @@
 struct object {
     struct object *older, *newer;
     call_fn *destroy;
+    const char *destroy_name;
     void *handle; /* libmlx5's */
     void *memory; /* to free once the card has let go of it */
     uint32_t id;  /* from the create command's output, where it has one */

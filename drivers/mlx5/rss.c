@@ -5,7 +5,7 @@
 #include <net/ethernet.h>
 #include <netinet/in.h>
 
-enum { RQT_ENTRY_SIZE = 4, TIR_INDIRECT = 1, HASH_TOEPLITZ = 2 };
+enum { RQT_ENTRY_SIZE = 4, TIR_INDIRECT = 1, HASH_TOEPLITZ = 2, LOOP_UNICAST = 1 };
 enum { HASH_ADDRESSES = 1 | 2, PROTOCOL_KINDS = 4 };
 
 /* Those with a protocol come first. */
@@ -89,13 +89,20 @@ int mlx5_set_rss(struct port *port)
     return err;
 }
 
+/* Despite its name, a set bit of self_lb_block lets the domain's own frames in. */
+static void describe_domain(const struct device *device, uint8_t *context)
+{
+    prm_set(context, tirc, transport_domain, device->transport_domain);
+    prm_set(context, tirc, self_lb_block, device->settings.self_loopback ? LOOP_UNICAST : 0);
+}
+
 int mlx5_create_queue_tir(struct device *device, uint32_t queue, uint32_t *tir,
                           struct object **object)
 {
     PRM_COMMAND(in, PRM_SIZE(create_tir_in), CREATE_TIR);
     uint8_t *context = prm_at(in, create_tir_in, ctx);
 
-    prm_set(context, tirc, transport_domain, device->transport_domain);
+    describe_domain(device, context);
     prm_set(context, tirc, inline_rqn, mlx5_rqn(device, queue));
     return mlx5_create(device, in, sizeof(in), tir, object);
 }
@@ -105,7 +112,7 @@ static int create_hashing_tir(struct device *device, struct spread *spread, size
     PRM_COMMAND(in, PRM_SIZE(create_tir_in), CREATE_TIR);
     uint8_t *context = prm_at(in, create_tir_in, ctx);
 
-    prm_set(context, tirc, transport_domain, device->transport_domain);
+    describe_domain(device, context);
     prm_set(context, tirc, disp_type, TIR_INDIRECT);
     prm_set(context, tirc, indirect_table, spread->rqt);
     describe_hash(&device->port->rss, context, &kinds[kind]);

@@ -3,8 +3,9 @@ sim_client = static_library('sim-client', 'client.c', 'port.c', 'traffic.c', sim
 sim_client = declare_dependency(link_with: sim_client, include_directories: sim_includes,
                                 dependencies: [cmocka, ibverbs, mlx5, threads])
 
-# For test_launcher.py.
+# For test_launcher.py and test_faults.py.
 executable('sim-echo', 'echo.c', dependencies: sim_client)
+executable('sim-victim', 'victim.c', dependencies: sim_client)
 
 sim_tests = executable('sim-tests', 'main.c', 'commands.c', 'compression.c', 'events.c', 'host.c',
                        'keys.c', 'receive.c', 'steering.c', 'transmit.c', dependencies: sim_client)

@@ -17,8 +17,8 @@ subdir('device')
 
 # Both hosts run the same devices on the same wires.
 sim_host_sources = sim_common_sources + sim_device_sources + files(
-  'host/card.c', 'host/function.c', 'host/iommu.c', 'host/runner.c', 'host/vectors.c',
-  'wires/generator.c', 'wires/wire.c')
+  'host/card.c', 'host/function.c', 'host/iommu.c', 'host/runner.c', 'host/schedule.c',
+  'host/vectors.c', 'wires/generator.c', 'wires/wire.c')
 sim_host = static_library('sim-host', sim_host_sources, c_args: strict_args + sim_args,
                           include_directories: sim_includes, dependencies: threads,
                           gnu_symbol_visibility: 'hidden', pic: true)
@@ -30,7 +30,8 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 sim_launcher_sources = files(
-  'launcher/complain.c', 'launcher/directory.c', 'launcher/drain.c', 'launcher/main.c',
-  'launcher/nic_options.c', 'launcher/options.c', 'launcher/report.c', 'launcher/spawn.c',
+  'launcher/complain.c', 'launcher/directory.c', 'launcher/drain.c', 'launcher/fault_options.c',
+  'launcher/main.c', 'launcher/nic_options.c', 'launcher/options.c', 'launcher/report.c',
+  'launcher/spawn.c',
   'serve/client.c', 'serve/message.c', 'serve/ram.c', 'serve/regions.c', 'serve/server.c',
   'wires/outside.c')

@@ -20,6 +20,14 @@ enum { MAX_NICS = 32, FIRST_IOMMU_GROUP = 900, KEPT_VIOLATIONS = 200, VIOLATION_
 
 enum source { SOURCE_NONE, SOURCE_CAPTURE, SOURCE_GENERATOR, SOURCE_TAP, SOURCE_CABLE };
 
+enum { MAX_FAULTS = 32 };
+
+/* Times are nanoseconds on the card's fault clock. */
+struct planned_fault {
+    enum fault kind;
+    uint64_t first, period;
+};
+
 struct nic_config {
     char pci[16];
     unsigned card; /* in cards[] */
@@ -32,6 +40,9 @@ struct nic_config {
     unsigned peer;
     uint32_t frame_bytes, flows;
     uint64_t count, pps;
+    uint64_t fail_command, fail_map;
+    unsigned fault_count;
+    struct planned_fault faults[MAX_FAULTS];
 };
 
 enum phase {
@@ -48,6 +59,8 @@ struct nic {
     /* Frames that a cable brought while it was closed. */
     _Atomic uint64_t missed;
     atomic_bool capture_read, source_spent;
+    /* A new open cures a failure, as its reset would. An unplugged card stays away. */
+    atomic_bool failed, unplugged;
 
     /* For --until-drained. The model counts its turns, and those that moved or held a frame. */
     alignas(64) _Atomic uint64_t turns, busy_turns;
@@ -55,6 +68,7 @@ struct nic {
 
     /* These belong to the holder. */
     alignas(64) uint64_t generated;
+    uint64_t fault_clock, faults_done[MAX_FAULTS];
     struct tally tally;
 
     struct lane in, out;

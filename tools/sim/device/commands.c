@@ -131,6 +131,33 @@ static bool check_header(struct command *command)
     return REQUIRE(command, !GET(mbox_in, in, uid), "uid is not 0");
 }
 
+bool device_is_open(struct device *device)
+{
+    return eq_taking(device, EVENT_COMMAND);
+}
+
+/* Leaves out what the provider does by itself: its open, its close, and serving pages. */
+static bool is_from_driver(const struct command *command)
+{
+    enum { MANAGE_PAGES = 0x108, DESTROY_EQ = 0x302 };
+    uint32_t eqn = eq_taking(command->device, EVENT_COMMAND), opcode = command->type->opcode;
+
+    return eqn && opcode != MANAGE_PAGES &&
+           (opcode != DESTROY_EQ || load32(command->in + 8) != eqn);
+}
+
+static bool is_made_to_fail(struct command *command)
+{
+    struct tally *tally = command->device->tally;
+
+    if (!is_from_driver(command) ||
+        !attempt_fails(&tally->driver_commands, command->device->faults.fail_command))
+        return false;
+    snprintf(tally->failed_command, sizeof(tally->failed_command), "%s", command->type->name);
+    decline(command, STATUS_NO_RESOURCES);
+    return true;
+}
+
 static void execute(struct command *command)
 {
     uint32_t opcode = GET(mbox_in, command->in, opcode);
@@ -141,7 +168,7 @@ static void execute(struct command *command)
         refuse(command, STATUS_BAD_OPCODE, "unknown opcode %#x", opcode);
     } else {
         count_command(command->device->tally, command->type->name);
-        if (check_header(command))
+        if (check_header(command) && !is_made_to_fail(command))
             command->type->run(command);
     }
     if (command->status) {
@@ -230,6 +257,8 @@ bool commands_run(struct device *device, uint32_t slots)
         uint8_t *entry = queue + slot * ENTRY_BYTES;
 
         if (slots >> slot & 1 && __atomic_load_n(entry + ENTRY_STATUS_OWN, __ATOMIC_ACQUIRE) & 1) {
+            if (device->faults.failed || fault_strikes(device, FAULT_CMD_HANG))
+                break;
             run_slot(device, entry, slot);
             ran = true;
         }

@@ -132,6 +132,8 @@ void compression_flush(struct device *device, struct cq *cq)
 
     for (uint32_t first = 0, count; first < compression->held; first += MAX(count, 1)) {
         count = choose_run(device, compression, first);
+        for (uint32_t i = 0; i < MAX(count, 1) && !cq->status; i++)
+            cq_note(cq, i, compression->run[first + i]);
         if (!count)
             write_plain(device, cq, compression->run[first]);
         else if (!begin_run(device, cq, count))

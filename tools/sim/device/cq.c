@@ -2,6 +2,8 @@
 /* Completion queues: entries, overrun and arming. */
 #include "device/model.h"
 
+#include <stdlib.h>
+
 enum { STATUS_OVERRUN = 9, STATUS_WRITE_FAILED = 10 };
 enum { CQ_ERROR_OVERRUN = 1, CQ_ERROR_ACCESS = 2, EQE_CQ_SYNDROME = 0x2b };
 enum { RECORD_CONSUMED, RECORD_ARM };
@@ -31,6 +33,33 @@ uint32_t cq_backlog(struct device *device, struct cq *cq, uint32_t limit)
     uint32_t held = cq->compression.held;
 
     return cq->status ? 0 : held + unread(device, cq, limit - MIN(held, limit));
+}
+
+void cq_overrun(struct device *device, struct cq *cq)
+{
+    compression_flush(device, cq);
+    device->counters.cq_overruns++;
+    kill_cq(device, cq, STATUS_OVERRUN, CQ_ERROR_OVERRUN);
+}
+
+void cq_note(struct cq *cq, uint32_t ahead, const uint8_t *cqe)
+{
+    cq->holds_packet[(cq->produced + ahead) & ((1u << cq->log_size) - 1)] =
+        cqe[CQE_OP_OWN] == CQE_RECEIVED && !(load32(cqe + CQE_BYTE_COUNT) & BYTE_COUNT_FILLER);
+}
+
+void cq_count_unread(struct device *device, struct cq *cq)
+{
+    uint32_t size = 1u << cq->log_size, packets = 0;
+    uint32_t count = unread(device, cq, 1);
+
+    /* A record that is gone, or was cleared for reuse, says nothing. */
+    if (count > size)
+        return;
+    for (uint32_t back = 1; back <= count; back++)
+        packets += cq->holds_packet[(cq->produced - back) & (size - 1)];
+    device->tally->rx_unread += (uint64_t)packets - cq->unread_in_tally;
+    cq->unread_in_tally = packets;
 }
 
 bool cq_reserve(struct device *device, struct cq *cq, uint32_t count)
@@ -81,8 +110,10 @@ void cq_complete(struct device *device, struct cq *cq, const uint8_t *cqe)
 {
     compression_flush(device, cq);
     cq->compression.title_rqn = 0;
-    if (cq_reserve(device, cq, 1))
-        cq_publish(device, cq, cqe, 1);
+    if (!cq_reserve(device, cq, 1))
+        return;
+    cq_note(cq, 0, cqe);
+    cq_publish(device, cq, cqe, 1);
 }
 
 void cq_raise_event(struct device *device, struct cq *cq)
@@ -187,6 +218,11 @@ static void place_cq(struct command *command, struct cq *cq, const uint8_t *cont
         cq->arm.first_record = record_read(command->device, &cq->record, RECORD_ARM);
 }
 
+static void release_cq(struct object *object)
+{
+    free(((struct cq *)object)->holds_packet);
+}
+
 static void create_cq(struct command *command)
 {
     const uint8_t *context = AT(create_cq_in, command->in, cq_context);
@@ -205,6 +241,20 @@ static void create_cq(struct command *command)
     cq->uar = object_use(command, &cq->object, KIND_UAR, GET(cqc, context, uar_page));
     set_up_compression(command, &cq->compression, context);
     place_cq(command, cq, context);
+    cq->object.release = release_cq;
+    if (!command->status)
+        cq->holds_packet = command_alloc(command, sizeof(bool) << cq->log_size);
+}
+
+static void destroy_cq(struct command *command)
+{
+    struct cq *cq = object_named(command);
+
+    if (!cq)
+        return;
+    if (!cq->object.users && command->device->faults.broke_queue)
+        cq_count_unread(command->device, cq);
+    object_destroy(command, &cq->object);
 }
 
 static void query_cq(struct command *command)
@@ -238,7 +288,7 @@ static void modify_cq(struct command *command)
 
 const struct command_type cq_commands[] = {
     {0x400, "CREATE_CQ", .run = create_cq, KIND_CQ, BYTES(create_cq_in)},
-    {0x401, "DESTROY_CQ", .run = destroy_named_object, KIND_CQ},
+    {0x401, "DESTROY_CQ", .run = destroy_cq, KIND_CQ},
     {0x402, "QUERY_CQ", .run = query_cq, KIND_CQ, .out_bytes = BYTES(query_cq_out)},
     {0x403, "MODIFY_CQ", .run = modify_cq, KIND_CQ, BYTES(create_cq_in)},
     {0},

@@ -25,6 +25,9 @@ void violation(struct device *device, const char *format, ...)
     char text[256];
     va_list arguments;
 
+    /* A driver can tidy nothing on a card that takes no commands. */
+    if (device->faults.failed)
+        return;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
@@ -54,12 +57,15 @@ static void set_clock(struct device *device, uint64_t now)
     uint32_t beats = (uint32_t)(now / MILLISECONDS) & MASK_24;
 
     device->now = now;
+    if (device->faults.dead)
+        return;
     __atomic_store_n((uint64_t *)(bar + BAR_TIMER), htobe64(timestamp(device, false)),
                      __ATOMIC_RELAXED);
     if (device->card->timestamps != TIMESTAMP_FREE_RUNNING)
         __atomic_store_n((uint64_t *)(bar + BAR_REAL_TIME), htobe64(timestamp(device, true)),
                          __ATOMIC_RELAXED);
-    __atomic_store_n((uint32_t *)(bar + BAR_HEALTH_COUNTER), htobe32(beats), __ATOMIC_RELAXED);
+    if (!device->faults.stalled)
+        __atomic_store_n((uint32_t *)(bar + BAR_HEALTH_COUNTER), htobe32(beats), __ATOMIC_RELAXED);
 }
 
 static void fill_init_segment(struct device *device)
@@ -89,6 +95,7 @@ struct device *device_create(const struct device_setup *setup, uint64_t now)
     device->steady = setup->steady;
     device->random = setup->seed;
     device->born = now;
+    device->faults.fail_command = setup->fail_command;
     if (!objects_init(device)) {
         device_destroy(device);
         return NULL;
@@ -104,6 +111,7 @@ struct device *device_create(const struct device_setup *setup, uint64_t now)
 
 void device_destroy(struct device *device)
 {
+    device_count_stranded(device);
     objects_release(device);
     free(device->firmware.pages);
     free(device);
@@ -127,6 +135,8 @@ void device_bar_write(struct device *device, uint32_t offset, const uint8_t *byt
 {
     const struct object *uar = object_in(&device->objects[KIND_UAR], offset / PAGE_BYTES);
 
+    if (device->faults.dead)
+        return;
     if (size == 4 && offset == BAR_COMMAND_DOORBELL)
         device->commands_rung |= load32(bytes);
     else if (offset >= BAR_COMMAND_QUEUE && offset + size <= BAR_COMMAND_DOORBELL)
@@ -176,13 +186,17 @@ static void poll_bar(struct device *device)
 bool device_serve(struct device *device, uint64_t now)
 {
     set_clock(device, now);
+    device_count_stranded(device);
+    if (device->faults.dead)
+        return false;
     if (!device->host.reports_writes)
         poll_bar(device);
     bool ran = device->commands_rung && commands_run(device, device->commands_rung);
 
     device->commands_rung = 0;
     port_update_link(device);
-    firmware_ask_for_pages(device);
+    if (!device->faults.failed)
+        firmware_ask_for_pages(device);
     FOR_EACH(struct rq, rq, device, KIND_RQ)
     {
         if (rq->wq.state == WQ_ERROR)
@@ -194,6 +208,8 @@ bool device_serve(struct device *device, uint64_t now)
 
 void device_end_burst(struct device *device)
 {
+    if (device->faults.dead)
+        return;
     FOR_EACH(struct cq, cq, device, KIND_CQ)
     {
         compression_flush(device, cq);

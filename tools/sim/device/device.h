@@ -34,6 +34,7 @@ struct device_setup {
     bool trusted; /* a VF whose promiscuous flags count */
     bool steady;  /* nothing that would make instruction counts vary */
     uint64_t seed;
+    uint64_t fail_command; /* the number of one to refuse, or 0 */
     struct device_host host;
     struct device_wire wire;
     struct tally *tally;
@@ -66,6 +67,20 @@ bool device_receive(struct device *device, const uint8_t *frame, uint32_t length
 /* Writes the completions that were held back for compression, and raises their events. */
 void device_end_burst(struct device *device);
 
+enum { FLAP_MILLISECONDS = 100 };
+
+/* A fault of a queue or a command waits for its victim. False if the card is past caring. */
+bool device_inject(struct device *device, enum fault fault);
+/* A failed card answers no command. A dead one moves no frame either. */
+bool device_has_failed(const struct device *device);
+bool device_is_dead(const struct device *device);
+/* Whether a fault may have made the driver give up on a queue. */
+bool device_may_be_left(const struct device *device);
+/* Brings up to date the tally of frames that lie in a failed card's rings. */
+void device_count_stranded(struct device *device);
+
+/* Whether the driver has an EQ for commands, with which the provider's open ends. */
+bool device_is_open(struct device *device);
 /* Whether the root table has the rule that lets traffic in. */
 bool device_admits_traffic(const struct device *device);
 bool device_has_link(const struct device *device);

@@ -96,8 +96,10 @@ static bool receive(struct device *device, const uint8_t *frame, uint32_t length
 
 bool device_receive(struct device *device, const uint8_t *frame, uint32_t length, enum arrival how)
 {
-    /* A port in loopback never sees the frame, so none of its counters does. */
-    if (device->port.phy_loopback)
+    /* A dead port, or one in loopback, never sees the frame, so none of its counters does. */
+    if (device->faults.dead)
+        device->tally->dropped[DROP_CARD_DEAD]++;
+    else if (device->port.phy_loopback)
         device->tally->dropped[DROP_LINK_DOWN]++;
     else if (!receive(device, frame, length, how))
         return false;

@@ -18,7 +18,9 @@ enum {
     BAR_COMMAND_QUEUE = 0x10,
     BAR_COMMAND_DOORBELL = 0x18,
     BAR_HEALTH_FIRMWARE = 0x230,
+    BAR_HEALTH_RESET = 0x238,
     BAR_HEALTH_SYNDROME = 0x23d,
+    BAR_HEALTH_DETAIL = 0x23e,
     BAR_TIMER = 0x1000,
     BAR_HEALTH_COUNTER = 0x1010,
     BAR_REAL_TIME = 0x1040,
@@ -80,6 +82,13 @@ struct counters {
     uint32_t cq_overruns, eq_overruns;
 };
 
+struct faults {
+    bool waiting[FAULTS]; /* for the next packet, completion or command */
+    bool broke_queue;
+    bool failed, stalled, dead, unplugged; /* each implies those before it */
+    uint64_t flap_ends, fail_command;
+};
+
 struct device {
     const struct card *card;
     struct device_host host;
@@ -91,6 +100,7 @@ struct device {
     uint64_t eqs_made;
     bool arm_doorbell_seen;
     struct firmware firmware;
+    struct faults faults;
     struct port port;
     struct counters counters;
     struct object_set objects[KINDS];
@@ -108,6 +118,18 @@ void violation(struct device *device, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 uint32_t random_below(struct device *device, uint32_t limit);
 uint64_t timestamp(const struct device *device, bool real_time);
+
+/* faults.c */
+void fault_fire(struct device *device, enum fault fault);
+
+/* Whether the fault was waiting for a victim, which the caller then has to provide. */
+static inline bool fault_strikes(struct device *device, enum fault fault)
+{
+    if (!device->faults.waiting[fault])
+        return false;
+    fault_fire(device, fault);
+    return true;
+}
 
 /* startup.c */
 void firmware_ask_for_pages(struct device *device);

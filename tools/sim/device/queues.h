@@ -53,6 +53,8 @@ enum cqe_byte {
     CQE_BYTES = 64,
 };
 
+#define BYTE_COUNT_FILLER 0x80000000u
+
 enum cqe_opcode { CQE_SENT = 0x00, CQE_RECEIVED = 0x20, CQE_TX_ERROR = 0xd0, CQE_RX_ERROR = 0xe0 };
 
 enum syndrome {
@@ -84,7 +86,9 @@ struct cq {
     unsigned log_size;
     uint32_t produced, consumed;
     bool ignores_overrun;
-    uint32_t status; /* not 0: dead */
+    uint32_t status;    /* not 0: dead */
+    bool *holds_packet; /* by slot */
+    uint32_t unread_in_tally;
     struct {
         bool armed, has_fired, record_in_use;
         uint32_t request, fired_sequence, first_record;
@@ -97,6 +101,10 @@ struct cq {
 void cq_complete(struct device *device, struct cq *cq, const uint8_t *cqe);
 /* How many completions the driver has yet to release, if it is `limit` or more; else fewer. */
 uint32_t cq_backlog(struct device *device, struct cq *cq, uint32_t limit);
+/* Kills the CQ as an overrun does, after writing what it holds back. */
+void cq_overrun(struct device *device, struct cq *cq);
+/* Puts in the tally the packets whose completions the driver has not released. */
+void cq_count_unread(struct device *device, struct cq *cq);
 void cq_raise_event(struct device *device, struct cq *cq);
 void cq_arm_doorbell(struct device *device, const struct object *uar, uint64_t value);
 /* Raises the event of an armed CQ that has something new. */
@@ -104,6 +112,8 @@ void cq_notify(struct device *device, struct cq *cq);
 
 /* For compression: room for `count` more entries, or the CQ's death; and the writing of them. */
 bool cq_reserve(struct device *device, struct cq *cq, uint32_t count);
+/* Notes what the completion `ahead` of the producer index stands for. */
+void cq_note(struct cq *cq, uint32_t ahead, const uint8_t *cqe);
 uint8_t *cq_slot(struct device *device, struct cq *cq, uint32_t index);
 void cq_publish(struct device *device, struct cq *cq, const uint8_t *cqe, uint32_t count);
 
@@ -163,7 +173,9 @@ static inline uint64_t wq_offset(const struct wq *wq, uint32_t index)
     return (uint64_t)(index & ((1u << wq->log_size) - 1)) << wq->log_stride;
 }
 
-/* Takes a new producer index. One more than a ring beyond `oldest` breaks the queue. */
+/* Takes a new producer index, unless it went back or is more than a ring beyond `oldest`. */
+bool wq_take_if_valid(struct wq *wq, uint16_t posted, uint16_t oldest);
+/* The same, but a bad one breaks the queue. */
 bool wq_post(struct device *device, struct wq *wq, uint16_t posted, uint16_t oldest);
 
 /* Completes the WQEs of an RQ in the error state. */
@@ -173,10 +185,15 @@ void rq_flush(struct device *device, struct rq *rq);
 void sq_doorbell(struct device *device, const struct object *uar, const uint8_t *value);
 /* Takes the work that the doorbell record shows. */
 void sq_take_work(struct device *device, struct sq *sq);
+/* Counts as dropped the frames that were rung, or on a failed card posted, and will not be sent. */
+void sq_discard(struct device *device, struct sq *sq);
+void sq_strand(struct device *device, struct sq *sq);
 /* Objects to WQEs that were posted and never rung. */
 void sq_check_rung(struct device *device, struct sq *sq);
 
 /* Sends what a WQE describes, given as `size` contiguous bytes. */
 enum syndrome wqe_execute(struct device *device, struct sq *sq, const uint8_t *wqe, uint32_t size);
+/* How many frames it would put on the wire. */
+uint32_t wqe_frames(const uint8_t *wqe, uint32_t size);
 void sq_lend(struct device *device, struct sq *sq, const struct buffer *buffer,
              const uint8_t *bytes);

@@ -10,8 +10,6 @@ enum { CHECK_L2 = 1, CHECK_L3 = 2, CHECK_L4 = 4 };
 enum { TYPE_VLAN_STRIPPED = 1, TYPE_IPV6 = 1 << 2, TYPE_IPV4 = 2 << 2, TYPE_FRAGMENT = 0x80 };
 enum { L4_NONE, L4_TCP_NO_ACK, L4_UDP, L4_TCP_EMPTY_ACK, L4_TCP_DATA_ACK };
 
-#define BYTE_COUNT_FILLER 0x80000000u
-
 static bool has_wqe(struct device *device, struct rq *rq)
 {
     struct wq *wq = &rq->wq;
@@ -214,8 +212,11 @@ static bool has_buffer(struct device *device, struct rq *rq, const struct packet
 bool rq_must_wait(struct device *device, struct rq *rq, const struct packet *packet,
                   enum arrival how)
 {
-    if (how == ARRIVE_NOW || !is_ready(rq))
+    if (how == ARRIVE_NOW)
         return false;
+    /* After a fault, the driver gets time to rebuild the queue. */
+    if (!is_ready(rq))
+        return device->faults.broke_queue;
     if (how == ARRIVE_GENTLY && cq_backlog(device, rq->wq.cq, GENTLE_BACKLOG) >= GENTLE_BACKLOG)
         return true;
     return !has_buffer(device, rq, packet);
@@ -233,6 +234,15 @@ enum drop rq_deliver(struct device *device, struct rq *rq, const struct packet *
         if (rq->counter)
             rq->counter->out_of_buffer++;
         return DROP_OUT_OF_BUFFER;
+    }
+    if (fault_strikes(device, FAULT_RX_ERROR)) {
+        rq->wq.state = WQ_ERROR;
+        fail_wqe(device, rq, SYNDROME_PROTECTION);
+        return DROP_RX_ERROR;
+    }
+    if (fault_strikes(device, FAULT_CQ_OVERRUN)) {
+        cq_overrun(device, rq->wq.cq);
+        return DROP_CQ_OVERRUN;
     }
     describe(packet, cqe);
     if (strips_tag(rq, &packet->headers)) {

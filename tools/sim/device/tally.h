@@ -18,15 +18,47 @@ enum drop {
     DROP_OUT_OF_BUFFER,
     DROP_WQE_TOO_SMALL,
     DROP_RX_ERROR,
+    DROP_CQ_OVERRUN,
+    DROP_CARD_DEAD,
     DROP_TX_LINK_DOWN,
     DROP_TX_TOO_LONG,
     DROP_TX_NOT_INLINE,
     DROP_TX_WIRE_FULL,
     DROP_TX_BY_RULE,
+    DROP_TX_ERROR,
+    DROP_TX_FLUSHED,
+    DROP_TX_CARD_DEAD,
     DROPS
 };
 
 enum wqe_kind { WQE_NOP, WQE_SEND, WQE_TSO, WQE_ENHANCED_MPW, WQE_UMR, WQE_KINDS };
+
+enum fault {
+    FAULT_LINK_FLAP,
+    FAULT_RX_ERROR,
+    FAULT_TX_ERROR,
+    FAULT_CQ_OVERRUN,
+    FAULT_FW_STALL,
+    FAULT_FW_FATAL,
+    FAULT_CMD_HANG,
+    FAULT_UNPLUG,
+    FAULTS
+};
+
+/* Commands or DMA mappings after the provider's own open, of which one may be made to fail. */
+struct attempts {
+    uint64_t total, until_start;
+    bool fired;
+};
+
+/* Counts one more. `failing` counts from 1. */
+static inline bool attempt_fails(struct attempts *attempts, uint64_t failing)
+{
+    bool fails = ++attempts->total == failing;
+
+    attempts->fired |= fails;
+    return fails;
+}
 
 enum { TALLY_COMMANDS = 96, MAX_RQS = 1024 };
 
@@ -41,7 +73,10 @@ struct port_settings {
 struct tally {
     uint64_t wire_in, wire_out, delivered, looped_back, copies;
     uint64_t dropped[DROPS];
-    uint64_t objects_live, objects_leaked;
+    uint64_t objects_live, objects_leaked, objects_abandoned;
+    uint64_t rx_unread, faults[FAULTS];
+    struct attempts driver_commands, mappings;
+    char failed_command[32];
     uint64_t opens, starts, page_requests;
     uint64_t wqes[WQE_KINDS], inlined_packets;
     uint64_t compressed_runs, compressed_cqes, fillers, completion_events;

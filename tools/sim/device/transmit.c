@@ -126,6 +126,8 @@ static void complete(struct device *device, struct sq *sq, const uint8_t *wqe, u
     store16(cqe + CQE_WQE_COUNTER, index);
     sq->completed = sq->wq.next;
     sq->lent_count = 0;
+    if (fault_strikes(device, FAULT_CQ_OVERRUN))
+        cq_overrun(device, sq->wq.cq);
     cq_complete(device, sq->wq.cq, cqe);
 }
 
@@ -147,8 +149,30 @@ static const uint8_t *fetch(struct device *device, struct sq *sq, uint32_t *bloc
             memcpy(sq->shadow + offset, block, BLOCK_BYTES);
         *blocks = MIN(blocks_of(wqe), (uint16_t)(wq->posted - wq->next));
     }
-    count_dma_read(device, *blocks * BLOCK_BYTES);
     return wqe;
+}
+
+static uint32_t frames_of(const uint8_t *wqe, uint32_t blocks)
+{
+    return wqe_frames(wqe, MIN(size_of(wqe), blocks * BLOCK_BYTES));
+}
+
+void sq_discard(struct device *device, struct sq *sq)
+{
+    enum drop drop = device->faults.dead ? DROP_TX_CARD_DEAD : DROP_TX_FLUSHED;
+
+    for (uint32_t blocks; sq->wq.next != sq->wq.posted;
+         sq->wq.next = (uint16_t)(sq->wq.next + blocks)) {
+        const uint8_t *wqe = fetch(device, sq, &blocks);
+
+        device->tally->dropped[drop] += frames_of(wqe, blocks);
+    }
+}
+
+void sq_strand(struct device *device, struct sq *sq)
+{
+    wq_take_if_valid(&sq->wq, read_producer(device, sq), sq->completed);
+    sq_discard(device, sq);
 }
 
 static enum syndrome execute(struct device *device, struct sq *sq, const uint8_t *wqe,
@@ -156,6 +180,15 @@ static enum syndrome execute(struct device *device, struct sq *sq, const uint8_t
 {
     const char *problem = NULL;
 
+    if (sq->wq.state == WQ_ERROR) {
+        device->tally->dropped[DROP_TX_FLUSHED] += frames_of(wqe, blocks);
+        return SYNDROME_FLUSHED;
+    }
+    if (device->faults.waiting[FAULT_TX_ERROR] && frames_of(wqe, blocks)) {
+        fault_fire(device, FAULT_TX_ERROR);
+        device->tally->dropped[DROP_TX_ERROR] += frames_of(wqe, blocks);
+        return SYNDROME_PROTECTION;
+    }
     if (index_of(wqe) != sq->wq.next)
         problem = "it carries another index";
     else if (sqn_of(wqe) != sq->wq.object.id)
@@ -177,9 +210,9 @@ static void run_wqe(struct device *device, struct sq *sq)
     uint32_t blocks;
     const uint8_t *wqe = fetch(device, sq, &blocks);
     enum completion_mode mode = wqe[CONTROL_FLAGS] >> 2 & 3;
-    enum syndrome syndrome =
-        sq->wq.state == WQ_ERROR ? SYNDROME_FLUSHED : execute(device, sq, wqe, blocks);
+    enum syndrome syndrome = execute(device, sq, wqe, blocks);
 
+    count_dma_read(device, blocks * BLOCK_BYTES);
     sq->wq.next = (uint16_t)(index + blocks);
     if (syndrome)
         sq->wq.state = WQ_ERROR;
@@ -189,11 +222,11 @@ static void run_wqe(struct device *device, struct sq *sq)
         cq_raise_event(device, sq->wq.cq);
 }
 
-static bool has_work(const struct sq *sq)
+static bool has_work(const struct device *device, const struct sq *sq)
 {
     const struct wq *wq = &sq->wq;
 
-    return wq->posted != wq->next && !wq->cq->status &&
+    return wq->posted != wq->next && !wq->cq->status && !device->faults.dead &&
            (wq->state == WQ_READY || (wq->state == WQ_ERROR && wq->flushes));
 }
 
@@ -203,7 +236,7 @@ bool device_transmit(struct device *device)
 
     FOR_EACH(struct sq, sq, device, KIND_SQ)
     {
-        while (has_work(sq) && device->wire.has_room(device->wire.context)) {
+        while (has_work(device, sq) && device->wire.has_room(device->wire.context)) {
             run_wqe(device, sq);
             worked = true;
         }
@@ -217,7 +250,7 @@ bool device_has_tx_work(const struct device *device)
 {
     FOR_EACH(struct sq, sq, device, KIND_SQ)
     {
-        if (has_work(sq))
+        if (has_work(device, sq))
             return true;
     }
     return false;

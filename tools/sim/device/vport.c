@@ -35,7 +35,7 @@ void port_update_link(struct device *device)
         port->link_due = 0;
     else if (!port->link_due)
         port->link_due = device->now + LINK_TRAINING;
-    bool link = wanted && device->now >= port->link_due;
+    bool link = wanted && device->now >= MAX(port->link_due, device->faults.flap_ends);
 
     if (link == port->link)
         return;
@@ -60,7 +60,10 @@ void port_record_start(struct device *device)
     settings->unicast_list = device->port.lists[LIST_UNICAST].count;
     settings->multicast_list = device->port.lists[LIST_MULTICAST].count;
     settings->l2_entries = device->objects[KIND_L2_ENTRY].count;
-    device->tally->starts++;
+    if (device->tally->starts++)
+        return;
+    device->tally->driver_commands.until_start = device->tally->driver_commands.total;
+    device->tally->mappings.until_start = device->tally->mappings.total;
 }
 
 uint64_t device_address(const struct device *device)

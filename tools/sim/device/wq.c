@@ -20,14 +20,20 @@ static bool is_sq(const struct wq *wq)
     return wq->object.kind == KIND_SQ;
 }
 
-bool wq_post(struct device *device, struct wq *wq, uint16_t posted, uint16_t oldest)
+bool wq_take_if_valid(struct wq *wq, uint16_t posted, uint16_t oldest)
 {
     uint16_t ahead = (uint16_t)(posted - oldest);
 
-    if (ahead <= 1u << wq->log_size && ahead >= (uint16_t)(wq->posted - oldest)) {
-        wq->posted = posted;
+    if (ahead > 1u << wq->log_size || ahead < (uint16_t)(wq->posted - oldest))
+        return false;
+    wq->posted = posted;
+    return true;
+}
+
+bool wq_post(struct device *device, struct wq *wq, uint16_t posted, uint16_t oldest)
+{
+    if (wq_take_if_valid(wq, posted, oldest))
         return true;
-    }
     if (wq->state == WQ_ERROR)
         return false;
     uint8_t eqe[EQE_BYTES] = {[EQE_TYPE] = EVENT_WQ_ERROR, [EQE_QUEUE_TYPE] = is_sq(wq) ? 2 : 1};
@@ -216,6 +222,8 @@ static bool modify_wq(struct command *command, struct wq *wq, uint64_t modifiabl
         return false;
     if (is_sq(wq) && to != WQ_READY)
         sq_check_rung(command->device, (struct sq *)wq);
+    if (is_sq(wq) && to == WQ_RESET)
+        sq_discard(command->device, (struct sq *)wq);
     wq->state = to;
     if (to == WQ_RESET)
         wq->posted = wq->next = 0;
@@ -256,6 +264,7 @@ static void destroy_sq(struct command *command)
     if (!sq)
         return;
     sq_check_rung(command->device, sq);
+    sq_discard(command->device, sq);
     object_destroy(command, &sq->wq.object);
 }
 

@@ -37,6 +37,11 @@ struct reader {
     enum syndrome syndrome;
 };
 
+static uint32_t segment_end(uint32_t offset)
+{
+    return howmany(offset, SEGMENT_BYTES) * SEGMENT_BYTES;
+}
+
 static bool fail(struct reader *reader, enum syndrome syndrome, const char *problem)
 {
     violation(reader->device, "SQ %#x, WQE %#x: %s", reader->sq->wq.object.id, reader->sq->wq.next,
@@ -64,7 +69,7 @@ static bool gather_inline(struct reader *reader, uint32_t from, uint32_t length)
         return false;
     memcpy(reader->device->gathered + reader->gathered, reader->wqe + from, length);
     reader->gathered += length;
-    reader->at = howmany(from + length, SEGMENT_BYTES) * SEGMENT_BYTES;
+    reader->at = segment_end(from + length);
     return true;
 }
 
@@ -233,6 +238,39 @@ static void run_umr(struct reader *reader)
         problem = umr_execute(reader->device, reader->sq->wq.pd, reader->wqe, reader->size);
     if (problem)
         malformed(reader, problem);
+}
+
+/* Adds up the data segments from `at` on. Returns how many there are. */
+static uint32_t measure_segments(const uint8_t *wqe, uint32_t at, uint32_t size, uint64_t *bytes)
+{
+    uint32_t count = 0;
+
+    for (; at < size; count++) {
+        uint32_t field = load32(wqe + at), length = field & ~SEGMENT_IS_INLINE;
+
+        *bytes += length;
+        at += field & SEGMENT_IS_INLINE ? segment_end(4 + MIN(length, size)) : SEGMENT_BYTES;
+    }
+    return count;
+}
+
+uint32_t wqe_frames(const uint8_t *wqe, uint32_t size)
+{
+    uint32_t headers_end = WQE_INLINE + load16(wqe + WQE_INLINE_LENGTH);
+    uint32_t mss = load16(wqe + WQE_MSS);
+    uint64_t bytes = 0;
+
+    switch (wqe[WQE_OPCODE]) {
+    case OPCODE_SEND:
+        return 1;
+    case OPCODE_ENHANCED_MPW:
+        return measure_segments(wqe, WQE_DATA, size, &bytes);
+    case OPCODE_TSO:
+        measure_segments(wqe, segment_end(headers_end), size, &bytes);
+        return mss && bytes ? (uint32_t)howmany(bytes, mss) : 1;
+    default:
+        return 0;
+    }
 }
 
 enum syndrome wqe_execute(struct device *device, struct sq *sq, const uint8_t *wqe, uint32_t size)

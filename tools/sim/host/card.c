@@ -53,6 +53,7 @@ static struct device *create_device(struct open_card *card)
         .trusted = config->trusted,
         .steady = shared->settings.lock_step,
         .seed = shared->settings.seed,
+        .fail_command = config->fail_command,
         .host = {card, card->bar, card->slot.reports_writes, translate, interrupt,
                  report_violation},
         .wire = wire_plug(&card->wire, shared, card->nic),
@@ -75,6 +76,7 @@ struct open_card *card_open(unsigned index, const struct slot *slot)
     if (card->bar != MAP_FAILED) {
         card->device = create_device(card);
         if (card->device) {
+            card->nic->failed = false;
             card->nic->holder = holder_of(slot->driver_pid, PHASE_STARTING);
             return open_cards[index] = card;
         }

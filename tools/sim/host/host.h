@@ -41,6 +41,11 @@ void cards_forget_mappings(void);
 /* One line on stderr, by means that the fault handler may use too. */
 void say(const char *lead, const char *text);
 
+/* schedule.c: under the lock. */
+void schedule_faults(struct open_card *card, uint64_t now, bool others_ready);
+/* Counts a DMA mapping. True if it is the one to fail. */
+bool schedule_fails_mapping(const struct iommu *iommu);
+
 /* runner.c */
 void model_lock(void);
 void model_unlock(void);

@@ -78,11 +78,20 @@ static void count(_Atomic uint64_t *counter)
 
 static void update_phase(struct open_card *card)
 {
-    bool ready = device_admits_traffic(card->device) && device_has_link(card->device);
+    bool ready = device_is_dead(card->device) ||
+                 (device_admits_traffic(card->device) && device_has_link(card->device));
     enum phase phase = nic_phase(card->nic);
 
     if (ready != (phase == PHASE_RUNNING))
         card->nic->holder = holder_of(nic_pid(card->nic), ready ? PHASE_RUNNING : PHASE_STOPPED);
+}
+
+static bool none_is_starting(void)
+{
+    for (unsigned i = 0; i < shared->nic_count; i++)
+        if (nic_phase(&shared->nics[i]) == PHASE_STARTING)
+            return false;
+    return true;
 }
 
 static bool serve_cards(void)
@@ -95,6 +104,11 @@ static bool serve_cards(void)
         card->wire.now = now;
         worked |= device_serve(card->device, now);
         update_phase(card);
+    }
+    FOR_EACH_CARD(card)
+    {
+        if (card->nic->config.fault_count)
+            schedule_faults(card, now, none_is_starting());
     }
     return worked;
 }
@@ -111,11 +125,9 @@ static bool transmit(struct open_card *card)
 static unsigned feed_cards(unsigned most)
 {
     struct feed feed = {
-        .most = most, .others_ready = true, .lock_step = shared->settings.lock_step};
+        .most = most, .others_ready = none_is_starting(), .lock_step = shared->settings.lock_step};
     unsigned fed = 0;
 
-    for (unsigned i = 0; i < shared->nic_count; i++)
-        feed.others_ready &= nic_phase(&shared->nics[i]) != PHASE_STARTING;
     FOR_EACH_CARD(card)
     {
         feed.sending |= device_has_tx_work(card->device);
@@ -162,6 +174,19 @@ static bool take_turn(void)
         publish_idleness(card);
     }
     return false;
+}
+
+/* A driver never closes a failed card, and may exit before the thread's next turn. */
+__attribute__((destructor)) static void count_stranded(void)
+{
+    if (!running || locked_here)
+        return;
+    model_lock();
+    FOR_EACH_CARD(card)
+    {
+        device_count_stranded(card->device);
+    }
+    model_unlock();
 }
 
 EXPORT unsigned spinwire_sim_step(unsigned frames);

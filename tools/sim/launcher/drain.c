@@ -114,11 +114,12 @@ static uint64_t quiet_needed(const struct shared *shared)
         bool finite =
             nic->config.source == SOURCE_CAPTURE || nic->config.source == SOURCE_GENERATOR;
         enum phase phase = nic_phase(nic);
+        bool given_up = nic->failed && phase != PHASE_RUNNING;
 
-        if ((finite && !nic->source_spent) || phase == PHASE_STARTING)
+        if ((finite && !nic->source_spent && !given_up) || phase == PHASE_STARTING)
             return 0;
         has_source |= finite;
-        running |= phase == PHASE_RUNNING;
+        running |= phase == PHASE_RUNNING || given_up;
         unread |= phase == PHASE_RUNNING && nic->has_unread_rx;
     }
     if (!running)

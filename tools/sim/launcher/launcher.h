@@ -31,6 +31,10 @@ bool nic_parse(struct options *options, char *text);
 /* Joins the cables, once every card is known. */
 bool nics_connect(struct options *options);
 
+/* fault_options.c */
+extern const char *const fault_names[FAULTS];
+bool fault_parse(struct nic_config *nic, char *text);
+
 /* directory.c */
 struct directory {
     struct shared *shared;

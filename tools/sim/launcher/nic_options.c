@@ -145,7 +145,11 @@ static bool parse_key(struct options *options, unsigned index, char *key)
         return nic->served = true;
     }
     if (!strcmp(key, "fault"))
-        return complain("fault=%s: faults are not modelled yet; leave the key out", value);
+        return fault_parse(nic, value);
+    if (!strcmp(key, "fail-command"))
+        return parse_number(key, value, 1, INT64_MAX, &nic->fail_command);
+    if (!strcmp(key, "fail-map"))
+        return parse_number(key, value, 1, INT64_MAX, &nic->fail_map);
     return parse_wire_key(options, index, key, value);
 }
 
@@ -155,6 +159,9 @@ static bool finish_nic(struct nic_config *nic, unsigned index)
         return complain("flows= and count= of %s need a generator; add gen=BYTES", nic->pci);
     if (nic->pps && nic->source != SOURCE_GENERATOR && nic->source != SOURCE_CAPTURE)
         return complain("pps= of %s has nothing to pace; add gen=BYTES or in=FILE", nic->pci);
+    if (nic->fail_map && nic->served)
+        return complain("fail-map= cannot reach %s, which is on a socket; leave one of them out",
+                        nic->pci);
     if (!nic->flows)
         nic->flows = 1;
     if (nic->mac == NO_MAC)

@@ -34,6 +34,11 @@ static const char usage[] =
     "  pps=N             send at this rate; a full queue then drops\n"
     "  tap=IFNAME        cable the port to a kernel TAP interface\n"
     "  peer=PCI          cable the port to another card, or to itself\n"
+    "  fault=KIND@SECONDS[+PERIOD]\n"
+    "                    link-flap, rx-error, tx-error, cq-overrun, fw-stall,\n"
+    "                    fw-fatal, cmd-hang or unplug; may be repeated\n"
+    "  fail-command=N    refuse the Nth firmware command after the open\n"
+    "  fail-map=N        fail the Nth DMA mapping after the open\n"
     "\n"
     "The exit status is COMMAND's, or 1 if that is 0 and the model saw a violation.\n";
 

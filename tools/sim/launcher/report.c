@@ -17,11 +17,16 @@ static const char *const drop_names[DROPS] = {
     [DROP_OUT_OF_BUFFER] = "out_of_buffer",
     [DROP_WQE_TOO_SMALL] = "wqe_too_small",
     [DROP_RX_ERROR] = "rx_error",
+    [DROP_CQ_OVERRUN] = "cq_overrun",
+    [DROP_CARD_DEAD] = "card_dead",
     [DROP_TX_LINK_DOWN] = "tx_link_down",
     [DROP_TX_TOO_LONG] = "tx_too_long",
     [DROP_TX_NOT_INLINE] = "tx_not_inline",
     [DROP_TX_WIRE_FULL] = "tx_wire_full",
     [DROP_TX_BY_RULE] = "tx_by_rule",
+    [DROP_TX_ERROR] = "tx_error",
+    [DROP_TX_FLUSHED] = "tx_flushed",
+    [DROP_TX_CARD_DEAD] = "tx_card_dead",
 };
 
 static const char *const wqe_names[WQE_KINDS] = {"nop", "send", "tso", "enhanced_mpw", "umr"};
@@ -109,6 +114,27 @@ static void put_firmware_work(json_t *entry, const struct tally *tally)
     child(entry, "port", tally->starts ? describe_port(&tally->at_start) : json_null());
 }
 
+static json_t *describe_attempts(const struct attempts *attempts)
+{
+    return json_pack("{sb sI sI}", "fired", attempts->fired, "total", (json_int_t)attempts->total,
+                     "until_start", (json_int_t)attempts->until_start);
+}
+
+static void put_faults(json_t *entry, const struct tally *tally)
+{
+    json_t *faults = child(entry, "faults", json_object());
+    json_t *command = child(entry, "fail_command", describe_attempts(&tally->driver_commands));
+
+    for (enum fault fault = 0; fault < FAULTS; fault++)
+        if (tally->faults[fault])
+            put(faults, fault_names[fault], tally->faults[fault]);
+    child(command, "command",
+          tally->driver_commands.fired ? json_string(tally->failed_command) : json_null());
+    child(entry, "fail_map", describe_attempts(&tally->mappings));
+    put(entry, "rx_unread", tally->rx_unread);
+    put(entry, "objects_abandoned", tally->objects_abandoned);
+}
+
 static json_t *describe_nic(struct nic *nic)
 {
     const struct tally *tally = &nic->tally;
@@ -127,6 +153,7 @@ static json_t *describe_nic(struct nic *nic)
     put_queue_work(entry, tally);
     put_bus_traffic(entry, tally);
     put_firmware_work(entry, tally);
+    put_faults(entry, tally);
     return entry;
 }
 

@@ -144,6 +144,8 @@ static int map_dma(struct handle *container, const struct vfio_iommu_type1_dma_m
 {
     struct mapping mapping = {map->iova, map->size, (uint8_t *)(uintptr_t)map->vaddr};
 
+    if (schedule_fails_mapping(&container->iommu))
+        return -ENOMEM;
     return iommu_map(&container->iommu, mapping,
                      (struct iommu_limits){shared->settings.memlock, MOST_MAPPINGS});
 }
@@ -206,7 +208,7 @@ static int open_device(struct handle *group, const char *name)
 
     if (!group->parent || !group->parent->has_iommu)
         return -EINVAL;
-    if (strcmp(name, config->pci) != 0)
+    if (strcmp(name, config->pci) != 0 || shared->nics[group->nic].unplugged)
         return -ENODEV;
     if (open_cards[group->nic])
         return -EBUSY;

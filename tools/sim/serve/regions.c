@@ -65,7 +65,9 @@ int regions_read(struct client *client, struct access *access)
 {
     if (!is_within_region(access))
         return -EINVAL;
-    if (access->region == VFIO_PCI_CONFIG_REGION_INDEX) {
+    if (shared->nics[client->nic].unplugged) {
+        memset(access->data, 0xff, access->count);
+    } else if (access->region == VFIO_PCI_CONFIG_REGION_INDEX) {
         memcpy(access->data, client->config.bytes + access->offset, access->count);
     } else if (is_in_msix(access)) {
         read_msix(client, access);
@@ -109,6 +111,8 @@ int regions_write(struct client *client, const struct access *access)
 {
     if (!is_within_region(access))
         return -EINVAL;
+    if (shared->nics[client->nic].unplugged)
+        return 0;
     if (access->region != VFIO_PCI_CONFIG_REGION_INDEX)
         return is_in_msix(access) ? 0 : write_bar(client, access);
     write_config(client, access);

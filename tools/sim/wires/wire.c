@@ -93,6 +93,11 @@ static unsigned feed_generated(struct wire *wire, struct device *device, unsigne
     return fed;
 }
 
+static bool is_endless(const struct nic_config *config)
+{
+    return config->source == SOURCE_GENERATOR && config->count == UNLIMITED;
+}
+
 static unsigned frames_due(struct wire *wire, unsigned most)
 {
     if (!wire->paced_since) {
@@ -105,6 +110,14 @@ static unsigned frames_due(struct wire *wire, unsigned most)
     return (unsigned)MIN(most, due - wire->paced_frames);
 }
 
+/* Call it when nothing could be fed. */
+static bool is_out_of_patience(struct wire *wire)
+{
+    if (!wire->waiting_since)
+        wire->waiting_since = wire->now;
+    return wire->now - wire->waiting_since >= PATIENCE_NS;
+}
+
 static unsigned feed_source(struct wire *wire, struct device *device, const struct feed *feed)
 {
     const struct nic_config *config = &wire->nic->config;
@@ -112,18 +125,23 @@ static unsigned feed_source(struct wire *wire, struct device *device, const stru
     unsigned most = feed->most;
 
     if (!feed->started || !feed->others_ready) {
-        wire->paced_since = 0;
+        wire->paced_since = wire->waiting_since = 0;
         return 0;
     }
     if (config->pps && !feed->lock_step) {
         most = frames_due(wire, most);
         how = ARRIVE_NOW;
-    } else if (feed->sending) {
+    } else if (feed->sending || (device_is_dead(device) && is_endless(config))) {
         return 0;
     }
-    unsigned fed =
-        (config->source == SOURCE_CAPTURE ? feed_capture : feed_generated)(wire, device, most, how);
+    unsigned (*offer)(struct wire *, struct device *, unsigned, enum arrival) =
+        config->source == SOURCE_CAPTURE ? feed_capture : feed_generated;
+    unsigned fed = offer(wire, device, most, how);
 
+    if (fed)
+        wire->waiting_since = 0;
+    else if (device_may_be_left(device) && !is_endless(config) && is_out_of_patience(wire))
+        fed = offer(wire, device, most, ARRIVE_NOW);
     wire->paced_frames += fed;
     return fed;
 }
@@ -137,11 +155,7 @@ static unsigned feed_patiently(struct wire *wire, struct device *device, const s
         wire->waiting_since = 0;
     if (fed || !wire_has_frames(wire) || (!ready && !wire->peer))
         return fed;
-    if (!wire->waiting_since)
-        wire->waiting_since = wire->now;
-    if (wire->now - wire->waiting_since < PATIENCE_NS)
-        return 0;
-    return feed_lane(wire, device, feed->most, ARRIVE_NOW);
+    return is_out_of_patience(wire) ? feed_lane(wire, device, feed->most, ARRIVE_NOW) : 0;
 }
 
 unsigned wire_feed(struct wire *wire, struct device *device, const struct feed *feed)

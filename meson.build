@@ -36,6 +36,10 @@ foreach name, sources : app_sources
              install_rpath: '$ORIGIN/..' / get_option('libdir'))
 endforeach
 
+subdir('tools/cli')
+executable('spinwire', cli_sources, c_args: strict_args, dependencies: spinwire, install: true,
+           install_rpath: '$ORIGIN/..' / get_option('libdir'))
+
 if pcap.found()
   sim_model = shared_module('spinwire-sim', sim_model_sources, c_args: strict_args + sim_args,
                             include_directories: sim_includes, dependencies: sim_deps,
@@ -48,4 +52,5 @@ endif
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found() and pcap.found()
   subdir('tests')
+  subdir('tools/cli/test')
 endif

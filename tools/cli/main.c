@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* spinwire: picks a subcommand. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <spinwire/base.h>
+
+#include "commands.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"selftest", selftest_main, "try each feature of a card, and write a report"},
+    {0},
+};
+
+static void print_usage(void)
+{
+    printf("Usage: spinwire COMMAND [ARGUMENT]...\n"
+           "       spinwire --help | --version\n\n");
+    for (const struct command *command = commands; command->name; command++)
+        printf("  %-10s  %s\n", command->name, command->summary);
+    printf("\n\"spinwire COMMAND --help\" describes a command.\n");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        fprintf(stderr, "spinwire: no command was given; \"spinwire --help\" lists them\n");
+        return EXIT_FAILURE;
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
+        print_usage();
+        return EXIT_SUCCESS;
+    }
+    if (!strcmp(argv[1], "--version")) {
+        printf("spinwire %s\n", spw_version());
+        return EXIT_SUCCESS;
+    }
+    for (const struct command *command = commands; command->name; command++)
+        if (!strcmp(argv[1], command->name))
+            return command->run(argc - 1, argv + 1);
+    fprintf(stderr, "spinwire: '%s' is not a command; \"spinwire --help\" lists them\n", argv[1]);
+    return EXIT_FAILURE;
+}

@@ -60,8 +60,9 @@ class Selftest:
 
 def selftest(folder, keys, *options, quirks="", **how):
     script = f'LD_PRELOAD="$LD_PRELOAD {QUIRKS}" QUIRKS="{quirks}" exec "$@"'
+    how.setdefault("stdin", subprocess.DEVNULL)
     done = run(SIM, "--report", "sim.json", nics(keys), "--", "sh", "-c", script, "sh",
-               CLI, "selftest", *options, PCI[0], cwd=folder, **{"stdin": subprocess.DEVNULL, **how})
+               CLI, "selftest", *options, PCI[0], cwd=folder, **how)
     model = json.loads((folder / "sim.json").read_text())
     result = Selftest(done, (folder / "spinwire-selftest.txt").read_text(), model["nics"][0],
                       model["violations"])
@@ -109,7 +110,7 @@ def test_a_vf_passes_among_the_frames_of_others_and_warns_first(folder):
     assert_passes(result, SKIPPED["vf"])
     assert result.card["wire_in"] > 0 and result.loopback_modes() == []
     assert result.done.stdout.index("MAY REACH THE WIRE") < result.done.stdout.index("\npass ")
-    promised = int(re.search(r"up to ([\d,]+)", result.done.stdout)[1].replace(",", ""))
+    promised = int(re.search(r"are up to ([\d,]+)", result.done.stdout)[1].replace(",", ""))
     assert 0 < result.card["wire_out"] <= promised
     assert result.report.count("CREATE_RQ (opcode 0x908, op_mod 0): status 0 (ok)") == \
         result.card["commands"]["CREATE_RQ"]
@@ -159,8 +160,9 @@ def test_invalid_commands_are_sent_on_request(folder):
     assert any("CREATE_CQ" in str(violation) for violation in result.violations)
 
 
-@pytest.mark.parametrize("typed, options, goes_on",
-                         [("n", [], False), ("", [], False), ("y", [], True), ("n", ["--yes"], True)])
+@pytest.mark.parametrize("typed, options, goes_on", [
+    ("n", [], False), ("", [], False), ("y", [], True), ("n", ["--yes"], True),
+])
 def test_a_user_is_asked_before_frames_may_reach_the_wire(folder, typed, options, goes_on):
     keyboard, terminal = pty.openpty()
     with open(keyboard, "w", buffering=1) as keys, open(terminal) as stdin:

@@ -68,6 +68,16 @@ static enum verdict check_change(const void *arg)
     return conclude(PASS, "%s", change->rule);
 }
 
+/* Another host's frame must not be given a source that passes for ours. */
+static enum verdict check_setting(const void *arg)
+{
+    const struct change *change = arg;
+
+    TRY(rig_add_own_rule(NULL, "udp.dst=9", change->rule));
+    TRY(echo(change->sent, change->expected));
+    return conclude(PASS, "%s", change->rule);
+}
+
 /* Flows that RSS would spread over all four queues must reach just those in `wanted`, a mask. */
 static enum verdict expect_queues(const char *rule, unsigned copies, unsigned wanted)
 {
@@ -141,9 +151,11 @@ static enum verdict check_encap(const void *unused)
     {                                                                        \
         "action." name, check_change, &(const struct change){__VA_ARGS__}, 0 \
     }
-#define SET(field, value, ...)                                                       \
-    CHANGE("set." field, "eth.type=0x0800 udp.dst=9 => set " field "=" value, PLAIN, \
-           SHAPE(__VA_ARGS__))
+#define SET(field, value, ...)                                                           \
+    {                                                                                    \
+        "action.set." field, check_setting,                                              \
+            &(const struct change){"set " field "=" value, PLAIN, SHAPE(__VA_ARGS__)}, 0 \
+    }
 #define PLAIN SHAPE(.network = IPV4)
 
 /* clang-format off */

@@ -5,6 +5,7 @@
  */
 #include "card.h"
 #include "checks.h"
+#include "exchange.h"
 #include "report.h"
 #include "rig.h"
 
@@ -74,7 +75,19 @@ static const struct stage {
 /* Why no check can run on this set-up, or NULL. */
 static const char *obstacle(void)
 {
-    return rig.no_link ? "there is no link" : rig.silent ? "this set-up does not work" : NULL;
+    return rig.hopeless ? rig.hopeless : rig.silent ? "this set-up does not work" : NULL;
+}
+
+/* Sees whether the set-up works without the failed check's rules, and keeps that check's words. */
+static enum verdict recover(void)
+{
+    char why[512];
+
+    snprintf(why, sizeof(why), "%s", conclusion());
+    rig_remove_rules();
+    if (rig.silent && !rig.hopeless)
+        rig.silent = send_and_collect(0, 0) != PASS;
+    return conclude(FAIL, "%s", why);
 }
 
 static enum verdict run_check(const struct check *check)
@@ -85,14 +98,8 @@ static enum verdict run_check(const struct check *check)
         return conclude(SKIP, "%s", reason);
     enum verdict verdict = check->run(check->arg);
 
-    /* A failure to remove them would otherwise replace the words of an earlier one. */
-    if (verdict == FAIL) {
-        char why[512];
-
-        snprintf(why, sizeof(why), "%s", conclusion());
-        rig_remove_rules();
-        return conclude(FAIL, "%s", why);
-    }
+    if (verdict == FAIL)
+        return recover();
     return rig_remove_rules() == PASS ? verdict : FAIL;
 }
 
@@ -111,7 +118,7 @@ static bool is_worth_opening(const struct stage *stage)
     for (const struct check *const *list = stage->lists; *list; list++)
         for (const struct check *check = *list; check->name; check++)
             if (card_has(check->needs))
-                return !rig.no_link;
+                return !rig.hopeless;
     return false;
 }
 

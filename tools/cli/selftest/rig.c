@@ -151,7 +151,7 @@ enum verdict rig_wait_for_link(double since)
     rig.silent = true;
     if (link.failed)
         return conclude(FAIL, "the port has failed; the log in the report says why");
-    rig.no_link = true;
+    rig.hopeless = "there is no link";
     return conclude(FAIL, "no link after %d s; %s", LINK_PATIENCE_S,
                     card_has(PHY_LOOPBACK) ? "plug in a cable, or try --loopback self"
                                            : "self loopback needs one, so check the cable");
@@ -166,10 +166,20 @@ enum verdict rig_open(const struct setup *setup)
     snprintf(keys, sizeof(keys), "%s%s", setup->keys, phy ? "" : ",self_loopback=1");
     looped.keys = keys;
     rig.silent = false;
-    if (rig_init(&looped) || open_port(setup) || add_pollers())
+
+    int err = rig_init(&looped);
+    if (!err)
+        err = open_port(setup);
+    if (err == -EBUSY) {
+        rig.hopeless = "the card cannot be opened";
+        return conclude(
+            FAIL,
+            "the card is busy: another process took it, or it died and so could not be closed");
+    }
+    if (err || add_pollers())
         return library_failed();
 
-    int err = phy ? enter_phy_loopback() : 0;
+    err = phy ? enter_phy_loopback() : 0;
     if (err)
         return conclude(FAIL, "try --loopback self, as PHY loopback failed: %s",
                         err < 0 ? spw_error() : "the card took the mode and then showed another");
@@ -219,11 +229,11 @@ enum verdict rig_add_rule(uint64_t *id, const char *text)
     return err ? conclude(FAIL, "'%s': %s", text, spw_error()) : PASS;
 }
 
-enum verdict rig_add_own_rule(uint64_t *id, const char *kind, const char *action)
+enum verdict rig_add_own_rule(uint64_t *id, const char *start, const char *action)
 {
     char text[128];
 
-    snprintf(text, sizeof(text), "%s eth.src=%s eth.type=0x0800 => %s", kind, own_mac_text(),
+    snprintf(text, sizeof(text), "%s eth.src=%s eth.type=0x0800 => %s", start, own_mac_text(),
              action);
     return rig_add_rule(id, text);
 }

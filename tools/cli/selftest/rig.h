@@ -24,8 +24,8 @@ extern struct rig {
     struct spw_ring *to_send;  /* packets for worker 0 */
     struct spw_ring *received; /* packets, with their queue in spw_packet_user() */
     atomic_bool receive_paused;
-    bool silent;  /* nothing comes back any more */
-    bool no_link; /* it stays set: no later set-up would have one either */
+    bool silent;          /* nothing comes back any more */
+    const char *hopeless; /* why no later set-up would work either, or NULL */
 } rig;
 
 /* Starts the library on the card, which is not opened. spw_cleanup() undoes it. */
@@ -41,8 +41,8 @@ enum verdict rig_wait_for_link(double since);
 /* Adds a rule, which lasts to the end of the check. One that the card cannot do skips the check. */
 enum verdict rig_add_rule(uint64_t *id, const char *text);
 
-/* The same, for the port's own IPv4 frames alone. `kind` is "egress" or "". */
-enum verdict rig_add_own_rule(uint64_t *id, const char *kind, const char *action);
+/* The same, for the port's own IPv4 frames alone. `start` may have "egress" or matches. */
+enum verdict rig_add_own_rule(uint64_t *id, const char *start, const char *action);
 
 enum verdict rig_remove_rules(void);
 

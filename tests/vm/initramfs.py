@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from programs import BUILD, ROOT, SIM, check
 
 CACHE = ROOT / os.environ.get("SPINWIRE_VM_CACHE", "build-vm")
-TOOLS = ["ip", "ethtool"]
+TOOLS = ["ip", "ethtool", "setpriv"]
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "mlx5_core", "vfio-pci", "vfio_iommu_type1",
            "8021q", "vxlan", "pktgen"]
 ACCOUNTS = {

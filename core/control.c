@@ -124,13 +124,20 @@ void control_stop_when_idle(void)
     control_stop_at(now_ns() + IDLE_WAIT_NS);
 }
 
+void control_keep_watch(void)
+{
+    workers_watch();
+    if (control.deadline_ns && now_ns() >= control.deadline_ns)
+        spw_stop();
+}
+
 static void tick(void)
 {
     pthread_mutex_lock(&lock);
     ports_tend();
     pools_tend();
-    if ((control.deadline_ns && now_ns() >= control.deadline_ns) ||
-        (control.stop_when_idle && workers_went_idle()))
+    control_keep_watch();
+    if (control.stop_when_idle && workers_went_idle())
         spw_stop();
     pthread_mutex_unlock(&lock);
 }

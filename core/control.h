@@ -31,6 +31,9 @@ void control_finish(void);
 /* Asks for a stop at that time of now_ns(). */
 void control_stop_at(uint64_t deadline_ns);
 
+/* For whoever waits long under the lock: keeps that time, and watches the workers, meanwhile. */
+void control_keep_watch(void);
+
 /* Asks for a stop once the workers have passed on the packets that they have. */
 void control_stop_when_idle(void);
 

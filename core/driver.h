@@ -35,6 +35,7 @@ struct spw_rxq {
     int (*arm)(struct spw_rxq *queue);
     _Atomic(struct worker *) worker;
     struct spw_rxq *next; /* of that worker's */
+    struct worker *paused_on;
 };
 
 struct spw_txq {
@@ -49,6 +50,7 @@ struct spw_txq {
     uint32_t (*count_held)(const struct spw_txq *queue, const struct spw_pool *pool);
     _Atomic(struct worker *) worker;
     struct spw_txq *next;
+    struct worker *paused_on;
 };
 
 /*
@@ -88,6 +90,8 @@ struct driver {
     /* Adds what the device itself has dropped since it was opened. */
     int (*add_drops)(struct port *port, struct spw_port_stats *stats);
     int (*read_counters)(struct port *port, struct spw_counter *counters, unsigned n);
+    /* Logs a line for each queue, without the help of its worker, which may be stuck. */
+    void (*log_queues)(const struct port *port);
 
     /* On the owning worker, at --service-interval. */
     void (*service)(struct port *port);

@@ -5,11 +5,12 @@ install_subdir('include/spinwire', install_dir: get_option('includedir'))
 urcu = dependency('liburcu-qsbr')
 library_deps = [threads, jansson, urcu, dependency('numa'), cc.find_library('hugetlbfs')]
 library_sources = files(
-  'clock.c', 'control.c', 'devargs.c', 'error.c', 'headers.c', 'lcores.c', 'log.c', 'memory.c',
+  'clock.c', 'control.c', 'devargs.c', 'error.c', 'headers.c', 'history.c', 'lcores.c', 'log.c', 'memory.c',
   'options.c', 'packet.c', 'pages.c', 'pci.c', 'pool.c', 'pool_check.c', 'pool_store.c', 'port.c',
-  'port_config.c', 'port_filter.c', 'port_link.c', 'port_list.c', 'port_clock.c', 'queue.c', 'rcu.c', 'region.c',
+  'port_clock.c', 'port_config.c', 'port_failure.c', 'port_filter.c', 'port_link.c', 'port_list.c',
+  'queue.c', 'rcu.c', 'region.c',
   'report.c', 'rss.c', 'runtime.c', 'stats.c', 'text.c', 'timer.c', 'worker.c', 'worker_loop.c',
-  'worker_sleep.c',
+  'worker_sleep.c', 'watchdog.c',
 )
 subdir('flow')
 subdir('ring')

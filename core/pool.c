@@ -18,6 +18,7 @@ enum { DEFAULT_PACKETS = 8192, MAX_PACKETS = 1 << 28 };
 #define QUIET_NS (10 * NS_PER_SECOND)
 
 struct spw_pool *pools[MAX_REGIONS];
+static struct lost_buffers lost;
 
 /* The caches together hold at most a quarter of a pool. */
 static uint32_t cache_limit_for(uint32_t packets)
@@ -60,12 +61,13 @@ static void fill(struct spw_pool *pool)
 
 static void discard(struct spw_pool *pool)
 {
+    lost.abandoned += pool->abandoned;
     if (pools[pool->region.id] == pool)
         __atomic_store_n(&pools[pool->region.id], NULL, __ATOMIC_RELEASE);
     if (region_remove(&pool->region))
         memory_free(pool->region.memory);
     free((void *)pool->links);
-    free((void *)pool->out);
+    free((void *)pool->states);
     free(pool);
 }
 
@@ -125,8 +127,8 @@ int spw_pool_create(struct spw_pool **result, const struct spw_pool_config *give
         return fail_no_memory();
 
     pool->links = calloc(pool->packets, sizeof(*pool->links));
-    pool->out = SPW_CHECKED ? calloc(pool->packets, sizeof(*pool->out)) : NULL;
-    err = pool->links && (pool->out || !SPW_CHECKED)
+    pool->states = SPW_CHECKED ? calloc(pool->packets, sizeof(*pool->states)) : NULL;
+    err = pool->links && (pool->states || !SPW_CHECKED)
               ? memory_alloc(&memory, pool->region.size, (int)config.numa_node - 1)
               : fail_no_memory();
     pool->region.memory = memory;
@@ -169,6 +171,7 @@ static struct spw_pool_stats take_census(const struct spw_pool *pool)
     for (unsigned i = 0; i < spw_worker_count(); i++)
         worker_call(worker_get(i), count_on_worker, &census, __func__);
     ports_count_held(NULL, pool, stats);
+    stats->in_rx += pool->abandoned;
 
     int64_t stored = atomic_load(&pool->stored);
     stats->available = stored < 0 ? 0 : (uint32_t)stored;
@@ -188,7 +191,8 @@ static bool is_unused(const struct spw_pool *pool, struct spw_pool_stats *stats)
     uint64_t top = atomic_load(&pool->top);
 
     *stats = take_census(pool);
-    return stats->available + stats->cached == pool->packets && atomic_load(&pool->top) == top;
+    return stats->available + stats->cached + pool->abandoned == pool->packets &&
+           atomic_load(&pool->top) == top;
 }
 
 int spw_pool_stats(struct spw_pool *pool, struct spw_pool_stats *stats)
@@ -258,21 +262,21 @@ void pools_tend(void)
     }
 }
 
-uint64_t pools_finish(void)
+struct lost_buffers pools_finish(void)
 {
-    uint64_t leaked = 0;
-
     for (size_t id = 0; id < MAX_REGIONS; id++) {
         if (!pools[id])
             continue;
         const struct spw_pool_stats stats = take_census(pools[id]);
-        uint32_t out = stats.in_rx + stats.in_tx + stats.in_app;
+        uint32_t out = stats.in_rx - pools[id]->abandoned + stats.in_tx + stats.in_app;
         if (out)
             log_warning("%u buffers of %s leaked; the app must send or free every packet that it "
                         "receives or allocates",
                         out, pools[id]->name);
-        leaked += out;
+        lost.leaked += out;
         discard(pools[id]);
     }
-    return leaked;
+    const struct lost_buffers total = lost;
+    lost = (struct lost_buffers){0};
+    return total;
 }

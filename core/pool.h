@@ -35,13 +35,14 @@ struct spw_pool {
     uint32_t data_room;
     uint32_t stride;
     struct spw_region region;
-    atomic_bool *out;        /* by buffer, in the checked build */
+    atomic_uchar *states;    /* by buffer, in the checked build */
     _Atomic uint32_t *links; /* by buffer: the batch below it in the store */
     char name[48];
 
     /* The control side's. */
-    bool orphan; /* its port has closed; it goes when its packets are back */
-    bool quiet;  /* running empty is part of its job */
+    bool orphan;        /* its port has closed; it goes when its packets are back */
+    bool quiet;         /* running empty is part of its job */
+    uint32_t abandoned; /* buffers left with a failed card */
     uint64_t empty_reported, quiet_until_ns;
 
     /* The store: a stack of batches. A count of changes above, the top batch's number below. */
@@ -60,9 +61,11 @@ bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
 void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n);
 void pool_store(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n);
 
-/* The checked build follows each buffer, and stops at one that is freed twice or is no buffer. */
+/* The checked build follows each buffer, and stops at one that is free, being sent, or no buffer.
+ */
 void pool_check_packet(const struct spw_packet *packet);
 void pool_check_get(struct spw_packet *const *buffers, size_t n);
+void pool_check_sending(struct spw_packet *const *packets, size_t n, bool sending);
 void pool_check_put(struct spw_packet *const *buffers, size_t n);
 
 /* Takes n raw buffers, or none. */
@@ -111,7 +114,13 @@ void pool_orphan(struct spw_pool *pool);
 /* Warns of pools that ran empty, and destroys orphans. */
 void pools_tend(void);
 
-/* Destroys every pool, and returns how many buffers were never given back. */
-uint64_t pools_finish(void);
+/* Buffers that never came back, since spw_init(). */
+struct lost_buffers {
+    uint64_t leaked;    /* by the app */
+    uint64_t abandoned; /* to a failed card, which may still write to them */
+};
+
+/* Destroys every pool. */
+struct lost_buffers pools_finish(void);
 
 #endif

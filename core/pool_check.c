@@ -1,31 +1,37 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The checked build's record of which buffers are out. */
+/* The checked build's record of where each buffer is. */
 #include "error.h"
 #include "pool.h"
 
-/* The buffer's flag, or NULL. It goes by the address alone, as a stray pointer's fields mean
- * nothing. */
-static atomic_bool *flag_of(const struct spw_packet *packet)
+enum { IN_POOL, OUT, BEING_SENT };
+
+/* NULL if it is no buffer. It goes by the address alone, as a stray pointer's fields mean nothing.
+ */
+static atomic_uchar *state_of(const struct spw_packet *packet)
 {
     for (size_t id = 0; id < MAX_REGIONS; id++) {
         const struct spw_pool *pool = __atomic_load_n(&pools[id], __ATOMIC_ACQUIRE);
         size_t offset = pool ? (uintptr_t)packet - (uintptr_t)pool->region.memory : 0;
 
         if (pool && offset < pool->region.size)
-            return offset % pool->stride ? NULL : &pool->out[offset / pool->stride];
+            return offset % pool->stride ? NULL : &pool->states[offset / pool->stride];
     }
     return NULL;
 }
 
-static atomic_bool *check_packet(const struct spw_packet *packet)
+static atomic_uchar *check_packet(const struct spw_packet *packet)
 {
-    atomic_bool *out = flag_of(packet);
+    atomic_uchar *state = state_of(packet);
 
-    if (!out)
+    if (!state)
         misuse("%p is not a packet of any pool", (const void *)packet);
-    if (!atomic_load_explicit(out, memory_order_relaxed))
+    if (atomic_load_explicit(state, memory_order_relaxed) == IN_POOL)
         misuse("packet %p was freed already", (const void *)packet);
-    return out;
+    if (atomic_load_explicit(state, memory_order_relaxed) == BEING_SENT)
+        misuse(
+            "packet %p is a transmit queue's; only those that a burst did not take are the app's",
+            (const void *)packet);
+    return state;
 }
 
 void pool_check_packet(const struct spw_packet *packet)
@@ -36,15 +42,24 @@ void pool_check_packet(const struct spw_packet *packet)
 void pool_check_get(struct spw_packet *const *buffers, size_t n)
 {
     for (size_t i = 0; i < n; i++) {
-        atomic_bool *out = flag_of(buffers[i]);
+        atomic_uchar *state = state_of(buffers[i]);
 
-        if (!out || atomic_exchange_explicit(out, true, memory_order_relaxed))
+        if (!state || atomic_exchange_explicit(state, OUT, memory_order_relaxed) != IN_POOL)
             misuse("a pool's free list is damaged: some packet was written to after it was freed");
     }
+}
+
+/* A shared packet has other holders, who may free it meanwhile. */
+void pool_check_sending(struct spw_packet *const *packets, size_t n, bool sending)
+{
+    for (size_t i = 0; i < n; i++)
+        if (!(packets[i]->flags_ & SPW_SHARED_))
+            atomic_store_explicit(sending ? check_packet(packets[i]) : state_of(packets[i]),
+                                  sending ? BEING_SENT : OUT, memory_order_relaxed);
 }
 
 void pool_check_put(struct spw_packet *const *buffers, size_t n)
 {
     for (size_t i = 0; i < n; i++)
-        atomic_store_explicit(check_packet(buffers[i]), false, memory_order_relaxed);
+        atomic_store_explicit(check_packet(buffers[i]), IN_POOL, memory_order_relaxed);
 }

@@ -10,14 +10,12 @@
 #include "clock.h"
 #include "control.h"
 #include "flow/flow.h"
+#include "history.h"
 #include "log.h"
 #include "pool.h"
 
 #define for_each_port(port) \
     for (unsigned id_ = 0; id_ < spw_port_count() && ((port) = port_get(id_)); id_++)
-
-/* Set when a device that may still be writing was let go: no pool is ever freed after that. */
-static bool memory_unsafe;
 
 static int own(struct worker *worker, void *arg)
 {
@@ -43,8 +41,13 @@ static int disown(struct worker *worker, void *arg)
 static void release(struct port *port)
 {
     flows_close(port);
+    if (port->state != PORT_CLOSED && atomic_load(&port->failed))
+        queues_abandon_buffers(port);
     port->state = PORT_CLOSED;
-    memory_unsafe |= port->driver->close && !port->driver->close(port);
+    if (port->driver->close && !port->driver->close(port)) {
+        port->abandoned = true;
+        regions_abandon();
+    }
     port->state_of_driver = NULL;
     queues_free(port);
     atomic_store(&port->link_up, false);
@@ -61,6 +64,11 @@ static int check_closed(const struct port *port)
 {
     if (port->state != PORT_CLOSED)
         return fail(EBUSY, "port %u is open already; close it first to change it", port->id);
+    if (port->abandoned)
+        return fail(EIO,
+                    "port %u (%s) failed and could not be closed; end this process, which resets "
+                    "the card, and start again",
+                    port->id, port->name);
     return 0;
 }
 
@@ -68,6 +76,7 @@ static int open_configured(struct port *port)
 {
     port->link_disabled = false;
     atomic_store(&port->failed, false);
+    atomic_store(&port->syndrome, 0);
     port_clock_reset(&port->clock);
     port->rx_path = port->tx_path = port_has_queues(port) ? "scalar" : "none";
     int err = port->driver->open(port);
@@ -79,6 +88,7 @@ static int open_configured(struct port *port)
         return err;
     }
     port->state = PORT_OPEN;
+    history_add("port %u opened", port->id);
     if (port->driver->service)
         worker_call(port->owner, own, port, __func__);
     return 0;
@@ -129,9 +139,11 @@ static int let_traffic_in(struct port *port)
 {
     int err = port->driver->start ? port->driver->start(port) : 0;
 
-    if (!err)
-        port->state = PORT_STARTED;
-    return err;
+    if (err)
+        return err;
+    port->state = PORT_STARTED;
+    history_add("port %u started", port->id);
+    return 0;
 }
 
 int spw_port_start(unsigned id)
@@ -189,6 +201,7 @@ static void stop(struct port *port)
 {
     if (port->state == PORT_CLOSED || port->state == PORT_STOPPED)
         return;
+    history_add("port %u is stopping", port->id);
     worker_call(port->owner, disown, port, __func__);
     queues_retire(port);
     if (port->driver->stop)
@@ -258,7 +271,7 @@ int ports_map(const struct spw_region *region)
 
 bool ports_unmap(const struct spw_region *region)
 {
-    bool safe = !memory_unsafe;
+    bool safe = !region->abandoned;
     struct port *port;
 
     for_each_port (port)
@@ -289,18 +302,6 @@ int spw_port_set_link(unsigned id, bool up)
                     port->driver->name);
     port->link_disabled = !up;
     return apply_link(port);
-}
-
-void port_fail(struct port *port)
-{
-    if (atomic_exchange(&port->failed, true))
-        return;
-    /* Once the app is stopping, spw_wait() tells it of the first. */
-    if (!spw_stopping() || *port->failure)
-        log_error("port %u failed: %s", port->id, spw_error());
-    if (!*port->failure)
-        snprintf(port->failure, sizeof(port->failure), "port %u failed: %s", port->id, spw_error());
-    KEEPING_ERROR(port_tell_link(port));
 }
 
 void port_make_up_mac(struct port *port)

@@ -63,6 +63,7 @@ struct port {
     atomic_bool link_up;
     _Atomic uint32_t speed_mbps;
     atomic_bool failed; /* in this opening */
+    _Atomic uint32_t syndrome;
     counter_t link_flaps;
     _Atomic uint64_t link_changed_ns;
     struct port_clock clock;
@@ -70,6 +71,8 @@ struct port {
 
     struct spw_port_stats before; /* the queues' and the device's counts from earlier openings */
     char failure[ERROR_MAX];      /* the first, of any opening; empty while all is well */
+    bool abandoned;               /* its device could not be closed, so cannot be opened again */
+    uint64_t quiet_until_ns;      /* port_report_fault()'s */
 };
 
 static inline bool port_has_queues(const struct port *port)
@@ -119,11 +122,17 @@ int ports_map(const struct spw_region *region);
 bool ports_unmap(const struct spw_region *region);
 const struct port *port_using_pool(const struct spw_pool *pool);
 
-/* For drivers. port_fail() takes spw_error() as the reason, logs it, and keeps the first. */
-void port_fail(struct port *port);
-
 /* A locally administered address that is the same whenever this host opens this device. */
 void port_make_up_mac(struct port *port);
+
+/*
+ * port_failure.c: for drivers. Both take spw_error() as the reason, and log it with the recent
+ * events and the queues' indices. The first is for a fault that the driver mends, and logs at most
+ * once a second. The second marks the port as failed, and tells the app.
+ */
+void port_report_fault(struct port *port);
+void port_fail(struct port *port);
+void port_log_queues(const struct port *port);
 
 /* port_link.c: for drivers. */
 void port_set_link_state(struct port *port, bool up, uint32_t speed_mbps);
@@ -147,7 +156,19 @@ struct spw_packet port_packet_model(const struct port *port);
 /* Takes the queues from their workers. From then on they neither give nor take packets. */
 void queues_retire(struct port *port);
 
-/* Adds up the buffers in that worker's queues; with NULL, in those that no worker has claimed. */
+/*
+ * For a driver: takes a queue from its worker, so that the caller may work on it. Until it is
+ * resumed it receives nothing, and drops what it is given to send. Pausing twice does no harm.
+ */
+void rxq_pause(struct spw_rxq *queue);
+void txq_pause(struct spw_txq *queue);
+void rxq_resume(struct spw_rxq *queue);
+void txq_resume(struct spw_txq *queue);
+
+/* Writes off the buffers that a failed port's receive queues still hold after its stop. */
+void queues_abandon_buffers(struct port *port);
+
+/* Adds up the buffers in that worker's queues; with NULL, in those that no worker has. */
 void ports_count_held(const struct worker *worker, const struct spw_pool *pool,
                       struct spw_pool_stats *stats);
 

@@ -4,6 +4,7 @@
 
 #include "clock.h"
 #include "control.h"
+#include "history.h"
 #include "log.h"
 #include "port.h"
 #include "util.h"
@@ -22,7 +23,8 @@ static struct spw_link link_of(const struct port *port)
                              .failed = atomic_load(&port->failed),
                              .speed_mbps = atomic_load(&port->speed_mbps),
                              .flaps = counter_read(&port->link_flaps),
-                             .changed_ns = atomic_load(&port->link_changed_ns)};
+                             .changed_ns = atomic_load(&port->link_changed_ns),
+                             .syndrome = atomic_load(&port->syndrome)};
 }
 
 int spw_port_link(unsigned id, struct spw_link *link)
@@ -86,6 +88,7 @@ void port_set_link_state(struct port *port, bool up, uint32_t speed_mbps)
     counter_add(&port->link_flaps, !up);
     atomic_store(&port->link_changed_ns, wall_ns());
     atomic_store(&port->link_up, up);
+    history_add("port %u: link %s", port->id, up ? "up" : "down");
     if (port->state == PORT_STARTED)
         log_notice("port %u (%s): link %s", port->id, port->name, up ? "up" : "down");
     port_tell_link(port);

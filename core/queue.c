@@ -22,28 +22,56 @@ unsigned spw_tx_burst_or_drop(struct spw_txq *queue, struct spw_packet *const *p
     return taken;
 }
 
-/* Returns true if the queue has just become this worker's. */
-static bool claim(_Atomic(struct worker *) *owner, const struct port *port)
-{
-    struct worker *before = NULL;
+/* The owner of a paused queue, which no worker can therefore claim. */
+static struct worker nobody;
 
-    if (this_worker && atomic_compare_exchange_strong(owner, &before, this_worker))
-        return true;
-    before = atomic_load(owner);
-    check_use(before == this_worker,
+/* Makes the queue this worker's if it has no owner, and returns the owner that it had. */
+static struct worker *claim(_Atomic(struct worker *) *owner, const struct port *port)
+{
+    struct worker *before = atomic_load(owner);
+
+    if (!before && this_worker)
+        atomic_compare_exchange_strong(owner, &before, this_worker);
+    check_use(!before || before == this_worker || before == &nobody,
               "a queue of port %u belongs to worker %u, but another thread used it", port->id,
-              before ? before->index : 0);
-    return false;
+              before->index);
+    return before;
 }
 
-/* A queue's first burst comes here, and in the checked build every one. */
+static int attach_rxq(struct worker *worker, void *arg)
+{
+    struct spw_rxq *queue = arg;
+
+    atomic_store(&queue->worker, worker);
+    queue->next = worker->rxqs;
+    worker->rxqs = queue;
+    if (!SPW_CHECKED)
+        queue->burst = queue->receive;
+    return 0;
+}
+
+static int attach_txq(struct worker *worker, void *arg)
+{
+    struct spw_txq *queue = arg;
+
+    atomic_store(&queue->worker, worker);
+    queue->next = worker->txqs;
+    worker->txqs = queue;
+    if (!SPW_CHECKED)
+        queue->burst = queue->transmit;
+    return 0;
+}
+
+/* A queue's first burst comes here, those of a paused one, and in the checked build every one. */
 static unsigned claim_and_receive(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
 {
-    if (claim(&queue->worker, queue->port)) {
-        queue->next = this_worker->rxqs;
-        this_worker->rxqs = queue;
-        if (!SPW_CHECKED)
-            queue->burst = queue->receive;
+    const struct worker *before = claim(&queue->worker, queue->port);
+
+    if (before == &nobody)
+        return 0;
+    if (!before && this_worker) {
+        attach_rxq(this_worker, queue);
+        this_worker->did_job = true;
     }
     return queue->receive(queue, packets, n);
 }
@@ -51,17 +79,78 @@ static unsigned claim_and_receive(struct spw_rxq *queue, struct spw_packet **pac
 static unsigned claim_and_transmit(struct spw_txq *queue, struct spw_packet *const *packets,
                                    unsigned n)
 {
-    if (claim(&queue->worker, queue->port)) {
-        queue->next = this_worker->txqs;
-        this_worker->txqs = queue;
-        if (!SPW_CHECKED)
-            queue->burst = queue->transmit;
-    }
-    if (!SPW_CHECKED)
-        return queue->transmit(queue, packets, n);
-    for (unsigned i = 0; i < n; i++)
+    const struct worker *before = claim(&queue->worker, queue->port);
+
+    if (!before && this_worker)
+        attach_txq(this_worker, queue);
+    for (unsigned i = 0; SPW_CHECKED && i < n; i++)
         pool_check_packet(packets[i]);
-    return queue->transmit(queue, packets, n);
+    if (before != &nobody)
+        return queue->transmit(queue, packets, n);
+    spw_drop(queue->port->id, SPW_DROP_TX_ERROR, packets, n);
+    return n;
+}
+
+static int detach_rxq(struct worker *worker, void *arg)
+{
+    struct spw_rxq *queue = arg, **link = &worker->rxqs;
+
+    while (*link != queue)
+        link = &(*link)->next;
+    *link = queue->next;
+    queue->burst = claim_and_receive;
+    atomic_store(&queue->worker, &nobody);
+    return 0;
+}
+
+static int detach_txq(struct worker *worker, void *arg)
+{
+    struct spw_txq *queue = arg, **link = &worker->txqs;
+
+    while (*link != queue)
+        link = &(*link)->next;
+    *link = queue->next;
+    queue->burst = claim_and_transmit;
+    atomic_store(&queue->worker, &nobody);
+    return 0;
+}
+
+static void pause_queue(_Atomic(struct worker *) *owner, struct worker **paused_on,
+                        worker_job_fn *detach, void *queue)
+{
+    struct worker *worker = NULL;
+
+    if (!atomic_compare_exchange_strong(owner, &worker, &nobody) && worker == &nobody)
+        return;
+    *paused_on = worker;
+    if (worker)
+        worker_call(worker, detach, queue, __func__);
+}
+
+void rxq_pause(struct spw_rxq *queue)
+{
+    pause_queue(&queue->worker, &queue->paused_on, detach_rxq, queue);
+}
+
+void txq_pause(struct spw_txq *queue)
+{
+    pause_queue(&queue->worker, &queue->paused_on, detach_txq, queue);
+}
+
+void rxq_resume(struct spw_rxq *queue)
+{
+    if (queue->paused_on)
+        worker_call(queue->paused_on, attach_rxq, queue, __func__);
+    else
+        atomic_store(&queue->worker, NULL);
+}
+
+void txq_resume(struct spw_txq *queue)
+{
+    if (queue->paused_on)
+        worker_call(queue->paused_on, attach_txq, queue, __func__);
+    else
+        atomic_store(&queue->worker, NULL);
 }
 
 int port_alloc_queues(struct port *port, size_t rxq_size, size_t txq_size)
@@ -148,6 +237,21 @@ void queues_retire(struct port *port)
     }
 }
 
+void queues_abandon_buffers(struct port *port)
+{
+    for (uint32_t i = 0; i < port->config.rx_queues; i++)
+        for (size_t id = 0; port->rxqs[i]->count_held && id < MAX_REGIONS; id++)
+            if (pools[id])
+                pools[id]->abandoned += port->rxqs[i]->count_held(port->rxqs[i], pools[id]);
+}
+
+static bool belongs_to(const _Atomic(struct worker *) *owner, const struct worker *worker)
+{
+    const struct worker *found = atomic_load(owner);
+
+    return worker == (found == &nobody ? NULL : found);
+}
+
 void ports_count_held(const struct worker *worker, const struct spw_pool *pool,
                       struct spw_pool_stats *stats)
 {
@@ -155,10 +259,10 @@ void ports_count_held(const struct worker *worker, const struct spw_pool *pool,
         const struct port *port = port_get(id);
 
         for (uint32_t i = 0; port->state != PORT_CLOSED && i < port->config.rx_queues; i++)
-            if (port->rxqs[i]->count_held && atomic_load(&port->rxqs[i]->worker) == worker)
+            if (port->rxqs[i]->count_held && belongs_to(&port->rxqs[i]->worker, worker))
                 stats->in_rx += port->rxqs[i]->count_held(port->rxqs[i], pool);
         for (uint32_t i = 0; port->state != PORT_CLOSED && i < port->config.tx_queues; i++)
-            if (port->txqs[i]->count_held && atomic_load(&port->txqs[i]->worker) == worker)
+            if (port->txqs[i]->count_held && belongs_to(&port->txqs[i]->worker, worker))
                 stats->in_tx += port->txqs[i]->count_held(port->txqs[i], pool);
     }
 }

@@ -22,6 +22,20 @@ struct retired {
 
 static_assert(sizeof(struct retired) <= sizeof(struct spw_rcu_head), "the public head has room");
 
+/*
+ * ThreadSanitizer cannot see into liburcu, so it is told what liburcu promises: all that comes
+ * before a happens_before() precedes all that follows a later happens_after() of the same address.
+ */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define happens_before(address) __tsan_release(address)
+#define happens_after(address) __tsan_acquire(address)
+#else
+#define happens_before(address) (void)(address)
+#define happens_after(address) (void)(address)
+#endif
+
+static char end_of_reading, end_of_release;
 static _Atomic(struct retired *) waiting;
 static atomic_bool handed_over;
 static _Thread_local unsigned depth;
@@ -33,11 +47,13 @@ void rcu_worker_begin(void)
 
 void rcu_worker_quiescent(void)
 {
+    happens_before(&end_of_reading);
     urcu_qsbr_quiescent_state();
 }
 
 void rcu_worker_offline(void)
 {
+    happens_before(&end_of_reading);
     urcu_qsbr_thread_offline();
 }
 
@@ -48,6 +64,7 @@ void rcu_worker_online(void)
 
 void rcu_worker_end(void)
 {
+    happens_before(&end_of_reading);
     urcu_qsbr_unregister_thread();
 }
 
@@ -59,8 +76,10 @@ void spw_rcu_enter(void)
 
 void spw_rcu_leave(void)
 {
-    if (!this_worker && depth && --depth == 0)
+    if (!this_worker && depth && --depth == 0) {
+        happens_before(&end_of_reading);
         urcu_qsbr_unregister_thread();
+    }
 }
 
 int spw_rcu_synchronize(void)
@@ -72,6 +91,7 @@ int spw_rcu_synchronize(void)
     if (depth)
         return fail(EDEADLK, "a reader cannot wait for readers; call spw_rcu_leave() first");
     urcu_qsbr_synchronize_rcu();
+    happens_after(&end_of_reading);
     return 0;
 }
 
@@ -90,10 +110,13 @@ static void release_retired(struct rcu_head *head)
 {
     const struct retired *retired = (const struct retired *)head;
 
+    happens_after(head);
+    happens_after(&end_of_reading);
     /* liburcu has made this thread a reader already. */
     depth++;
     retired->release(retired->object);
     depth--;
+    happens_before(&end_of_release);
 }
 
 void rcu_hand_over_retired(void)
@@ -105,6 +128,7 @@ void rcu_hand_over_retired(void)
     spw_rcu_enter();
     for (struct retired *next; retired; retired = next) {
         next = retired->next;
+        happens_before(&retired->rcu);
         urcu_qsbr_call_rcu(&retired->rcu, release_retired);
     }
     spw_rcu_leave();
@@ -116,4 +140,5 @@ void rcu_finish(void)
     /* A release function may retire more. */
     for (rcu_hand_over_retired(); atomic_exchange(&handed_over, false); rcu_hand_over_retired())
         urcu_qsbr_barrier();
+    happens_after(&end_of_release);
 }

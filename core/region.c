@@ -28,6 +28,13 @@ bool region_remove(struct spw_region *region)
     return ports_unmap(region);
 }
 
+void regions_abandon(void)
+{
+    for (size_t id = 0; id < MAX_REGIONS; id++)
+        if (regions[id])
+            regions[id]->abandoned = true;
+}
+
 int spw_region_register(struct spw_region **result, void *memory, size_t size)
 {
     CONTROL_LOCK_OR_RETURN();

@@ -14,6 +14,7 @@ struct spw_region {
     size_t size;
     uint16_t id;            /* a driver keeps its key under this */
     atomic_size_t attached; /* packets that point into it; not counted for a pool */
+    bool abandoned;         /* a device that could not be closed still reaches it */
 };
 
 /* By id. */
@@ -24,6 +25,9 @@ int region_add(struct spw_region *region);
 
 /* Also after a region_add() that failed. Returns false if a device may still write to it. */
 bool region_remove(struct spw_region *region);
+
+/* Marks every region, as a device that has them all is let go without being closed. */
+void regions_abandon(void);
 
 /* Frees those that the app left registered, once the pools have gone. */
 void regions_finish(void);

@@ -10,6 +10,7 @@
 #include "clock.h"
 #include "error.h"
 #include "memory.h"
+#include "port.h"
 #include "util.h"
 
 static int fail_to_write(const char *path)
@@ -85,6 +86,10 @@ static json_t *describe_port(unsigned id)
         set_count(drops, spw_drop_name(reason), stats.drops[reason]);
     json_object_set_new(port, "drops", drops);
     set_count(port, "link_flaps", link.flaps);
+    if (*port_get(id)->failure) {
+        set_text(port, "failure", port_get(id)->failure);
+        set_count(port, "syndrome", link.syndrome);
+    }
     if (info.open) {
         set_text(port, "rx_path", info.rx_path);
         set_text(port, "tx_path", info.tx_path);
@@ -126,9 +131,10 @@ json_t *report_begin(const char *instance, uint64_t run_ns)
     return report;
 }
 
-int report_write(json_t *report, const char *path, uint64_t buffers_leaked)
+int report_write(json_t *report, const char *path, struct lost_buffers lost)
 {
-    set_count(report, "buffers_leaked", buffers_leaked);
+    set_count(report, "buffers_leaked", lost.leaked);
+    set_count(report, "buffers_abandoned", lost.abandoned);
     errno = 0;
     int failed = json_dump_file(report, path, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     int err = failed ? fail_to_write(path) : 0;

@@ -9,6 +9,7 @@
 #include "clock.h"
 #include "control.h"
 #include "flow/flow.h"
+#include "history.h"
 #include "log.h"
 #include "options.h"
 #include "pool.h"
@@ -122,6 +123,7 @@ int spw_init(int *argc, char ***argv, const struct spw_config *given)
     if (err)
         return err;
     log_reset(config.log);
+    history_clear();
     int first = options_parse(&runtime.options, *argc, *argv);
     if (first < 0)
         return first;
@@ -219,9 +221,9 @@ static int settle_accounts(void)
              : NULL;
 
     ports_close();
-    uint64_t leaked = pools_finish();
+    const struct lost_buffers lost = pools_finish();
     regions_finish();
-    int err = path ? report_write(report, path, leaked) : 0;
+    int err = path ? report_write(report, path, lost) : 0;
     int failure = ports_stop();
     return failure ? failure : err;
 }

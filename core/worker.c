@@ -151,6 +151,10 @@ void workers_release(void)
 void workers_join(void)
 {
     for (unsigned i = 0; i < workers.count; i++) {
+        while (atomic_load(&workers.all[i].running)) {
+            workers_watch();
+            nap(100 * NS_PER_US);
+        }
         if (workers.all[i].has_thread)
             pthread_join(workers.all[i].thread, NULL);
         workers.all[i].has_thread = false;
@@ -181,8 +185,10 @@ int worker_call(struct worker *worker, worker_job_fn *fn, void *arg, const char 
     struct worker_job job = {.fn = fn, .arg = arg};
     atomic_store(&worker->job, &job);
     sleeper_wake(worker);
-    while (atomic_load(&worker->job) && atomic_load(&worker->running))
+    while (atomic_load(&worker->job) && atomic_load(&worker->running)) {
+        control_keep_watch();
         nap(100 * NS_PER_US);
+    }
     worker_do_job(worker);
     return job.result;
 }

@@ -41,7 +41,7 @@ struct worker {
     struct poller pollers[SPW_MAX_POLLERS];
 
     struct sleeper *sleeper; /* NULL under --idle spin */
-    bool did_job;            /* or fired a timer, in this turn */
+    bool did_job;            /* or fired a timer or claimed a queue, in this turn */
     void (*loop)(void *arg);
     void *loop_arg;
     unsigned lcore;
@@ -51,6 +51,8 @@ struct worker {
     atomic_bool running;
     _Atomic(struct worker_job *) job;
     uint64_t seen_busy, seen_idle; /* workers_went_idle()'s */
+    uint64_t watched_cycles;       /* the watchdog's */
+    unsigned misses;
 };
 
 /* NULL on any other thread. */
@@ -80,6 +82,9 @@ int worker_call(struct worker *worker, worker_job_fn *fn, void *arg, const char 
 
 /* Whether every worker has made turns since the last call, and all of them idle. */
 bool workers_went_idle(void);
+
+/* From watchdog.c: names any worker that has stopped turning. Call it often, under the lock. */
+void workers_watch(void);
 
 /* From worker_loop.c, for worker.c, and the other way. */
 void worker_run(struct worker *worker);

@@ -14,7 +14,7 @@
 
 struct entry {
     struct cds_lfht_node node; /* first, so that a node is its entry */
-    uint64_t address;
+    _Atomic uint64_t address;
     atomic_uint port;
     atomic_uint seen; /* by table.seconds */
     struct spw_rcu_head head;
@@ -48,7 +48,8 @@ static unsigned long hash(uint64_t address)
 
 static int has_address(struct cds_lfht_node *node, const void *address)
 {
-    return ((struct entry *)node)->address == *(const uint64_t *)address;
+    return atomic_load_explicit(&((struct entry *)node)->address, memory_order_relaxed) ==
+           *(const uint64_t *)address;
 }
 
 static struct entry *find(uint64_t address)
@@ -93,7 +94,7 @@ void mac_table_learn(const uint8_t *mac, unsigned port)
         return;
     }
     cds_lfht_node_init(&spare->node);
-    spare->address = address;
+    atomic_store_explicit(&spare->address, address, memory_order_relaxed);
     refresh(spare, port);
     if (cds_lfht_add_unique(table.index, hash(address), has_address, &address, &spare->node) ==
         &spare->node) {

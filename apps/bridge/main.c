@@ -21,13 +21,15 @@ struct input {
     struct spw_rxq *queue;
     unsigned port;
     struct output *outputs; /* its worker's, by port */
-};
+    uint64_t copies;        /* that flooding has added to the frames that came in */
+} __attribute__((aligned(64)));
 
 static struct {
     unsigned queues, mtu, max_macs, ageing_s;
 } options = {.queues = 1, .max_macs = 65536, .ageing_s = 300};
 
 static struct input *inputs;
+static unsigned input_count;
 static struct output *outputs;
 static struct spw_timer ageing;
 
@@ -51,7 +53,7 @@ static uint64_t route(const uint8_t *frame, unsigned from)
 
 static unsigned bridge(void *arg)
 {
-    const struct input *input = arg;
+    struct input *input = arg;
     struct spw_packet *packets[BURST];
     unsigned n = spw_rx_burst(input->queue, packets, BURST);
     uint64_t used = 0;
@@ -59,10 +61,14 @@ static unsigned bridge(void *arg)
     for (unsigned i = 0; i < n; i++) {
         uint64_t ports = route(spw_packet_data(packets[i]), input->port);
 
-        if (!ports)
+        if (!ports) {
             spw_drop(input->port, SPW_DROP_APP, &packets[i], 1);
-        else if (ports & (ports - 1))
-            spw_packet_share(packets[i], (unsigned)__builtin_popcountll(ports) - 1);
+        } else if (ports & (ports - 1)) {
+            unsigned copies = (unsigned)__builtin_popcountll(ports) - 1;
+
+            spw_packet_share(packets[i], copies);
+            input->copies += copies;
+        }
         for (used |= ports; ports; ports &= ports - 1) {
             struct output *output = &input->outputs[__builtin_ctzll(ports)];
 
@@ -83,7 +89,7 @@ static void ask_for_ageing(void *unused)
     spw_control_call(mac_table_age, unused);
 }
 
-static int add_port(unsigned port, unsigned *input_count)
+static int add_port(unsigned port)
 {
     const unsigned workers = spw_worker_count(), ports = spw_port_count();
     const struct spw_port_config config = {.size = sizeof(config),
@@ -97,10 +103,10 @@ static int add_port(unsigned port, unsigned *input_count)
     for (unsigned worker = 0; worker < workers; worker++)
         outputs[worker * ports + port].queue = spw_port_txq(port, worker);
     for (unsigned queue = 0; queue < options.queues; queue++) {
-        unsigned worker = *input_count % spw_worker_count();
-        struct input *input = &inputs[(*input_count)++];
+        unsigned worker = input_count % spw_worker_count();
+        struct input *input = &inputs[input_count++];
 
-        *input = (struct input){spw_port_rxq(port, queue), port, &outputs[worker * ports]};
+        *input = (struct input){spw_port_rxq(port, queue), port, &outputs[worker * ports], 0};
         if (spw_poller_add(worker, bridge, input))
             return -1;
     }
@@ -110,18 +116,18 @@ static int add_port(unsigned port, unsigned *input_count)
 static int set_up(void)
 {
     const uint64_t second = 1000000000;
-    unsigned input_count = 0;
+    const size_t inputs_size = sizeof(*inputs) * spw_port_count() * options.queues;
 
     if (__builtin_popcountll(common.port_mask) < 2)
         return app_fail("a bridge needs two ports or more; add some with -a or --vdev, and to -p");
-    inputs = calloc((size_t)spw_port_count() * options.queues, sizeof(*inputs));
+    inputs = aligned_alloc(_Alignof(struct input), inputs_size);
     outputs = calloc((size_t)spw_port_count() * spw_worker_count(), sizeof(*outputs));
     if (!inputs || !outputs)
         return app_fail("out of memory; free some, or ask for fewer queues");
     if (mac_table_create(options.max_macs, options.ageing_s))
         return -1;
     for (unsigned port = 0; port < spw_port_count(); port++)
-        if (port_enabled(port) && add_port(port, &input_count))
+        if (port_enabled(port) && add_port(port))
             return -1;
     return spw_timer_start(&ageing, 0, second, second, ask_for_ageing, NULL);
 }
@@ -129,8 +135,12 @@ static int set_up(void)
 static void wind_down(void)
 {
     const struct mac_table_stats stats = mac_table_stats();
+    uint64_t copies = 0;
 
-    printf("\nAddresses: %" PRIu64 " known, %" PRIu64 " learned, %" PRIu64 " aged out; %" PRIu64
+    for (unsigned i = 0; i < input_count; i++)
+        copies += inputs[i].copies;
+    printf("\nFlooding made %" PRIu64 " copies\n", copies);
+    printf("Addresses: %" PRIu64 " known, %" PRIu64 " learned, %" PRIu64 " aged out; %" PRIu64
            " frames found the table full\n",
            stats.entries, stats.learned, stats.aged, stats.refused);
 }

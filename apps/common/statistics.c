@@ -48,6 +48,7 @@ static void print_table(const char *title, double elapsed, double seconds)
            "sent", "Mpps", "dropped");
     for (unsigned port = 0; port < spw_port_count(); port++) {
         struct spw_port_stats stats = {.size = sizeof(stats)};
+        struct spw_link link = {.size = sizeof(link)};
 
         if (!port_enabled(port) || spw_port_stats(port, &stats))
             continue;
@@ -55,7 +56,7 @@ static void print_table(const char *title, double elapsed, double seconds)
                mpps(stats.rx_packets, earlier[port].rx_packets, seconds), stats.tx_packets,
                mpps(stats.tx_packets, earlier[port].tx_packets, seconds), stats.dropped);
         print_reasons(&stats);
-        printf("\n");
+        printf("%s\n", !spw_port_link(port, &link) && link.failed ? "  (failed)" : "");
         earlier[port] = stats;
     }
 }

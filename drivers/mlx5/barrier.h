@@ -35,7 +35,16 @@ static inline uint8_t load_from_card(const uint8_t *byte)
 /* A doorbell record or a register. */
 static inline void store_to_card(volatile uint32_t *word, uint32_t value)
 {
-    *word = htobe32(value);
+    __atomic_store_n(word, htobe32(value), __ATOMIC_RELAXED);
+}
+
+/* A doorbell of 64 bits, in the card's byte order already. Workers share one, with no lock. */
+#define ring_card(doorbell, bytes) __atomic_store_n(doorbell, bytes, __ATOMIC_RELAXED)
+
+/* What a queue's worker last told the card. Any thread. */
+static inline uint32_t load_record(const volatile uint32_t *word)
+{
+    return be32toh(__atomic_load_n(word, __ATOMIC_RELAXED));
 }
 
 static inline uint32_t load_register(const volatile uint8_t *bar, uint32_t offset)

@@ -3,9 +3,10 @@
 
 #include "clock.h"
 #include "control.h"
+#include "history.h"
 #include "trace.h"
 
-enum { COMMAND_PATIENCE_S = 10, NAPS_PER_SECOND = 10 };
+enum { COMMAND_PATIENCE_S = 10, STOPPING_PATIENCE_S = 3, NAPS_PER_SECOND = 10 };
 
 static void *command_thread(void *arg)
 {
@@ -53,20 +54,51 @@ void mlx5_stop_command_thread(struct device *device)
     free(commands->buffer);
 }
 
-/* Counts naps and not time, so that a process that was itself stopped does not blame the card. */
-static bool wait_for_answer(struct command_thread *commands, unsigned seconds)
+static bool answers_within_a_nap(struct command_thread *commands)
 {
-    for (unsigned naps = 0; naps < seconds * NAPS_PER_SECOND; naps++) {
-        const struct timespec deadline = to_timespec(now_ns() + NS_PER_SECOND / NAPS_PER_SECOND);
-        int failed;
+    const struct timespec deadline = to_timespec(now_ns() + NS_PER_SECOND / NAPS_PER_SECOND);
+    int failed;
 
-        while ((failed = sem_clockwait(&commands->answered, CLOCK_MONOTONIC, &deadline)) &&
-               errno == EINTR) {
-        }
-        if (!failed)
-            return true;
+    while ((failed = sem_clockwait(&commands->answered, CLOCK_MONOTONIC, &deadline)) &&
+           errno == EINTR) {
     }
-    return false;
+    return !failed;
+}
+
+static unsigned patience_for(const struct call *call)
+{
+    return call->patience_s ? call->patience_s
+           : spw_stopping() ? STOPPING_PATIENCE_S
+                            : COMMAND_PATIENCE_S;
+}
+
+/* Counts naps and not time, so that a process that was itself stopped does not blame the card. */
+static int wait_for_answer(struct device *device, const struct call *call, const char *what)
+{
+    struct pulse pulse = {.counter = UINT32_MAX};
+    unsigned naps = 0;
+
+    for (; naps < patience_for(call) * NAPS_PER_SECOND; naps++) {
+        if (answers_within_a_nap(&device->commands))
+            return 0;
+        control_keep_watch();
+        if (naps % NAPS_PER_SECOND == 0 && mlx5_sample_health(device, &pulse))
+            return -EIO;
+    }
+    return fail(ETIMEDOUT,
+                "%s: firmware has not finished %s after %u s; reset the card, and check that its "
+                "MSI-X interrupts are delivered",
+                device->address, what, naps / NAPS_PER_SECOND);
+}
+
+/* Whichever call finds the card dead, the port fails with that reason. */
+static int give_up(struct device *device, const char *what, int err)
+{
+    device->dead = true;
+    history_add("%s: gave up on %s", device->address, what);
+    if (device->port->state != PORT_CLOSED)
+        port_fail(device->port);
+    return err;
 }
 
 static int explain(const struct device *device, const struct call *call, const char *what, int code)
@@ -102,7 +134,6 @@ static int hand_over(struct command_thread *commands, const struct call *call)
 int mlx5_call(struct device *device, struct call *call)
 {
     struct command_thread *commands = &device->commands;
-    unsigned patience = call->patience_s ? call->patience_s : COMMAND_PATIENCE_S;
     char what[96];
 
     mlx5_describe_call(call, what, sizeof(what));
@@ -113,19 +144,23 @@ int mlx5_call(struct device *device, struct call *call)
     int err = hand_over(commands, call);
     if (err)
         return err;
-    if (!wait_for_answer(commands, patience)) {
-        device->dead = true;
-        mlx5_trace_answer(device->address, what, call, ETIMEDOUT, patience * NS_PER_SECOND);
-        return fail(ETIMEDOUT,
-                    "%s: firmware has not finished %s after %u s; reset the card, and check that "
-                    "its MSI-X interrupts are delivered",
-                    device->address, what, patience);
+    uint64_t started_ns = now_ns();
+    err = wait_for_answer(device, call, what);
+    if (err) {
+        mlx5_trace_answer(device->address, what, call, ETIMEDOUT, now_ns() - started_ns);
+        return give_up(device, what, err);
     }
     call->handle = commands->call.handle;
     if (call->out)
         memcpy(call->out, commands->call.out, call->out_size);
     mlx5_trace_answer(device->address, what, call, commands->result, commands->took_ns);
-    return commands->result ? explain(device, call, what, commands->result) : 0;
+    if (!commands->result)
+        return 0;
+    /* libmlx5 has freed a mailbox that it could not replace, and would free it again. */
+    if (commands->result < 0)
+        return give_up(device, what, explain(device, call, what, ENOMEM));
+    history_add("%s: %s failed", device->address, what);
+    return explain(device, call, what, commands->result);
 }
 
 static int send_general(struct device *device, struct call *call)

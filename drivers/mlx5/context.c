@@ -6,6 +6,8 @@
 
 enum { ADAPTER_PAGE = 4096, OPEN_PATIENCE_S = 130 /* libmlx5 gives firmware 120 s to boot */ };
 
+enum { CLOSE_PATIENCE_S = 10 }; /* firmware gives back all its pages */
+
 /* What firmware takes of the host's memory, with room for its mailboxes and later requests. */
 #define FIRMWARE_MEMORY (64 * MIB)
 
@@ -112,8 +114,11 @@ bool mlx5_close_context(struct device *device)
     if (device->context && !device->dead) {
         int err = mlx5_destroy_all(device);
 
+        device->bar = NULL; /* Closing unmaps it, while we wait. */
         if (!err)
-            err = mlx5_call(device, &(struct call){.fn = close_context, .name = "closing it"});
+            err = mlx5_call(device, &(struct call){.fn = close_context,
+                                                   .name = "closing it",
+                                                   .patience_s = CLOSE_PATIENCE_S});
         if (err) {
             port_fail(device->port);
             device->dead = true;
@@ -216,7 +221,7 @@ static int deregister_memory(struct device *device, struct call *call)
 static int map(struct device *device, const struct spw_region *region)
 {
     struct call call = {.fn = register_memory,
-                        .name = "registering memory",
+                        .name = "CREATE_MKEY",
                         .address = region->memory,
                         .size = region->size,
                         .patience_s = OPEN_PATIENCE_S};

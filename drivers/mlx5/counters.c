@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The card's own counters, from the port's opening, and the drops among them. */
 #include "flow/rules.h"
+#include "rx.h"
 
 /* In the order that they are read: the wire's side first, so that no frame seems lost on the way.
  */
@@ -169,6 +170,30 @@ int mlx5_create_counters(struct device *device)
     return read_growth(device, before_us);
 }
 
+/*
+ * No counter has the frames that met a broken receive queue, so they too are what is left over.
+ * While the port runs its CQs may be full of frames not yet counted, and this is a lower bound.
+ */
+static void settle_unqueued(struct device *device, uint64_t by_rules)
+{
+    struct counters *counters = &device->counters;
+    const uint64_t *total = counters->total;
+    uint64_t left = total[rx_vport_unicast_packets] + total[rx_vport_multicast_packets] +
+                    total[rx_vport_broadcast_packets] - total[rx_steer_missed_packets] -
+                    total[rx_oversize_pkts_buffer] - total[rx_out_of_buffer] - by_rules;
+    bool broken = counters->rx_rebuilds;
+
+    for (uint32_t i = 0; i < device->port->config.rx_queues; i++) {
+        const struct rxq *queue = rxq_of(device, i);
+
+        left -= counter_read(&queue->base.packets) + counter_read(&queue->dropped) +
+                (device->rx_stopped ? 0 : queue->cq.size);
+        broken |= atomic_load(&queue->failure) != 0;
+    }
+    if (broken && (int64_t)left > (int64_t)counters->unqueued)
+        counters->unqueued = left;
+}
+
 int mlx5_add_drops(struct port *port, struct spw_port_stats *stats)
 {
     int err = mlx5_update_counters(device_of(port));
@@ -188,7 +213,11 @@ int mlx5_add_drops(struct port *port, struct spw_port_stats *stats)
     drops[SPW_DROP_TX_ERROR] += total[tx_errors_phy];
     stats->tx_packets -= total[tx_if_down_packets] + total[tx_discards_phy] + total[tx_errors_phy];
 
+    uint64_t by_earlier_rules = drops[SPW_DROP_RX_RULE];
     int rules_err = mlx5_add_rule_drops(device_of(port), stats);
+    if (!err && !rules_err)
+        settle_unqueued(device_of(port), drops[SPW_DROP_RX_RULE] - by_earlier_rules);
+    drops[SPW_DROP_RX_ERROR] += counters->unqueued;
     return err ? err : rules_err;
 }
 
@@ -205,6 +234,8 @@ int mlx5_read_counters(struct port *port, struct spw_counter *counters, unsigned
     const struct health *health = &device->health;
     const struct spw_counter ours[] = {
         {"rx_copied_packets", mlx5_copied_packets(device)},
+        {"rx_queue_rebuilds", device->counters.rx_rebuilds},
+        {"tx_queue_rebuilds", device->counters.tx_rebuilds},
         {"process_events_calls", counter_read(&health->calls)},
         {"process_events_cycles", counter_read(&health->cycles)},
         {"process_events_longest_cycles", counter_read(&health->longest_cycles)},

@@ -66,12 +66,17 @@ struct caps {
     prm_get((device)->caps.ethernet, per_protocol_networking_offload_caps, field)
 #define steering_cap(device, field) prm_get((device)->caps.tables, flow_table_nic_cap, field)
 
+/* The health counter at the last sample, and for how many samples it has stood still. */
+struct pulse {
+    uint32_t counter;
+    unsigned misses;
+};
+
 /* The owning worker writes it; the control thread reads the last two lines. */
 struct health {
     uint64_t sampled_after_ms, sampled_before_ms;
     bool sample_time_known;
-    uint32_t counter;
-    unsigned misses;
+    struct pulse pulse;
     _Atomic(const char *) trouble;
     counter_t calls, cycles, longest_cycles; /* of process_events */
 };
@@ -121,6 +126,8 @@ struct counters {
     uint64_t raw[MAX_CARD_COUNTERS], total[MAX_CARD_COUNTERS];
     uint64_t missed_while_shut; /* steering misses while the gate was shut */
     int64_t not_addressed;      /* frames that reached the port but not the function */
+    uint64_t unqueued;          /* frames that came to a receive queue while it was broken */
+    uint64_t rx_rebuilds, tx_rebuilds;
 };
 
 struct device {
@@ -129,6 +136,8 @@ struct device {
     struct settings settings;
     uint64_t sampled_at_ns; /* the counters and the clock */
     bool dead;              /* it gets no more commands, and is never closed */
+    bool halted;            /* dead, and its queues are out of use */
+    bool rx_stopped;
     struct command_thread commands;
     struct object *newest;
 
@@ -177,6 +186,7 @@ int mlx5_create_events(struct device *device);
 void mlx5_service(struct port *port);
 void mlx5_arm_events(struct port *port, int fds[PORT_WAKE_FDS]);
 void mlx5_handle_events(struct device *device);
+void mlx5_take_last_events(struct device *device); /* once the port has no owner */
 uint32_t mlx5_wanted_events(const struct device *device);
 
 /* devx/ */
@@ -187,6 +197,9 @@ void mlx5_destroy_app_objects(struct device *device);
 /* health.c. The first is the owning worker's; the second fails if that found the card unwell. */
 void mlx5_process_events(struct device *device);
 int mlx5_check_health(struct device *device);
+
+/* Each second that a command is awaited, as the owner then takes no samples. It fails likewise. */
+int mlx5_sample_health(struct device *device, struct pulse *pulse);
 
 /* link.c */
 int mlx5_query_vport(struct device *device, uint8_t context[PRM_SIZE(nic_vport_context)]);
@@ -200,18 +213,22 @@ int mlx5_sample_clock(struct device *device);
 /* rx_plan.c */
 int mlx5_plan_rx(struct device *device);
 
-/* rxq.c and txq.c. The checks fail if a queue has stopped on an error. */
+/* rxq.c and txq.c */
 int mlx5_create_rxqs(struct device *device);
 int mlx5_create_txqs(struct device *device);
 int mlx5_fill_rxqs(struct device *device);
-int mlx5_check_rxqs(struct device *device);
-int mlx5_check_txqs(struct device *device);
 int mlx5_stop_rxqs(struct device *device);
 int mlx5_stop_txqs(struct device *device);
 uint64_t mlx5_copied_packets(const struct device *device);
 uint32_t mlx5_rqn(const struct device *device, uint32_t queue);
 
-/* rss.c */
+/* recovery.c. The first rebuilds the queues that have stopped; the second is for a dead card. */
+void mlx5_mend_queues(struct device *device);
+void mlx5_halt(struct device *device);
+void mlx5_log_queues(const struct port *port);
+
+/* rss.c. The first makes every table that names the queue name its present RQ. */
+int mlx5_follow_rxq(struct device *device, uint32_t queue);
 int mlx5_create_rss(struct device *device);
 int mlx5_set_rss(struct port *port);
 

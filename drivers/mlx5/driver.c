@@ -138,6 +138,7 @@ static void stop(struct port *port)
 
     if (mlx5_set_gate(device, false))
         port_fail(port);
+    mlx5_take_last_events(device);
     if (mlx5_stop_txqs(device))
         port_fail(port);
     if (mlx5_stop_rxqs(device))
@@ -150,11 +151,14 @@ static void tend_context(struct port *port)
 {
     struct device *device = device_of(port);
 
-    if (device->dead)
-        return;
-    if (mlx5_check_health(device) || mlx5_check_rxqs(device) || mlx5_check_txqs(device))
+    if (!device->dead && mlx5_check_health(device))
         port_fail(port);
-    mlx5_handle_events(device);
+    if (!device->dead)
+        mlx5_handle_events(device);
+    if (!device->dead)
+        mlx5_mend_queues(device);
+    if (device->dead && !device->halted)
+        mlx5_halt(device);
 }
 
 static void tend(struct port *port)
@@ -219,6 +223,7 @@ const struct driver mlx5_driver = {
     .unmap = mlx5_unmap,
     .add_drops = mlx5_add_drops,
     .read_counters = mlx5_read_counters,
+    .log_queues = mlx5_log_queues,
     .service = mlx5_service,
     .arm = mlx5_arm_events,
     .tend = tend,

@@ -6,9 +6,11 @@
 #include "rx.h"
 #include "tx.h"
 
+#include "history.h"
+
 enum { EVENTS_PER_POLL = 64 };
 
-enum { PORT_CHANGE_DOWN = 1, CQ_OVERRUN = 1, MODULE_ERROR = 3 };
+enum { PORT_CHANGE_DOWN = 1, MODULE_ERROR = 3 };
 
 /* Never commands or page requests: subscribing would take those away from libmlx5. */
 uint32_t mlx5_wanted_events(const struct device *device)
@@ -27,9 +29,8 @@ int mlx5_create_events(struct device *device)
     return err ? err : mlx5_create_eq(device, mlx5_wanted_events(device), &device->events.eq);
 }
 
-void mlx5_service(struct port *port)
+static void poll_eq(struct events *events)
 {
-    struct events *events = &device_of(port)->events;
     const struct eqe *entry;
     uint32_t count = 0;
 
@@ -39,6 +40,11 @@ void mlx5_service(struct port *port)
         events->eq.index++;
     if (count)
         eq_release(&events->eq, UAR_EQ_UPDATE);
+}
+
+void mlx5_service(struct port *port)
+{
+    poll_eq(&device_of(port)->events);
     mlx5_process_events(device_of(port));
 }
 
@@ -53,21 +59,25 @@ void mlx5_arm_events(struct port *port, int fds[PORT_WAKE_FDS])
 }
 
 /* An error in a queue that the app made itself is the app's affair. */
-static bool is_about_our_queue(const struct device *device, const struct eqe *event)
+static void blame_queue(const struct device *device, const struct eqe *event, uint32_t reason)
 {
     const struct port *port = device->port;
     const bool is_cq = event->type == EVENT_CQ_ERROR;
-    bool ours = false;
 
-    for (uint32_t i = 0; i < port->config.rx_queues; i++)
-        if (is_cq || eqe_queue_type(event) == QUEUE_IS_RQ)
-            ours |= eqe_subject(event) ==
-                    (is_cq ? rxq_of(device, i)->cq.number : rxq_of(device, i)->number);
-    for (uint32_t i = 0; i < port->config.tx_queues; i++)
-        if (is_cq || eqe_queue_type(event) == QUEUE_IS_SQ)
-            ours |= eqe_subject(event) ==
-                    (is_cq ? txq_of(device, i)->cq.number : txq_of(device, i)->number);
-    return ours;
+    for (uint32_t i = 0; i < port->config.rx_queues; i++) {
+        struct rxq *queue = rxq_of(device, i);
+
+        if ((is_cq || eqe_queue_type(event) == QUEUE_IS_RQ) &&
+            eqe_subject(event) == (is_cq ? queue->cq.number : queue->number))
+            note_failure(&queue->failure, reason);
+    }
+    for (uint32_t i = 0; i < port->config.tx_queues; i++) {
+        struct txq *queue = txq_of(device, i);
+
+        if ((is_cq || eqe_queue_type(event) == QUEUE_IS_SQ) &&
+            eqe_subject(event) == (is_cq ? queue->cq.number : queue->number))
+            note_failure(&queue->failure, reason);
+    }
 }
 
 static int handle(struct device *device, const struct eqe *event)
@@ -79,11 +89,8 @@ static int handle(struct device *device, const struct eqe *event)
             port_set_link_state(device->port, false, 0);
         return mlx5_poll_link(device->port);
     case EVENT_CQ_ERROR:
-        if (!is_about_our_queue(device, event))
-            return 0;
-        return fail(EIO, "%s: CQ %#x %s; open the port again, and report this line",
-                    device->address, eqe_subject(event),
-                    event->data[11] == CQ_OVERRUN ? "overran" : "could not be written");
+        blame_queue(device, event, FAILED_CQ | event->data[11]);
+        return 0;
     case EVENT_MODULE:
         if ((event->data[3] & 0xf) == MODULE_ERROR)
             log_warning("%s: its transceiver reports error %u; check or replace the cable",
@@ -93,26 +100,37 @@ static int handle(struct device *device, const struct eqe *event)
         log_warning("%s is too hot; check the server's fans and airflow", device->address);
         return 0;
     default:
-        if (event->type >= 32 || !(QUEUE_ERRORS >> event->type & 1) ||
-            !is_about_our_queue(device, event))
-            return 0;
-        return fail(EIO,
-                    "%s: work queue %#x raised event %#x; open the port again, and report this",
-                    device->address, eqe_subject(event), event->type);
+        if (event->type < 32 && QUEUE_ERRORS >> event->type & 1)
+            blame_queue(device, event, FAILED_EVENT | event->type);
+        return 0;
+    }
+}
+
+static void handle_queued(struct device *device)
+{
+    struct eqe event;
+
+    while (spw_ring_pop_burst(device->events.queued, &event, 1)) {
+        log_debug("%s: event %#x, subtype %#x", device->address, event.type, event.subtype);
+        history_add("%s: event %#x, subtype %#x", device->address, event.type, event.subtype);
+        mlx5_tell_channels(device, &event);
+        if (handle(device, &event))
+            port_fail(device->port);
     }
 }
 
 void mlx5_handle_events(struct device *device)
 {
-    struct eqe event;
-
-    /* Before the start and after the stop, there is no owner at work. */
+    /* Before the start, there is no owner at work. */
     if (!atomic_load(&device->port->owner->running))
         mlx5_service(device->port);
-    while (spw_ring_pop_burst(device->events.queued, &event, 1)) {
-        log_debug("%s: event %#x, subtype %#x", device->address, event.type, event.subtype);
-        mlx5_tell_channels(device, &event);
-        if (handle(device, &event))
-            port_fail(device->port);
-    }
+    handle_queued(device);
+}
+
+void mlx5_take_last_events(struct device *device)
+{
+    if (device->dead)
+        return;
+    poll_eq(&device->events);
+    handle_queued(device);
 }

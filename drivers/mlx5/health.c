@@ -45,18 +45,18 @@ static const char *read_fatal_sensors(const struct device *device)
 }
 
 /* Misses are counted and not timed, so that a process that was stopped does not blame the card. */
-static bool looks_well(struct device *device)
+static bool looks_well(struct device *device, struct pulse *pulse)
 {
-    struct health *health = &device->health;
     const char *trouble = read_fatal_sensors(device);
     uint32_t counter = load_register(device->bar, HEALTH_COUNTER) & 0xffffff;
 
-    health->misses = counter == health->counter ? health->misses + 1 : 0;
-    health->counter = counter;
-    if (!trouble && health->misses >= MAX_MISSES)
+    pulse->misses = counter == pulse->counter ? pulse->misses + 1 : 0;
+    pulse->counter = counter;
+    if (!trouble && pulse->misses >= MAX_MISSES)
         trouble = "its firmware has stalled";
-    atomic_store(&health->trouble, trouble);
-    return !trouble && !health->misses;
+    if (trouble)
+        atomic_store(&device->health.trouble, trouble);
+    return !trouble && !pulse->misses;
 }
 
 static void process_events(struct device *device)
@@ -70,7 +70,7 @@ static void process_events(struct device *device)
     /* In between, for a few milliseconds each second, we could not tell whether it had. */
     if (!will_sample && !cannot_sample)
         return;
-    if (will_sample && !looks_well(device)) {
+    if (will_sample && !looks_well(device, &health->pulse)) {
         health->sampled_before_ms = now;
         health->sample_time_known = false;
         return;
@@ -110,6 +110,15 @@ int mlx5_check_health(struct device *device)
     if (!trouble)
         return 0;
     device->dead = true;
+    atomic_store(&device->port->syndrome, syndrome(device));
     return fail(EIO, "%s is unusable, as %s (health syndrome %#x); reset the card", device->address,
                 trouble, syndrome(device));
+}
+
+int mlx5_sample_health(struct device *device, struct pulse *pulse)
+{
+    if (!device->bar)
+        return 0;
+    looks_well(device, pulse);
+    return mlx5_check_health(device);
 }

@@ -92,6 +92,28 @@ int mlx5_make_umem(struct device *device, void *memory, size_t size, struct obje
     return err;
 }
 
+void mlx5_list_newest(const struct device *device, struct object **objects, size_t n)
+{
+    for (struct object *object = device->newest; n--; object = object->older)
+        objects[n] = object;
+}
+
+static void unlink_object(struct device *device, const struct object *object)
+{
+    *(object->newer ? &object->newer->older : &device->newest) = object->older;
+    if (object->older)
+        object->older->newer = object->newer;
+}
+
+void mlx5_backdate(struct device *device, struct object *object, struct object *place)
+{
+    unlink_object(device, object);
+    object->older = place;
+    object->newer = place->newer;
+    *(place->newer ? &place->newer->older : &device->newest) = object;
+    place->newer = object;
+}
+
 int mlx5_destroy(struct device *device, struct object **pointer)
 {
     struct object *object = *pointer;
@@ -104,9 +126,7 @@ int mlx5_destroy(struct device *device, struct object **pointer)
     if (err)
         return err;
     *pointer = NULL;
-    *(object->newer ? &object->newer->older : &device->newest) = object->older;
-    if (object->older)
-        object->older->newer = object->newer;
+    unlink_object(device, object);
     if (object->memory)
         memory_free(object->memory);
     free(object);

@@ -32,6 +32,12 @@ int mlx5_make_umem(struct device *device, void *memory, size_t size, struct obje
 /* Destroys *object, if there is one, and clears the pointer. */
 int mlx5_destroy(struct device *device, struct object **object);
 
+/* Gives the n newest objects, oldest first. */
+void mlx5_list_newest(const struct device *device, struct object **objects, size_t n);
+
+/* Moves an object to just after `place` in the order, so that it may serve the users of that. */
+void mlx5_backdate(struct device *device, struct object *object, struct object *place);
+
 /* Stops at the first failure, as the rest may still be in use. */
 int mlx5_destroy_all(struct device *device);
 

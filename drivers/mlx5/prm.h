@@ -28,8 +28,10 @@
     X(MODIFY_TIR, 0x901)                    \
     X(CREATE_SQ, 0x904)                     \
     X(MODIFY_SQ, 0x905)                     \
+    X(QUERY_SQ, 0x907)                      \
     X(CREATE_RQ, 0x908)                     \
     X(MODIFY_RQ, 0x909)                     \
+    X(QUERY_RQ, 0x90b)                      \
     X(CREATE_TIS, 0x912)                    \
     X(CREATE_RQT, 0x916)                    \
     X(MODIFY_RQT, 0x917)                    \

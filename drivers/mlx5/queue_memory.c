@@ -72,6 +72,31 @@ int mlx5_move_queue(struct device *device, enum prm_opcode opcode, uint32_t numb
     return mlx5_command(device, in, sizeof(in), NULL, 0);
 }
 
+static int query_and_reset(struct device *device, enum prm_opcode opcode, uint32_t number,
+                           uint16_t *taken)
+{
+    uint8_t in[PRM_SIZE(query_rq_in)] = {0}, out[PRM_SIZE(query_rq_out)];
+    const uint8_t *context = prm_at(out, query_rq_out, rq_context);
+
+    static_assert(PRM_rqc__wq == PRM_sqc__wq, "the two queries have one layout");
+    prm_set(in, mbox_in, opcode, opcode == OP_MODIFY_RQ ? OP_QUERY_RQ : OP_QUERY_SQ);
+    prm_set(in, query_rq_in, rqn, number);
+    int err = mlx5_command(device, in, sizeof(in), out, sizeof(out));
+    if (err || prm_get(context, rqc, state) == QUEUE_RESET)
+        return err;
+    *taken = (uint16_t)prm_get(prm_at(context, rqc, wq), wq, hw_counter);
+    return mlx5_move_queue(device, opcode, number, prm_get(context, rqc, state), QUEUE_RESET);
+}
+
+int mlx5_reset_queue(struct device *device, enum prm_opcode opcode, uint32_t number,
+                     uint16_t *taken)
+{
+    int err = query_and_reset(device, opcode, number, taken);
+
+    /* The queue may have gone into error between the two commands. */
+    return err == -EREMOTEIO ? query_and_reset(device, opcode, number, taken) : err;
+}
+
 int mlx5_create_cq(struct device *device, const struct cq_options *options, struct cq *cq)
 {
     const uint32_t entries = options->entries;
@@ -104,15 +129,4 @@ int mlx5_create_cq(struct device *device, const struct cq_options *options, stru
     prm_set(context, cqc, mini_cqe_res_format, options->mini_format & 3);
     prm_set(context, cqc, mini_cqe_res_format_ext, options->mini_format >> 2);
     return mlx5_create(device, in, sizeof(in), &cq->number, NULL);
-}
-
-int mlx5_explain_failure(const struct device *device, const char *kind, uint32_t queue,
-                         uint32_t failure)
-{
-    if (!failure)
-        return 0;
-    return fail(EIO,
-                "%s: %s queue %u stopped on an error completion with syndrome %#x, vendor syndrome "
-                "%#x; open the port again, and report this line",
-                device->address, kind, queue, failure & 0xff, failure >> 8 & 0xff);
 }

@@ -30,6 +30,19 @@ void mlx5_describe_wq(const struct device *device, uint8_t *wq, const struct rin
 int mlx5_move_queue(struct device *device, enum prm_opcode opcode, uint32_t number,
                     enum prm_queue_state from, enum prm_queue_state to);
 
+/* Moves a queue to RST from whatever state it is in, and tells how many entries it had taken. */
+int mlx5_reset_queue(struct device *device, enum prm_opcode opcode, uint32_t number,
+                     uint16_t *taken);
+
+/* A queue's objects, oldest first: its CQ's ring, the CQ, its own ring, and itself. */
+enum { QUEUE_OBJECTS = 4 };
+
+/* The control side's part of a queue. */
+struct queue_life {
+    struct object *objects[QUEUE_OBJECTS];
+    bool given_up; /* a rebuild failed, and it stays paused */
+};
+
 struct cq {
     struct cqe *entries;
     volatile uint32_t *record;
@@ -77,14 +90,25 @@ static inline void cq_release(const struct cq *cq)
     store_to_card(cq->record, cq->index & 0xffffff);
 }
 
-/* An error completion's two syndromes, with a bit that keeps the result from being 0. */
+/* Why a queue has stopped: one of these, and the card's codes in the low 16 bits. 0 is running. */
+enum {
+    FAILED_COMPLETION = 1 << 16,
+    FAILED_CQ = 2 << 16,
+    FAILED_EVENT = 3 << 16,
+    FAILED_NONSENSE = 4 << 16, /* completions that cannot be true */
+};
+
 static inline uint32_t cqe_failure(const struct cqe *cqe)
 {
-    return 1U << 16 | (uint32_t)cqe->vendor_syndrome << 8 | cqe->syndrome;
+    return FAILED_COMPLETION | (uint32_t)cqe->vendor_syndrome << 8 | cqe->syndrome;
 }
 
-/* Fails, with a message, unless `failure` is 0. */
-int mlx5_explain_failure(const struct device *device, const char *kind, uint32_t queue,
-                         uint32_t failure);
+/* Keeps the first reason. The queue's worker, or the control side. */
+static inline void note_failure(_Atomic uint32_t *failure, uint32_t reason)
+{
+    uint32_t none = 0;
+
+    atomic_compare_exchange_strong(failure, &none, reason);
+}
 
 #endif

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Spreading flows over queues. A TIR hashes one kind of packet, so a table sorts them by kind. */
 #include "flow_table.h"
+#include "rx.h"
 
 #include <net/ethernet.h>
 #include <netinet/in.h>
@@ -22,30 +23,63 @@ static struct object **next_object(struct spread *spread)
     return &spread->objects[spread->object_count++];
 }
 
-/* The card's table keeps its size, and the queues are repeated to fill it. Returns its bytes. */
-static size_t describe_table(const struct device *device, const struct spread *spread,
-                             uint8_t *context)
-{
-    const struct port *port = device->port;
+/* What an RQT holds: these queues, repeated to fill it. With none, the port's own table. */
+struct queue_list {
+    uint32_t first, count;
+    uint32_t size;
+};
 
-    prm_set(context, rqtc, rqt_actual_size, port->rss_table_max);
-    for (uint32_t i = 0; i < port->rss_table_max; i++) {
-        uint32_t queue = spread->queues ? spread->first_queue + i % spread->queues
-                                        : port->rss.table[i % port->rss.table_size];
+static struct queue_list list_of(const struct device *device, const struct spread *spread)
+{
+    return (struct queue_list){spread->first_queue, spread->queues, device->port->rss_table_max};
+}
+
+/* Returns the bytes of its entries. */
+static size_t describe_table(const struct device *device, struct queue_list list, uint8_t *context)
+{
+    const struct spw_rss *rss = &device->port->rss;
+
+    prm_set(context, rqtc, rqt_actual_size, list.size);
+    for (uint32_t i = 0; i < list.size; i++) {
+        uint32_t queue = list.count ? list.first + i % list.count : rss->table[i % rss->table_size];
 
         store_be32(context + PRM_SIZE(rqtc) + i * RQT_ENTRY_SIZE, mlx5_rqn(device, queue));
     }
-    return (size_t)port->rss_table_max * RQT_ENTRY_SIZE;
+    return (size_t)list.size * RQT_ENTRY_SIZE;
 }
 
-static int create_rqt(struct device *device, struct spread *spread)
+static int create_rqt(struct device *device, struct queue_list list, uint32_t *rqt,
+                      struct object **object)
 {
     PRM_COMMAND(in, PRM_SIZE(create_rqt_in) + RQT_ENTRY_SIZE * SPW_RSS_TABLE_MAX, CREATE_RQT);
     uint8_t *context = prm_at(in, create_rqt_in, rqt_context);
 
-    prm_set(context, rqtc, rqt_max_size, device->port->rss_table_max);
-    size_t size = PRM_SIZE(create_rqt_in) + describe_table(device, spread, context);
-    return mlx5_create(device, in, size, &spread->rqt, next_object(spread));
+    prm_set(context, rqtc, rqt_max_size, list.size);
+    size_t size = PRM_SIZE(create_rqt_in) + describe_table(device, list, context);
+    return mlx5_create(device, in, size, rqt, object);
+}
+
+static int modify_rqt(struct device *device, struct queue_list list, uint32_t rqt)
+{
+    PRM_COMMAND(in, PRM_SIZE(modify_rqt_in) + RQT_ENTRY_SIZE * SPW_RSS_TABLE_MAX, MODIFY_RQT);
+    size_t size =
+        PRM_SIZE(modify_rqt_in) + describe_table(device, list, prm_at(in, modify_rqt_in, ctx));
+
+    prm_set(in, modify_rqt_in, rqtn, rqt);
+    prm_set(prm_at(in, modify_rqt_in, bitmask), rqt_bitmask, rqn_list, 1);
+    return mlx5_command(device, in, size, NULL, 0);
+}
+
+int mlx5_follow_rxq(struct device *device, uint32_t queue)
+{
+    const struct object *own = rxq_of(device, queue)->rqt;
+    int err = own ? modify_rqt(device, (struct queue_list){queue, 1, 1}, own->id) : 0;
+
+    for (const struct spread *spread = &device->steering.spread; !err && spread;
+         spread = spread->next)
+        if (!spread->queues || queue - spread->first_queue < spread->queues)
+            err = modify_rqt(device, list_of(device, spread), spread->rqt);
+    return err;
 }
 
 /* The card numbers the four fields as SPW_RSS_ does. */
@@ -74,15 +108,10 @@ static int modify_tir(struct device *device, const struct spread *spread, size_t
 /* The table is for the port's own spread; the key and the fields are for the rules' too. */
 int mlx5_set_rss(struct port *port)
 {
-    PRM_COMMAND(in, PRM_SIZE(modify_rqt_in) + RQT_ENTRY_SIZE * SPW_RSS_TABLE_MAX, MODIFY_RQT);
     struct device *device = device_of(port);
     const struct spread *spread = &device->steering.spread;
-    size_t size =
-        PRM_SIZE(modify_rqt_in) + describe_table(device, spread, prm_at(in, modify_rqt_in, ctx));
+    int err = modify_rqt(device, list_of(device, spread), spread->rqt);
 
-    prm_set(in, modify_rqt_in, rqtn, spread->rqt);
-    prm_set(prm_at(in, modify_rqt_in, bitmask), rqt_bitmask, rqn_list, 1);
-    int err = mlx5_command(device, in, size, NULL, 0);
     for (; spread; spread = spread->next)
         for (size_t kind = 0; !err && kind < RSS_TIRS; kind++)
             err = modify_tir(device, spread, kind);
@@ -96,14 +125,21 @@ static void describe_domain(const struct device *device, uint8_t *context)
     prm_set(context, tirc, self_lb_block, device->settings.self_loopback ? LOOP_UNICAST : 0);
 }
 
+/* A TIR that named the RQ itself could not follow a rebuilt queue, so it goes by a table of one. */
 int mlx5_create_queue_tir(struct device *device, uint32_t queue, uint32_t *tir,
                           struct object **object)
 {
     PRM_COMMAND(in, PRM_SIZE(create_tir_in), CREATE_TIR);
     uint8_t *context = prm_at(in, create_tir_in, ctx);
+    struct object **rqt = &rxq_of(device, queue)->rqt;
+    int err = *rqt ? 0 : create_rqt(device, (struct queue_list){queue, 1, 1}, NULL, rqt);
 
+    if (err)
+        return err;
     describe_domain(device, context);
-    prm_set(context, tirc, inline_rqn, mlx5_rqn(device, queue));
+    prm_set(context, tirc, disp_type, TIR_INDIRECT);
+    prm_set(context, tirc, indirect_table, (*rqt)->id);
+    prm_set(context, tirc, rx_hash_fn, HASH_TOEPLITZ);
     return mlx5_create(device, in, sizeof(in), tir, object);
 }
 
@@ -165,7 +201,7 @@ static int create_spread(struct device *device, struct spread *spread)
     match_set(&by_protocol, frag,
               prm_get(supported_fields(device, TABLE_RX), flow_table_fields_supported, outer_frag));
 
-    int err = create_rqt(device, spread);
+    int err = create_rqt(device, list_of(device, spread), &spread->rqt, next_object(spread));
     if (!err)
         err = mlx5_create_table(device, &plan, &next, next_object(spread));
     if (err)

@@ -2,19 +2,29 @@
 /* One buffer a frame, in scalar code: the reference, and the vector path's way with the unusual. */
 #include "rx_cq.h"
 
+void mlx5_fail_rxq(struct rxq *queue, uint32_t reason)
+{
+    queue->refill_at = 0;
+    note_failure(&queue->failure, reason);
+}
+
+void mlx5_count_rx_drop(struct rxq *queue, enum spw_drop_reason reason)
+{
+    counter_add(&queue->dropped, 1);
+    port_count_drops(queue->base.port, reason, 1);
+}
+
 /* Some errors cost one frame. Others stop the queue, whose buffers then come back as flushes. */
 void mlx5_count_rx_error(struct rxq *queue, const struct cqe *cqe)
 {
     bool flushed = cqe->syndrome == MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
     bool too_long = cqe->syndrome == MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
 
-    if (queue->refill_at && (flushed || cqe->syndrome == MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR ||
-                             cqe->syndrome == MLX5_CQE_SYNDROME_LOCAL_PROT_ERR)) {
-        queue->refill_at = 0;
-        atomic_store(&queue->failure, cqe_failure(cqe));
-    }
+    if (flushed || cqe->syndrome == MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR ||
+        cqe->syndrome == MLX5_CQE_SYNDROME_LOCAL_PROT_ERR)
+        mlx5_fail_rxq(queue, cqe_failure(cqe));
     if (!flushed)
-        port_count_drops(queue->base.port, too_long ? SPW_DROP_RX_OVERSIZE : SPW_DROP_RX_ERROR, 1);
+        mlx5_count_rx_drop(queue, too_long ? SPW_DROP_RX_OVERSIZE : SPW_DROP_RX_ERROR);
 }
 
 static void write_wqes(struct rxq *queue, uint32_t slot, uint32_t n)
@@ -38,17 +48,19 @@ unsigned mlx5_take_packets(struct rxq *queue, struct spw_packet **packets, unsig
 {
     unsigned count = 0;
 
+    n = rx_may_complete(queue) ? min_u32(n, rx_outstanding(queue)) : 0;
     while (count < n && rx_has_completion(queue)) {
         struct spw_packet *packet = packets[count] =
             queue->buffers[queue->completed++ & (queue->size - 1)];
         uint32_t place;
 
         __builtin_prefetch((uint8_t *)packet + PACKET_DATA_OFFSET);
-        if (likely(rx_take_completion(queue, packet, &place))) {
+        if (likely(rx_take_completion(queue, packet, &place) && rx_fits(queue, packet))) {
             *bytes += packet->len_;
             count++;
         } else {
             pool_put(queue->base.pool, &packets[count], 1);
+            n = min_u32(n, count + rx_outstanding(queue));
         }
     }
     return count;

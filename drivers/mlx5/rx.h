@@ -60,6 +60,9 @@ struct rxq {
     struct mlx5_wqe_data_seg wqe_model; /* all but the address */
     bool enhanced;                      /* the layout of compressed completions */
     enum mini_format format;
+    uint32_t room;           /* in an entry's buffers */
+    uint32_t past_room;      /* the bits of a length that are 0 in any that is surely within it */
+    uint64_t mini_past_room; /* the same, as they lie in a mini-CQE */
     struct spw_packet model; /* what every packet from this queue has in common */
     struct run run;
     struct cqe last_plain; /* the title of a run in the enhanced layout */
@@ -74,6 +77,9 @@ struct rxq {
     uint32_t arm_sequence;
     uint32_t number;
     _Atomic uint32_t failure;
+    counter_t dropped; /* frames that had a completion, but did not go to the app */
+    struct queue_life life;
+    struct object *rqt;           /* of this queue alone; made when first needed */
     struct spw_packet *buffers[]; /* by RQ entry; NULL where a chain has taken one */
 };
 
@@ -82,19 +88,48 @@ static inline struct rxq *rxq_of(const struct device *device, uint32_t index)
     return (struct rxq *)device->port->rxqs[index];
 }
 
+/* From rxq.c: fills in all of a queue that does not come from the card. */
+void mlx5_plan_rxq(const struct device *device, struct rxq *queue);
+
+/* Posts a new queue's buffers; takes them from one that the card no longer writes to. */
+void mlx5_fill_rxq(struct rxq *queue);
+void mlx5_empty_rxq(struct rxq *queue);
+
+/* Stops a paused queue, and gives it a new CQ and RQ. The old objects stay, unused. */
+int mlx5_renew_rxq(struct device *device, struct rxq *queue);
+
+/* From rx.c. The first stops refilling, and asks for a rebuild. */
+void mlx5_fail_rxq(struct rxq *queue, uint32_t reason);
+void mlx5_count_rx_drop(struct rxq *queue, enum spw_drop_reason reason);
+
 /* Counts an error completion, and stops the queue if the card has. */
 void mlx5_count_rx_error(struct rxq *queue, const struct cqe *cqe);
 
-/* From rx.c: takes up to n packets, one completion at a time, and adds up their bytes. */
+/* Once there is a completion: takes up to n packets, one at a time, and adds up their bytes. */
 unsigned mlx5_take_packets(struct rxq *queue, struct spw_packet **packets, unsigned n,
                            uint64_t *bytes);
 
-/* From rx_strides.c: lets go of the buffers of a queue that has stopped. */
+/* From rx_strides.c: leaves a stopped queue with buffers that no packet refers to, and no spare. */
 void mlx5_release_strides(struct rxq *queue);
+
+/* How many entries the card may complete. More would hand out buffers that are not the queue's. */
+static inline uint32_t rx_outstanding(const struct rxq *queue)
+{
+    return queue->posted - queue->completed;
+}
 
 static inline bool rx_needs_refill(const struct rxq *queue)
 {
-    return queue->posted - queue->completed < queue->refill_at;
+    return rx_outstanding(queue) < queue->refill_at;
+}
+
+/* Counts the packet as dropped if its completion claims more than its buffers hold. */
+static inline bool rx_fits(struct rxq *queue, const struct spw_packet *packet)
+{
+    if (likely(packet->len_ <= queue->room))
+        return true;
+    mlx5_count_rx_drop(queue, SPW_DROP_RX_ERROR);
+    return false;
 }
 
 static inline void rx_post(struct rxq *queue, uint32_t n)
@@ -111,7 +146,7 @@ rx_refill_single(struct rxq *queue,
 {
     while (rx_needs_refill(queue)) {
         uint32_t slot = queue->posted & (queue->size - 1);
-        uint32_t empty = queue->size - (queue->posted - queue->completed);
+        uint32_t empty = queue->size - rx_outstanding(queue);
         uint32_t n = min_u32(empty, queue->size - slot) / REFILL_BATCH * REFILL_BATCH;
 
         if (unlikely(!pool_get(queue->base.pool, &queue->buffers[slot], n))) {

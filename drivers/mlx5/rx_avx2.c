@@ -50,14 +50,73 @@ AVX2 static void refill(struct rxq *queue)
     rx_refill_single(queue, write_wqes);
 }
 
-/* Finishes a packet from the card's fields and the rest, and adds its length to `sums`. */
-AVX2_INLINE void deliver(struct spw_packet **to, struct spw_packet *packet, __m256i fields,
-                         __m256i rest, __m256i *sums)
+/* What a burst gathers of its lengths. A set bit that a sound one lacks is looked for at the end.
+ */
+struct tally {
+    __m256i sums, bits; /* laid out as a packet is */
+    __m256i mini_bits;  /* laid out as mini-CQEs are */
+};
+
+AVX2_INLINE uint32_t length_in(__m256i packet)
 {
-    *to = packet;
+    return (uint32_t)_mm256_extract_epi32(packet, offsetof(struct spw_packet, len_) / 4);
+}
+
+/* Finishes a packet from the card's fields and the rest. */
+AVX2_INLINE void describe(struct spw_packet *packet, __m256i fields, __m256i rest,
+                          struct tally *tally)
+{
     __builtin_prefetch((uint8_t *)packet + PACKET_DATA_OFFSET);
     store_256(packet, _mm256_or_si256(fields, rest));
-    *sums = _mm256_add_epi32(*sums, fields);
+    tally->sums = _mm256_add_epi32(tally->sums, fields);
+}
+
+AVX2_INLINE void deliver(struct spw_packet **to, struct spw_packet *packet, __m256i fields,
+                         __m256i rest, struct tally *tally)
+{
+    *to = packet;
+    describe(packet, fields, rest, tally);
+    tally->bits = _mm256_or_si256(tally->bits, fields);
+}
+
+AVX2_INLINE __m256i unpack_mini(const uint8_t *minis, size_t i, __m256i order)
+{
+    return _mm256_shuffle_epi8(_mm256_broadcastq_epi64(_mm_loadu_si64(minis + i * MINI_SIZE)),
+                               order);
+}
+
+/* All the mini-CQEs of one place. */
+AVX2_INLINE void deliver_place(struct spw_packet **packets, struct spw_packet *const *buffers,
+                               const uint8_t *minis, __m256i order, __m256i title,
+                               struct tally *tally)
+{
+#pragma GCC unroll 2
+    for (size_t i = 0; i < MINIS_PER_PLACE; i += 4) {
+        store_256(&packets[i], load_256(&buffers[i]));
+        tally->mini_bits = _mm256_or_si256(tally->mini_bits, load_256(minis + i * MINI_SIZE));
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < MINIS_PER_PLACE; i++)
+        describe(buffers[i], unpack_mini(minis, i, order), title, tally);
+}
+
+/* Drops the packets that claim more than their buffers hold, and ends the burst with the rest. */
+__attribute__((cold, noinline)) static unsigned
+end_with_care(struct rxq *queue, struct spw_packet **packets, unsigned n)
+{
+    unsigned count = 0;
+    uint64_t bytes = 0;
+
+    for (unsigned i = 0; i < n; i++) {
+        if (rx_fits(queue, packets[i])) {
+            bytes += packets[i]->len_;
+            packets[count++] = packets[i];
+        } else {
+            pool_put(queue->base.pool, &packets[i], 1);
+        }
+    }
+    rx_end_burst(queue, count, bytes);
+    return count;
 }
 
 AVX2_INLINE bool is_plain_packet(const struct cqe *cqe, uint8_t owner, uint8_t lap, bool enhanced)
@@ -70,7 +129,7 @@ AVX2_INLINE bool is_plain_packet(const struct cqe *cqe, uint8_t owner, uint8_t l
 
 /* These two take up to n packets, which do not pass the RQ's end, and return how many. */
 AVX2_INLINE size_t take_plain(struct rxq *queue, struct spw_packet **packets,
-                              struct spw_packet *const *buffers, size_t n, __m256i *sums,
+                              struct spw_packet *const *buffers, size_t n, struct tally *tally,
                               bool enhanced)
 {
     const uint8_t owner = cq_owner(&queue->cq), lap = cq_lap(&queue->cq, queue->cq.index);
@@ -89,7 +148,7 @@ AVX2_INLINE size_t take_plain(struct rxq *queue, struct spw_packet **packets,
         __m256i fields =
             _mm256_blend_epi32(load_256(&cqes[i].checksums), load_256(&cqes[i].unused4[4]), 1 << 1);
         __builtin_prefetch(&cqes[i + CQE_PREFETCH_AHEAD]);
-        deliver(&packets[i], buffers[i], _mm256_shuffle_epi8(fields, order), model, sums);
+        deliver(&packets[i], buffers[i], _mm256_shuffle_epi8(fields, order), model, tally);
     }
     if (enhanced && i)
         queue->last_plain = cqes[i - 1];
@@ -98,7 +157,7 @@ AVX2_INLINE size_t take_plain(struct rxq *queue, struct spw_packet **packets,
 }
 
 AVX2_INLINE size_t take_run(struct rxq *queue, struct spw_packet **packets,
-                            struct spw_packet *const *buffers, size_t n, __m256i *sums,
+                            struct spw_packet *const *buffers, size_t n, struct tally *tally,
                             bool enhanced)
 {
     const __m256i title = load_256(&queue->run.title),
@@ -110,19 +169,12 @@ AVX2_INLINE size_t take_run(struct rxq *queue, struct spw_packet **packets,
 
         count = min_u64(n - done, MINIS_PER_PLACE - queue->run.taken % MINIS_PER_PLACE);
         __builtin_prefetch(minis + MINIS_PER_PLACE * sizeof(struct cqe));
-#define TAKE_MINI(i)                                                                            \
-    deliver(&packets[done + (i)], buffers[done + (i)],                                          \
-            _mm256_shuffle_epi8(_mm256_broadcastq_epi64(_mm_loadu_si64(minis + (i)*MINI_SIZE)), \
-                                order),                                                         \
-            title, sums)
-        if (likely(!enhanced && count == MINIS_PER_PLACE)) {
-#pragma GCC unroll 8
-            for (size_t i = 0; i < MINIS_PER_PLACE; i++)
-                TAKE_MINI(i);
-        } else {
+        if (likely(!enhanced && count == MINIS_PER_PLACE))
+            deliver_place(packets + done, buffers + done, minis, order, title, tally);
+        else
             for (size_t i = 0; i < count; i++)
-                TAKE_MINI(i);
-        }
+                deliver(&packets[done + i], buffers[done + i], unpack_mini(minis, i, order), title,
+                        tally);
         queue->run.taken += (uint32_t)count;
     }
     if (queue->run.taken == queue->run.length)
@@ -133,29 +185,34 @@ AVX2_INLINE size_t take_run(struct rxq *queue, struct spw_packet **packets,
 AVX2_INLINE unsigned take_burst(struct rxq *queue, struct spw_packet **packets, unsigned n,
                                 bool enhanced)
 {
-    __m256i sums = _mm256_setzero_si256();
+    struct tally tally = {0};
     unsigned count = 0;
     uint64_t bytes = 0;
 
     while (count < n) {
         const uint32_t slot = queue->completed & (queue->size - 1);
-        const size_t room = min_u32(n - count, queue->size - slot);
+        const size_t room = min_u32(min_u32(n - count, queue->size - slot), rx_outstanding(queue));
         const struct cqe *cqe = NULL;
 
         if (!queue->run.length && !(cqe = rx_peek(queue, enhanced)))
+            break;
+        if (!rx_may_complete(queue))
             break;
         if (cqe && is_compressed(cqe))
             begin_run(queue, cqe, enhanced);
         size_t taken =
             queue->run.length
-                ? take_run(queue, packets + count, &queue->buffers[slot], room, &sums, enhanced)
-                : take_plain(queue, packets + count, &queue->buffers[slot], room, &sums, enhanced);
+                ? take_run(queue, packets + count, &queue->buffers[slot], room, &tally, enhanced)
+                : take_plain(queue, packets + count, &queue->buffers[slot], room, &tally, enhanced);
         queue->completed += (uint32_t)taken;
         count +=
             likely(taken) ? (unsigned)taken : mlx5_take_packets(queue, packets + count, 1, &bytes);
     }
-    bytes += (uint32_t)_mm256_extract_epi32(sums, offsetof(struct spw_packet, len_) / 4);
-    rx_end_burst(queue, count, bytes);
+    if (unlikely(length_in(tally.bits) & queue->past_room ||
+                 !_mm256_testz_si256(tally.mini_bits, repeat_64(queue->mini_past_room))))
+        count = end_with_care(queue, packets, count);
+    else
+        rx_end_burst(queue, count, bytes + length_in(tally.sums));
     if (rx_needs_refill(queue))
         refill(queue);
     return count;

@@ -45,7 +45,7 @@ static bool fill_entry(struct rxq *queue, uint32_t entry)
 
 static void refill(struct rxq *queue)
 {
-    uint32_t empty = queue->size - (queue->posted - queue->completed), n = 0;
+    uint32_t empty = queue->size - rx_outstanding(queue), n = 0;
 
     while (n < empty && fill_entry(queue, queue->posted + n))
         n++;
@@ -77,12 +77,12 @@ static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsig
     unsigned count = 0;
     uint64_t bytes = 0;
 
-    while (count < n && rx_has_completion(queue)) {
+    while (count < n && rx_has_completion(queue) && rx_may_complete(queue)) {
         struct spw_packet **buffers = buffers_of(queue, queue->completed++);
         uint32_t place;
 
         __builtin_prefetch((uint8_t *)buffers[0] + PACKET_DATA_OFFSET);
-        if (likely(rx_take_completion(queue, buffers[0], &place))) {
+        if (likely(rx_take_completion(queue, buffers[0], &place) && rx_fits(queue, buffers[0]))) {
             bytes += buffers[0]->len_;
             packets[count++] = take_chain(queue, buffers);
         }

@@ -61,6 +61,10 @@ static inline void begin_run(struct rxq *queue, const struct cqe *cqe, bool enha
     describe_plain(queue, enhanced ? &queue->last_plain : cqe, title);
     queue->run.length = enhanced ? (cqe->op_own >> 4) + 1U : title->len_;
     queue->run.taken = 0;
+    if (unlikely(queue->run.length - 1 >= queue->cq.size)) {
+        mlx5_fail_rxq(queue, FAILED_NONSENSE);
+        queue->run.length = 1;
+    }
     title->len_ = title->hash_ = 0;
     if (queue->format == MINI_MARK)
         title->mark_ = 0;
@@ -92,7 +96,7 @@ static inline void mark_unwritten(struct cqe *entries, size_t n)
 static inline void end_run(struct rxq *queue, bool enhanced)
 {
     struct cq *cq = &queue->cq;
-    uint32_t length = min_u32(queue->run.length, cq->size), first = cq->index & (cq->size - 1);
+    uint32_t length = queue->run.length, first = cq->index & (cq->size - 1);
     uint32_t before_end = min_u32(length, cq->size - first);
 
     if (!enhanced || unlikely(cq_lap(cq, cq->index) % LAPS_BETWEEN_CLEANINGS < 2)) {
@@ -122,6 +126,15 @@ static inline void describe_mini(const struct rxq *queue, const uint8_t *mini,
 static inline bool rx_has_completion(const struct rxq *queue)
 {
     return queue->run.length || rx_peek(queue, queue->enhanced);
+}
+
+/* For a queue that has a completion: it must be of an entry that was posted. */
+static inline bool rx_may_complete(struct rxq *queue)
+{
+    if (likely(rx_outstanding(queue)))
+        return true;
+    mlx5_fail_rxq(queue, FAILED_NONSENSE);
+    return false;
 }
 
 static inline uint64_t timestamp_in_ticks(uint64_t timestamp, bool real_time)

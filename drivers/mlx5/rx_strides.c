@@ -84,6 +84,18 @@ static void lend_or_copy(struct rxq *queue, struct spw_packet *packet, uint32_t 
     packet_attach(packet, frame, buffer, buffer->pool_);
 }
 
+/* Counts the frame as dropped if it is too long, or cannot be where its completion says. */
+static bool is_sound(struct rxq *queue, uint32_t offset, uint32_t len)
+{
+    bool possible = len >= ETH_HEADER_LEN && offset + len <= STRIDE_BUFFER_SIZE &&
+                    queue->strides.lent < queue->strides.per_buffer;
+
+    if (likely(possible && len <= port_max_frame(queue->base.port)))
+        return true;
+    mlx5_count_rx_drop(queue, possible ? SPW_DROP_RX_OVERSIZE : SPW_DROP_RX_ERROR);
+    return false;
+}
+
 /* Returns whether the completion made `packet` one to hand out. */
 static bool take_frame(struct rxq *queue, struct spw_packet *packet)
 {
@@ -94,18 +106,14 @@ static bool take_frame(struct rxq *queue, struct spw_packet *packet)
         return false;
     if (place != UINT32_MAX)
         go_to(queue, place);
+    if (!rx_may_complete(queue))
+        return false;
 
     uint32_t offset = strides->next << strides->log_size;
     bool wanted = !(packet->len_ >> FILLER_SHIFT); /* A filler only uses up a buffer's end. */
     strides->next += packet->len_ >> STRIDES_SHIFT & STRIDES_MASK;
     packet->len_ &= LENGTH_MASK;
-    if (unlikely(wanted && (packet->len_ > port_max_frame(queue->base.port) ||
-                            offset + packet->len_ > STRIDE_BUFFER_SIZE))) {
-        bool fits = offset + packet->len_ <= STRIDE_BUFFER_SIZE;
-
-        port_count_drops(queue->base.port, fits ? SPW_DROP_RX_OVERSIZE : SPW_DROP_RX_ERROR, 1);
-        wanted = false;
-    }
+    wanted = wanted && is_sound(queue, offset, packet->len_);
     if (wanted)
         lend_or_copy(queue, packet, offset);
     if (strides->next >= strides->per_buffer)

@@ -24,7 +24,7 @@ static bool holds(const struct rxq *queue, uint32_t place)
 {
     if (queue->strides.pool || queue->segments > 1)
         return queue->buffers[place];
-    return ((place - queue->completed) & (queue->size - 1)) < queue->posted - queue->completed;
+    return ((place - queue->completed) & (queue->size - 1)) < rx_outstanding(queue);
 }
 
 static struct spw_pool *pool_of_buffers(const struct rxq *queue)
@@ -56,8 +56,8 @@ static int arm(struct spw_rxq *base)
 
     store_to_card(&queue->cq.record[1], request);
     order_stores_to_card();
-    *(volatile uint64_t *)(queue->eq.uar + UAR_CQ_ARM) =
-        htobe64((uint64_t)request << 32 | queue->cq.number);
+    ring_card((volatile uint64_t *)(queue->eq.uar + UAR_CQ_ARM),
+              htobe64((uint64_t)request << 32 | queue->cq.number));
     /* No event tells of buffers coming back to an empty pool. */
     return rx_needs_refill(queue) ? -1 : fd;
 }
@@ -95,8 +95,20 @@ static int create_rq(struct device *device, struct rxq *queue)
                : mlx5_move_queue(device, OP_MODIFY_RQ, queue->number, QUEUE_RESET, QUEUE_READY);
 }
 
-static void follow_plan(const struct device *device, const struct rx_plan *plan, struct rxq *queue)
+static void plan_room(struct rxq *queue)
 {
+    const uint32_t data_room = queue->base.pool->data_room;
+
+    queue->room = queue->segments * data_room;
+    queue->past_room = UINT32_MAX << (log2_up(data_room + 1) - 1);
+    /* In one format the length's first byte is the mark's. */
+    queue->mini_past_room =
+        htobe64(queue->past_room & (queue->format == MINI_MARK ? 0xffffff : UINT32_MAX));
+}
+
+void mlx5_plan_rxq(const struct device *device, struct rxq *queue)
+{
+    const struct rx_plan *plan = &device->rx_plan;
     const struct port *port = device->port;
 
     queue->mode = plan->mode;
@@ -112,6 +124,7 @@ static void follow_plan(const struct device *device, const struct rx_plan *plan,
     queue->strides.pool = plan->stride_pool;
     queue->strides.log_size = plan->log_stride_size;
     queue->strides.per_buffer = STRIDE_BUFFER_SIZE >> plan->log_stride_size;
+    plan_room(queue);
 
     queue->model = port_packet_model(port);
     if (ethernet_cap(device, csum_cap))
@@ -124,26 +137,32 @@ static void follow_plan(const struct device *device, const struct rx_plan *plan,
     queue->wqe_model.lkey = device->lkeys[pool_of_buffers(queue)->region.id];
 }
 
+static int create_objects(struct device *device, struct rxq *queue)
+{
+    const struct rx_plan *plan = &device->rx_plan;
+    const struct cq_options options = {.entries = plan->cq_entries,
+                                       .eq = queue->base.arm ? &queue->eq : &device->events.eq,
+                                       .compressed = plan->compressed,
+                                       .enhanced = plan->enhanced,
+                                       .mini_format = plan->format};
+    int err = mlx5_create_cq(device, &options, &queue->cq);
+
+    if (!err && !(err = create_rq(device, queue)))
+        mlx5_list_newest(device, queue->life.objects, QUEUE_OBJECTS);
+    return err;
+}
+
 /* A CQ's EQ is fixed before any worker has claimed the queue, so each queue has its own. */
 static int create_rxq(struct device *device, struct rxq *queue)
 {
-    const struct rx_plan *plan = &device->rx_plan;
-    struct cq_options options = {.entries = plan->cq_entries,
-                                 .eq = &device->events.eq,
-                                 .compressed = plan->compressed,
-                                 .enhanced = plan->enhanced,
-                                 .mini_format = plan->format};
     int err = 0;
 
-    follow_plan(device, plan, queue);
+    mlx5_plan_rxq(device, queue);
     if (workers_may_sleep()) {
         err = mlx5_create_eq(device, 0, &queue->eq);
-        options.eq = &queue->eq;
         queue->base.arm = arm;
     }
-    if (!err)
-        err = mlx5_create_cq(device, &options, &queue->cq);
-    return err ? err : create_rq(device, queue);
+    return err ? err : create_objects(device, queue);
 }
 
 int mlx5_create_rxqs(struct device *device)
@@ -157,26 +176,19 @@ int mlx5_create_rxqs(struct device *device)
     return err;
 }
 
+void mlx5_fill_rxq(struct rxq *queue)
+{
+    queue->refill_at =
+        queue->size - (queue->strides.pool ? STRIDE_BUFFERS_UNPOSTED : REFILL_BATCH - 1);
+    queue->mode->refill(queue);
+}
+
 /* The last step of bring-up, so that no failure has buffers to take back. */
 int mlx5_fill_rxqs(struct device *device)
 {
-    for (uint32_t i = 0; i < device->port->config.rx_queues; i++) {
-        struct rxq *queue = rxq_of(device, i);
-
-        queue->refill_at =
-            queue->size - (queue->strides.pool ? STRIDE_BUFFERS_UNPOSTED : REFILL_BATCH - 1);
-        queue->mode->refill(queue);
-    }
+    for (uint32_t i = 0; i < device->port->config.rx_queues; i++)
+        mlx5_fill_rxq(rxq_of(device, i));
     return 0;
-}
-
-int mlx5_check_rxqs(struct device *device)
-{
-    int err = 0;
-
-    for (uint32_t i = 0; !err && i < device->port->config.rx_queues; i++)
-        err = mlx5_explain_failure(device, "receive", i, atomic_load(&rxq_of(device, i)->failure));
-    return err;
 }
 
 /* Packets that the app never asked for are dropped by name, and do not count as received. */
@@ -185,21 +197,27 @@ static void drop_completed(struct rxq *queue)
     uint64_t packets = counter_read(&queue->base.packets), bytes = counter_read(&queue->base.bytes);
     struct spw_packet *packet;
 
-    while (queue->mode->receive(&queue->base, &packet, 1))
-        spw_drop(queue->base.port->id, SPW_DROP_RX_STOPPED, &packet, 1);
+    queue->refill_at = 0;
+    while (queue->mode->receive(&queue->base, &packet, 1)) {
+        mlx5_count_rx_drop(queue, SPW_DROP_RX_STOPPED);
+        spw_packet_free(packet);
+    }
     atomic_store(&queue->base.packets, packets);
     atomic_store(&queue->base.bytes, bytes);
 }
 
-static int stop_rxq(struct device *device, struct rxq *queue)
+/* If this fails, the card may still write to the buffers, so they must stay where they are. */
+static int reset_rq(struct device *device, struct rxq *queue)
 {
-    queue->refill_at = 0;
-    int err =
-        mlx5_move_queue(device, OP_MODIFY_RQ, queue->number,
-                        atomic_load(&queue->failure) ? QUEUE_ERROR : QUEUE_READY, QUEUE_RESET);
+    uint16_t taken;
+    int err = mlx5_reset_queue(device, OP_MODIFY_RQ, queue->number, &taken);
+
     drop_completed(queue);
-    if (err)
-        return err; /* The card may still write to the buffers, so they stay where they are. */
+    return err;
+}
+
+void mlx5_empty_rxq(struct rxq *queue)
+{
     if (queue->strides.pool)
         mlx5_release_strides(queue);
     for (uint32_t place = 0; place < queue->size * queue->segments; place++) {
@@ -208,14 +226,40 @@ static int stop_rxq(struct device *device, struct rxq *queue)
         queue->buffers[place] = NULL;
     }
     queue->completed = queue->posted;
-    return 0;
+}
+
+int mlx5_renew_rxq(struct device *device, struct rxq *queue)
+{
+    int err = reset_rq(device, queue);
+
+    if (err)
+        return err;
+    /* A striding queue keeps its buffers, as others may have lent out all the rest of the pool. */
+    if (queue->strides.pool)
+        mlx5_release_strides(queue);
+    else
+        mlx5_empty_rxq(queue);
+    queue->posted = queue->completed = queue->run.length = queue->arm_sequence = 0;
+    while (queue->base.arm && eq_peek(&queue->eq))
+        queue->eq.index++;
+    err = create_objects(device, queue);
+    if (!err)
+        mlx5_fill_rxq(queue);
+    return err;
 }
 
 int mlx5_stop_rxqs(struct device *device)
 {
-    int err = 0;
+    int result = 0;
 
-    for (uint32_t i = 0; !err && i < device->port->config.rx_queues; i++)
-        err = stop_rxq(device, rxq_of(device, i));
-    return err ? err : mlx5_check_rxqs(device);
+    for (uint32_t i = 0; i < device->port->config.rx_queues; i++) {
+        int err = reset_rq(device, rxq_of(device, i));
+
+        if (err)
+            result = err;
+        else
+            mlx5_empty_rxq(rxq_of(device, i));
+    }
+    device->rx_stopped = true;
+    return result;
 }

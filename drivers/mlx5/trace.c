@@ -21,8 +21,6 @@ enum { BYTES_IN_A_LINE = 32 };
     X(ALLOC_UAR, 0x802)             \
     X(NOP, 0x80d)                   \
     X(QUERY_TIR, 0x903)             \
-    X(QUERY_SQ, 0x907)              \
-    X(QUERY_RQ, 0x90b)              \
     X(CREATE_RMP, 0x90c)            \
     X(MODIFY_TIS, 0x913)            \
     X(QUERY_TIS, 0x915)             \
@@ -70,7 +68,6 @@ static const struct {
     UNDO(SET_FLOW_TABLE_ENTRY, DELETE_FLOW_TABLE_ENTRY, 0x938),
     UNDO(SET_L2_TABLE_ENTRY, DELETE_L2_TABLE_ENTRY, 0x82b),
     {"ALLOC_UAR", "giving back the UAR"},
-    {"registering memory", "deregistering memory"},
     {"taking an MSI-X vector", "giving back an MSI-X vector"},
 };
 

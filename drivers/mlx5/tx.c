@@ -8,6 +8,8 @@ void mlx5_free_until(struct txq *queue, struct tx_position end)
         uint32_t slot = next & (queue->size - 1);
 
         n = min_u32(end.packet - next, queue->size - slot);
+        if (SPW_CHECKED)
+            pool_check_sending(&queue->packets[slot], n, false);
         if (likely(!queue->mixed)) {
             pool_put(pools[queue->plain_pool], &queue->packets[slot], n);
         } else {
@@ -18,17 +20,25 @@ void mlx5_free_until(struct txq *queue, struct tx_position end)
     queue->tail = end;
 }
 
-/* The WQEs before the one that failed were sent; the card will send nothing after it. */
-__attribute__((cold)) static void take_error(struct txq *queue, const struct cqe *cqe)
+void mlx5_lose_from(struct txq *queue, uint16_t block, enum spw_drop_reason reason)
 {
     struct tx_position sent = queue->tail;
 
-    while (sent.block != queue->head.block && (uint16_t)sent.block != be16toh(cqe->wqe_counter))
+    while (sent.block != queue->head.block && (uint16_t)sent.block != block)
         sent = queue->ends[sent.block & (queue->size - 1)];
-    txq_count_lost(&queue->base, SPW_DROP_TX_ERROR, queue->head.packet - sent.packet);
+    /* A block that starts no WQE of ours tells nothing of what was sent. */
+    if ((uint16_t)sent.block != block)
+        sent = queue->tail;
+    txq_count_lost(&queue->base, reason, queue->head.packet - sent.packet);
     mlx5_free_until(queue, queue->head);
     queue->signalled = queue->head;
-    atomic_store(&queue->failure, cqe_failure(cqe));
+}
+
+/* The WQEs before the one that failed were sent; the card will send nothing after it. */
+__attribute__((cold)) static void take_error(struct txq *queue, const struct cqe *cqe)
+{
+    mlx5_lose_from(queue, be16toh(cqe->wqe_counter), SPW_DROP_TX_ERROR);
+    note_failure(&queue->failure, cqe_failure(cqe));
 }
 
 unsigned mlx5_drop_burst(const struct txq *queue, struct spw_packet *const *packets, unsigned n)
@@ -42,7 +52,7 @@ void mlx5_take_completions(struct txq *queue)
     const struct cqe *cqe = cq_peek(&queue->cq);
     struct tx_position end;
 
-    if (!cqe || unlikely(atomic_load_explicit(&queue->failure, memory_order_relaxed)))
+    if (!cqe || unlikely(queue->head.block == queue->tail.block))
         return;
     do {
         if (unlikely(cqe->op_own >> 4 != MLX5_CQE_REQ)) {

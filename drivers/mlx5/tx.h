@@ -66,6 +66,7 @@ struct txq {
 
     uint32_t block_at_tick;
     _Atomic uint32_t failure;
+    struct queue_life life;
     struct spw_packet *packets[];
 };
 
@@ -93,6 +94,16 @@ void mlx5_take_completions(struct txq *queue);
 
 /* Frees the packets before `end`, which becomes the tail. */
 void mlx5_free_until(struct txq *queue, struct tx_position end);
+
+/* Frees every packet, and counts as lost those from the WQE at `block` on. */
+void mlx5_lose_from(struct txq *queue, uint16_t block, enum spw_drop_reason reason);
+
+/* From txq.c: stops a paused queue, and counts what it had not sent. The card only reads its
+ * buffers, so they are freed whatever has become of it. */
+int mlx5_reset_txq(struct device *device, struct txq *queue, enum spw_drop_reason reason);
+
+/* The same, and gives it a new CQ and SQ. The old objects stay, unused. */
+int mlx5_renew_txq(struct device *device, struct txq *queue);
 
 /* Asks for a completion of all that has been written, if none was asked for. */
 void mlx5_flush(struct txq *queue);
@@ -167,6 +178,8 @@ static inline void tx_keep(struct txq *queue, struct spw_packet *const *packets,
 
     for (uint32_t i = 0; i < n; i++)
         queue->packets[(first + i) & mask] = packets[i];
+    if (SPW_CHECKED)
+        pool_check_sending(packets, n, true);
     queue->head.packet += n;
     queue->mixed = queue->head.packet - queue->tail.packet;
     counter_add(&queue->base.packets, n);
@@ -197,7 +210,7 @@ static inline void tx_ring_doorbell(struct txq *queue, bool must_signal)
     order_stores_to_card();
     store_to_card(queue->record, queue->head.block & 0xffff);
     order_stores_to_card();
-    *queue->doorbell = first_bytes;
+    ring_card(queue->doorbell, first_bytes);
 }
 
 #endif

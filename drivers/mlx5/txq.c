@@ -109,6 +109,18 @@ static int create_sq(struct device *device, struct txq *queue)
                : mlx5_move_queue(device, OP_MODIFY_SQ, queue->number, QUEUE_RESET, QUEUE_READY);
 }
 
+static int create_objects(struct device *device, struct txq *queue)
+{
+    /* An entry for each WQE, NOPs too, so that not even a flush of them all can overrun it. */
+    const struct cq_options options = {.entries = min_u32(queue->size, 2 * queue->max_packets),
+                                       .eq = &device->events.eq};
+    int err = mlx5_create_cq(device, &options, &queue->cq);
+
+    if (!err && !(err = create_sq(device, queue)))
+        mlx5_list_newest(device, queue->life.objects, QUEUE_OBJECTS);
+    return err;
+}
+
 static int create_txq(struct device *device, uint32_t index)
 {
     const struct port *port = device->port;
@@ -129,12 +141,7 @@ static int create_txq(struct device *device, uint32_t index)
     queue->lkeys = device->lkeys;
     queue->inline_mode = device->caps.inline_mode;
     choose_path(device, queue);
-
-    /* An entry for each WQE, NOPs too, so that not even a flush of them all can overrun it. */
-    const struct cq_options options = {.entries = min_u32(size, 2 * queue->max_packets),
-                                       .eq = &device->events.eq};
-    int err = mlx5_create_cq(device, &options, &queue->cq);
-    return err ? err : create_sq(device, queue);
+    return create_objects(device, queue);
 }
 
 int mlx5_create_txqs(struct device *device)
@@ -149,15 +156,6 @@ int mlx5_create_txqs(struct device *device)
     return err;
 }
 
-int mlx5_check_txqs(struct device *device)
-{
-    int err = 0;
-
-    for (uint32_t i = 0; !err && i < device->port->config.tx_queues; i++)
-        err = mlx5_explain_failure(device, "transmit", i, atomic_load(&txq_of(device, i)->failure));
-    return err;
-}
-
 static bool drained(struct device *device)
 {
     bool empty = true;
@@ -166,32 +164,52 @@ static bool drained(struct device *device)
         struct txq *queue = txq_of(device, i);
 
         mlx5_take_completions(queue);
+        if (atomic_load(&queue->failure))
+            continue;
         mlx5_flush(queue);
         empty &= queue->head.block == queue->tail.block;
     }
     return empty;
 }
 
-static int stop_txq(struct device *device, struct txq *queue)
+/* A card whose firmware has stopped may still be sending. */
+static void drain(struct device *device)
 {
-    int err =
-        mlx5_move_queue(device, OP_MODIFY_SQ, queue->number,
-                        atomic_load(&queue->failure) ? QUEUE_ERROR : QUEUE_READY, QUEUE_RESET);
+    const int patience = device->dead ? DRAIN_NAPS / 4 : DRAIN_NAPS;
 
-    /* The card only reads these buffers, so they can be freed whatever has become of it. */
+    for (int naps = 0; !drained(device) && naps < patience; naps++)
+        nap(DRAIN_NAP_NS);
+}
+
+int mlx5_reset_txq(struct device *device, struct txq *queue, enum spw_drop_reason reason)
+{
+    uint16_t taken = (uint16_t)queue->tail.block;
+    int err = mlx5_reset_queue(device, OP_MODIFY_SQ, queue->number, &taken);
+
     mlx5_take_completions(queue);
-    txq_count_lost(&queue->base, SPW_DROP_TX_STOPPED, queue->head.packet - queue->tail.packet);
-    mlx5_free_until(queue, queue->head);
+    mlx5_lose_from(queue, taken, reason);
     return err;
+}
+
+int mlx5_renew_txq(struct device *device, struct txq *queue)
+{
+    int err = mlx5_reset_txq(device, queue, SPW_DROP_TX_ERROR);
+
+    if (err)
+        return err;
+    queue->head = queue->signalled = queue->tail = (struct tx_position){0};
+    return create_objects(device, queue);
 }
 
 int mlx5_stop_txqs(struct device *device)
 {
-    int err = 0;
+    int result = 0;
 
-    for (int naps = 0; !device->dead && !drained(device) && naps < DRAIN_NAPS; naps++)
-        nap(DRAIN_NAP_NS);
-    for (uint32_t i = 0; i < device->port->config.tx_queues; i++)
-        err = stop_txq(device, txq_of(device, i)) ? -EIO : err;
-    return mlx5_check_txqs(device) ? -EIO : err;
+    drain(device);
+    for (uint32_t i = 0; i < device->port->config.tx_queues; i++) {
+        int err = mlx5_reset_txq(device, txq_of(device, i), SPW_DROP_TX_STOPPED);
+
+        result = err ? err : result;
+    }
+    return result;
 }

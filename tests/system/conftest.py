@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("programs", "captures", "hosts")
+pytest.register_assert_rewrite("programs", "accounts", "captures", "hosts")
 
 HUGEPAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB")
 

@@ -8,6 +8,7 @@
 #include <infiniband/mlx5dv.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "prm.h"
 
@@ -66,6 +67,16 @@ int mlx5dv_devx_general_cmd(struct ibv_context *context, const void *in, size_t 
         return EREMOTEIO;
     }
     return REAL(mlx5dv_devx_general_cmd)(context, in, in_size, out, out_size);
+}
+
+/* Not a mistake either: the close may return long after it has unmapped the BAR. */
+int ibv_close_device(struct ibv_context *context)
+{
+    int result = REAL(ibv_close_device)(context);
+
+    if (planted("slow-close"))
+        usleep(300000);
+    return result;
 }
 
 /* The key's low byte is a tag; the rest still names it, so it can be destroyed. */

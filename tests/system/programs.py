@@ -21,7 +21,7 @@ CARDS = ["cx6dx", "cx5", "cx4lx", "vf"]
 CPUS = sorted(os.sched_getaffinity(0))
 ONE_WORKER = ["-l", CPUS[-1]]
 TWO_WORKERS = ["--lcores", f"0@{CPUS[-1]},1@{CPUS[0]}"]
-TIMEOUT = 180
+TIMEOUT = int(os.environ.get("SPINWIRE_TIMEOUT", 180))
 
 EMULATED = bool(os.environ.get("SPINWIRE_EMULATED"))
 X86 = platform.machine() == "x86_64" and not EMULATED
@@ -87,10 +87,21 @@ class Outcome:
         wait_until(lambda: text in self.stdout or self.process.poll() is not None)
         assert text in self.stdout, self.stderr
 
+    def wait_for(self, condition):
+        wait_until(lambda: condition() or self.process.poll() is not None)
+        assert condition(), self.stderr
+
+    def wait_for_message(self, text):
+        self.wait_for(lambda: text in self.stderr)
+
 
 @contextlib.contextmanager
-def started(folder, sim_options, app, runtime=(), own=(), prefix=(), ends_itself=False):
-    """Runs an app, under the simulator if that has options, and insists on a clean end."""
+def started(folder, sim_options, app, runtime=(), own=(), prefix=(), ends_itself=False,
+            status=0, sound=True):
+    """Runs an app, under the simulator if that has options, and insists on a clean end.
+
+    Only with `sound` false may the model have seen violations.
+    """
     stats, report = folder / "stats.json", folder / "report.json"
     sim = words(SIM, "--report", report, sim_options, "--") if sim_options else []
     command = words(list(prefix), sim, app, "--stats-json", stats, list(runtime), "--", list(own))
@@ -103,12 +114,12 @@ def started(folder, sim_options, app, runtime=(), own=(), prefix=(), ends_itself
     finally:
         outcome.process.terminate()
         outcome.process.wait(TIMEOUT)
-    assert outcome.process.returncode == 0, outcome.stderr
+    assert outcome.process.returncode == status, outcome.stderr
     outcome.stats = json.loads(stats.read_text())
     assert outcome.stats["buffers_leaked"] == 0
     if sim_options:
         outcome.report = json.loads(report.read_text())
-        assert outcome.report["violations"] == []
+        assert not sound or outcome.report["violations"] == []
         assert all(nic["objects_leaked"] == 0 for nic in outcome.report["nics"])
 
 

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from programs import HELPERS, L2FWD, MMIO_MODES, SIM, TIMEOUT, drained, needs_x86, nics, run, words
+from programs import (HELPERS, L2FWD, MMIO_MODES, SIM, TIMEOUT, drained, needs_x86, nics, run,
+                      started, words)
 
 
 def planting(mistake):
@@ -54,7 +55,15 @@ def test_a_missing_umem_valid_bit(folder, mode):
 def test_a_wrong_key(folder, mode):
     violations, card, said = run_with(folder, "wrong-key", mode)
     assert "key" in violations and card["wire_out"] == 0
-    assert "port 0 failed" in said and "syndrome 0x4" in said
+    assert "receive queue 0 stopped on an error completion with syndrome 0x4" in said
+
+
+def test_a_queue_that_no_rebuild_cures_is_reported_once_a_second(folder):
+    with started(folder, nics("gen=64"), planting("wrong-key"), status=1, sound=False) as outcome:
+        outcome.wait_for(lambda: outcome.stderr.count("warning: port 0: receive queue") >= 2)
+    warnings = outcome.stderr.count("warning: port 0")
+    assert warnings <= outcome.stats["seconds"] + 1
+    assert warnings < outcome.stats["ports"][0]["counters"]["rx_queue_rebuilds"]
 
 
 def test_a_cq_destroyed_in_use(folder):
@@ -64,6 +73,11 @@ def test_a_cq_destroyed_in_use(folder):
 def test_a_function_that_does_not_own_its_port_still_forwards(folder):
     outcome = drained(folder, nics("gen=64,count=10"), planting("not-the-owner"))
     assert outcome.report["nics"][0]["wire_out"] == 10 and "register 0x5007" in outcome.stderr
+
+
+def test_a_card_that_is_closing_is_not_asked_for_its_health(folder):
+    outcome = drained(folder, nics("gen=64,count=10"), planting("slow-close"))
+    assert outcome.report["nics"][0]["wire_out"] == 10
 
 
 def test_a_stalled_health_counter_fails_the_port_and_not_the_process():

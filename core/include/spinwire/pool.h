@@ -30,7 +30,7 @@ struct spw_pool_stats {
     uint32_t packets;      /* the sum of the next five */
     uint32_t available;    /* free for any thread */
     uint32_t cached;       /* free, in a worker's cache */
-    uint32_t in_rx;        /* waiting for a frame */
+    uint32_t in_rx;        /* waiting for a frame, or left with a failed card */
     uint32_t in_tx;        /* being sent */
     uint32_t in_app;       /* in the app's hands, or in its rings */
     uint64_t empty_events; /* allocations that failed */

@@ -66,10 +66,12 @@ struct spw_port_info {
 struct spw_link {
     size_t size;
     bool up;
-    bool failed;         /* the device or a queue has stopped working; the log says why */
+    bool failed;         /* for good, in this opening; the log says why */
     uint32_t speed_mbps; /* 0 if it is unknown */
     uint64_t flaps;      /* how often it has gone down */
     uint64_t changed_ns; /* when the last change was seen, by CLOCK_REALTIME */
+    uint32_t syndrome;   /* the device's own code for its failure; 0 if it gave none */
+    uint32_t reserved;
 };
 
 typedef void spw_link_fn(unsigned port, const struct spw_link *link, void *arg);
@@ -131,7 +133,8 @@ unsigned spw_rx_burst(struct spw_rxq *queue, struct spw_packet **packets, unsign
 
 /*
  * Takes up to n packets to send and returns how many; the rest stay the caller's. A packet that
- * cannot be sent at all is taken, and counted as SPW_DROP_TX_INVALID. The queue's worker.
+ * cannot be sent at all is taken, and counted as SPW_DROP_TX_INVALID; so is any, as
+ * SPW_DROP_TX_ERROR, while the queue is being rebuilt or its card has failed. The queue's worker.
  */
 unsigned spw_tx_burst(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n);
 

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Mending queues, on the control thread. No command repairs a CQ that has overrun, and a queue
+ * cannot change its CQ, so whatever the fault the queue gets both anew. Rules lead to an RQ only
+ * through RQTs, which are pointed at the new one; the rules themselves are never touched.
+ */
+#include <inttypes.h>
+
+#include "rx.h"
+#include "tx.h"
+
+#include "history.h"
+
+enum { CQ_OVERRUN = 1 };
+
+/* A queue of either kind that is being rebuilt. */
+struct rebuild {
+    struct device *device;
+    const char *kind;
+    uint32_t index;
+    _Atomic uint32_t *failure;
+    struct queue_life *life, old;
+};
+
+static void report(const struct rebuild *queue)
+{
+    const uint32_t failure = atomic_load(queue->failure), code = failure & 0xff;
+    char cause[96];
+
+    switch (failure & ~0xffffU) {
+    case FAILED_COMPLETION:
+        snprintf(cause, sizeof(cause), "an error completion with syndrome %#x, vendor syndrome %#x",
+                 code, failure >> 8 & 0xff);
+        break;
+    case FAILED_CQ:
+        snprintf(cause, sizeof(cause), "a CQ that %s (syndrome %#x)",
+                 code == CQ_OVERRUN ? "overran" : "could not be written", code);
+        break;
+    case FAILED_EVENT:
+        snprintf(cause, sizeof(cause), "event %#x", code);
+        break;
+    default:
+        snprintf(cause, sizeof(cause), "completions of entries that it never posted");
+    }
+    error_set("%s queue %u stopped on %s; it is being rebuilt", queue->kind, queue->index, cause);
+    port_report_fault(queue->device->port);
+}
+
+/* Destroys the old objects, unless a step has failed. Returns whether the queue may run again. */
+static bool finish(struct rebuild *queue, int err)
+{
+    struct port *port = queue->device->port;
+
+    for (size_t i = QUEUE_OBJECTS; !err && i--;)
+        err = mlx5_destroy(queue->device, &queue->old.objects[i]);
+    if (err) {
+        queue->life->given_up = true;
+        if (!atomic_load(&port->failed))
+            atomic_store(&port->syndrome, atomic_load(queue->failure) & 0xff);
+        error_set("%s queue %u could not be rebuilt, as %s", queue->kind, queue->index,
+                  spw_error());
+        port_fail(port);
+        return false;
+    }
+    atomic_store(queue->failure, 0);
+    history_add("port %u: %s queue %u runs again", port->id, queue->kind, queue->index);
+    return true;
+}
+
+static void rebuild_rxq(struct device *device, uint32_t index)
+{
+    struct rxq *queue = rxq_of(device, index);
+    struct rebuild rebuild = {device, "receive", index, &queue->failure, &queue->life, queue->life};
+
+    rxq_pause(&queue->base);
+    report(&rebuild);
+    int err = mlx5_renew_rxq(device, queue);
+    /* The RQTs are older than the new objects, but must be destroyed first. */
+    for (size_t i = 0; !err && i < QUEUE_OBJECTS; i++)
+        mlx5_backdate(device, queue->life.objects[i], rebuild.old.objects[i]);
+    if (!finish(&rebuild, err ? err : mlx5_follow_rxq(device, index)))
+        return;
+    device->counters.rx_rebuilds++;
+    rxq_resume(&queue->base);
+}
+
+static void rebuild_txq(struct device *device, uint32_t index)
+{
+    struct txq *queue = txq_of(device, index);
+    struct rebuild rebuild = {device,          "transmit",   index,
+                              &queue->failure, &queue->life, queue->life};
+
+    txq_pause(&queue->base);
+    report(&rebuild);
+    if (!finish(&rebuild, mlx5_renew_txq(device, queue)))
+        return;
+    device->counters.tx_rebuilds++;
+    txq_resume(&queue->base);
+}
+
+void mlx5_mend_queues(struct device *device)
+{
+    const struct spw_port_config *config = &device->port->config;
+
+    for (uint32_t i = 0; !device->dead && i < config->rx_queues; i++)
+        if (atomic_load(&rxq_of(device, i)->failure) && !rxq_of(device, i)->life.given_up)
+            rebuild_rxq(device, i);
+    for (uint32_t i = 0; !device->dead && i < config->tx_queues; i++)
+        if (atomic_load(&txq_of(device, i)->failure) && !txq_of(device, i)->life.given_up)
+            rebuild_txq(device, i);
+}
+
+/* Other ports' buffers must not stay in its transmit queues. Those posted to receive do stay. */
+void mlx5_halt(struct device *device)
+{
+    struct port *port = device->port;
+
+    device->halted = true;
+    port_set_link_state(port, false, 0);
+    for (uint32_t i = 0; i < port->config.rx_queues; i++)
+        rxq_pause(port->rxqs[i]);
+    for (uint32_t i = 0; i < port->config.tx_queues; i++)
+        txq_pause(port->txqs[i]);
+    mlx5_stop_txqs(device);
+}
+
+static void log_queue(const struct port *port, const char *kind, uint32_t index, uint32_t number,
+                      const volatile uint32_t *record, const struct cq *cq, uint64_t packets)
+{
+    log_notice("  port %u %s queue %u: WQ %#x has producer index %u, and CQ %#x consumer index %u, "
+               "after %" PRIu64 " packets",
+               port->id, kind, index, number, load_record(record), cq->number,
+               load_record(cq->record), packets);
+}
+
+void mlx5_log_queues(const struct port *port)
+{
+    for (uint32_t i = 0; i < port->config.rx_queues; i++) {
+        const struct rxq *queue = rxq_of(device_of(port), i);
+
+        log_queue(port, "receive", i, queue->number, queue->record, &queue->cq,
+                  counter_read(&queue->base.packets));
+    }
+    for (uint32_t i = 0; i < port->config.tx_queues; i++) {
+        const struct txq *queue = txq_of(device_of(port), i);
+
+        log_queue(port, "transmit", i, queue->number, queue->record, &queue->cq,
+                  counter_read(&queue->base.packets));
+    }
+}

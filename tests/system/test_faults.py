@@ -1,0 +1,252 @@
+"""Each of the simulator's faults, under load, on each card."""
+
+import concurrent.futures
+import os
+import re
+import signal
+import time
+
+import pytest
+
+from accounts import assert_exact_sums, assert_receive_sum, card_side_drops, lost
+from programs import (BUILD, CARDS, HELPERS, L2FWD, ONE_WORKER, PCI, TWO_WORKERS, finished, nics,
+                      started)
+
+CHURN = HELPERS / "churn"
+SLEEPING = ["--no-huge", "--idle", "sleep", *ONE_WORKER]
+LOAD = "gen=64,flows=16,pps=50000"
+LIGHT_LOAD = "gen=64,flows=16,pps=4000"
+RECORD_SIZE = 16 + 60
+RULES = [word for rule in ["udp.src=1024 => drop", "udp.src=1025 => mark 5, queue 0",
+                           "udp.src=1026 => rss 0-1", "udp.src=1027 => queue 1"]
+         for word in ("--flow", "0 " + rule)]
+DEATHS = {
+    "fw-stall": ("firmware has stalled", 0),
+    "fw-fatal": ("firmware has crashed (health syndrome 0x8)", 8),
+    "unplug": ("gone from the PCI bus", 0xff),
+    "cmd-hang": ("firmware has not finished QUERY_|firmware has not finished ACCESS_REG", 0),
+}
+
+
+def wait_for_frames(outcome, capture, frames):
+    """Until that many more have been sent, beyond those that the launcher may have in hand."""
+    size = capture.stat().st_size + 8192 + frames * RECORD_SIZE
+    outcome.wait_for(lambda: capture.stat().st_size > size)
+
+
+def assert_circumstances_are_logged(said, port):
+    assert re.search(rf"\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{{6}}Z port {port} started", said)
+    for kind in "receive", "transmit":
+        assert re.search(rf"port {port} {kind} queue 0: .* producer index \d+.* consumer index \d+",
+                         said)
+
+
+def let_a_card_die(folder, card, fault):
+    """Ports 0 and 1 are a pair, and port 2 reflects. Returns the outcome, and the stop's length."""
+    capture = folder / "out.pcap"
+    cards = nics(f"card={card},{LIGHT_LOAD},fault={fault}@0.2", LIGHT_LOAD,
+                 f"{LIGHT_LOAD},out={capture}")
+    with started(folder, cards, L2FWD, SLEEPING, status=1) as outcome:
+        outcome.wait_for_message("port 0 (0000:7f:00.0): link down")
+        wait_for_frames(outcome, capture, 2000)
+        asked = time.monotonic()
+    return outcome, time.monotonic() - asked
+
+
+def stop_in_a_hung_command(folder):
+    cards = nics(f"{LIGHT_LOAD},fault=cmd-hang@0")
+    with started(folder, cards, L2FWD, SLEEPING + ["--duration", 2], ends_itself=True,
+                 status=1) as outcome:
+        pass
+    return outcome
+
+
+def pause_the_process(folder):
+    capture = folder / "out.pcap"
+    with started(folder, nics(LIGHT_LOAD, f"out={capture}"), CHURN, SLEEPING, ["rules"]) as outcome:
+        outcome.wait_for_output("\n")
+        process = int(outcome.stdout.split()[1])
+        os.kill(process, signal.SIGSTOP)
+        try:
+            time.sleep(5)
+        finally:
+            os.kill(process, signal.SIGCONT)
+        # Long enough for the three samples of health that would condemn a card.
+        resumed = time.monotonic()
+        while time.monotonic() < resumed + 3.5:
+            wait_for_frames(outcome, capture, 100)
+    return outcome
+
+
+@pytest.fixture(scope="module", autouse=True)
+def slow_runs(request, tmp_path_factory):
+    """The runs that mostly wait all start at once, and go on beside this file's other tests."""
+    jobs = {}
+    for item in request.session.items:
+        if item.module is request.module and hasattr(item.function, "job"):
+            arguments = item.callspec.params if hasattr(item, "callspec") else {}
+            jobs[item.name] = item.function.job, tmp_path_factory.mktemp("slow"), arguments
+    with concurrent.futures.ThreadPoolExecutor(len(jobs) + 1) as pool:
+        yield {name: pool.submit(job, folder, **arguments)
+               for name, (job, folder, arguments) in jobs.items()}
+
+
+@pytest.fixture
+def result(request, slow_runs):
+    return slow_runs[request.node.name].result()
+
+
+def after(job):
+    """Gives the test, as `result`, what job(folder, **its parameters) returned."""
+    def mark(test):
+        test.job = job
+        return test
+    return mark
+
+
+QUEUE_FAULTS = {  # the port that has it, the kind of queue that it stops, and the log's words
+    "rx-error": ("rx-error", 0, "receive", "error completion with syndrome 0x4"),
+    "tx-error": ("tx-error", 1, "transmit", "error completion with syndrome 0x4"),
+    "rx-overrun": ("cq-overrun", 0, "receive", "CQ that overran"),
+    "tx-overrun": ("cq-overrun", 1, "transmit", "CQ that overran"),
+}
+
+
+@pytest.mark.parametrize("card", CARDS)
+@pytest.mark.parametrize("case", QUEUE_FAULTS)
+def test_a_queue_is_rebuilt_and_its_rules_hold(folder, card, case):
+    fault, port, kind, words = QUEUE_FAULTS[case]
+    capture = folder / "out.pcap"
+    keys = [f"card={card},{LOAD}", f"card={card},out={capture}"]
+    keys[port] += f",fault={fault}@0.01"
+    runtime = ["--no-huge", *ONE_WORKER, *RULES]
+    with started(folder, nics(*keys), L2FWD, runtime, ["--queues", 2]) as outcome:
+        outcome.wait_for_message("is being rebuilt")
+        wait_for_frames(outcome, capture, 5000)
+    assert_exact_sums(outcome)
+    assert re.search(f"port {port}: {kind} queue [01] stopped on an? {words}", outcome.stderr)
+    assert_circumstances_are_logged(outcome.stderr, port)
+    counters, source = outcome.stats["ports"][port]["counters"], outcome.report["nics"][0]
+    rebuilds = {"receive": counters["rx_queue_rebuilds"], "transmit": counters["tx_queue_rebuilds"]}
+    assert rebuilds[kind] == sum(rebuilds.values()) == 1
+    assert outcome.drops(0)["rx_rule"] == (source["wire_in"] + 15) // 16
+    if kind == "receive":
+        assert source["rq_packets"][2] > 0
+        assert outcome.drops(0)["rx_error"] == sum(
+            source["dropped"].get(name, 0) for name in ("rx_error", "cq_overrun", "rq_not_ready"))
+
+
+@pytest.mark.parametrize("keys, runtime", [
+    ("", TWO_WORKERS),
+    (",mprq_en=1", ONE_WORKER),
+    (",rxq_cqe_comp_en=9,txq_inline_mpw=128", ONE_WORKER),
+    (",rxq_cqe_comp_en=0,rx_vec_en=0,txq_mpw_en=0", TWO_WORKERS + ["--idle", "sleep"]),
+], ids=["default", "strides", "enhanced", "scalar-sleeping"])
+def test_queues_fail_again_and_again_in_both_directions(folder, keys, runtime):
+    kinds = ["rx-error", "tx-error", "cq-overrun"] * 4
+    faults = ",".join(f"fault={kind}@{0.02 * i:.2f}" for i, kind in enumerate(kinds))
+    capture = folder / "out.pcap"
+    cards = nics(f"{LOAD},{faults},out={capture}", f"{LOAD},{faults}")
+    runtime = ["--no-huge", *runtime, *RULES, "-a", PCI[0] + keys, "-a", PCI[1] + keys]
+    with started(folder, cards, L2FWD, runtime, ["--queues", 2]) as outcome:
+        outcome.wait_for_message("is being rebuilt")
+        wait_for_frames(outcome, capture, 15000)
+    assert_exact_sums(outcome)
+    for port in outcome.stats["ports"]:
+        assert min(port["counters"][way + "_queue_rebuilds"] for way in ("rx", "tx")) > 0
+
+
+@pytest.mark.parametrize("app", ["spinwire-bridge", "example-forward", "example-pipeline"])
+def test_every_app_accounts_for_every_packet(folder, app):
+    capture = folder / "out.pcap"
+    cards = [f"{LOAD},fault=rx-error@0.01", f"out={capture},fault=tx-error@0.02,fault=link-flap@0"]
+    cards += ["fault=cq-overrun@0.01"] * (app == "spinwire-bridge")
+    with started(folder, nics(*cards), BUILD / app, ["--no-huge", *TWO_WORKERS]) as outcome:
+        outcome.wait_for_message("transmit queue")
+        wait_for_frames(outcome, capture, 5000)
+    copies = re.search(r"Flooding made (\d+) copies", outcome.stdout)
+    assert_exact_sums(outcome, int(copies[1]) if app == "spinwire-bridge" else 0)
+
+
+@pytest.mark.parametrize("fault", ["rx-error", "tx-error"])
+def test_a_rebuild_that_fails_at_any_mapping_fails_the_port(folder, fault):
+    runtime = SLEEPING + ["--duration", 0.001]
+    mappings = finished(folder, nics(""), L2FWD, runtime).report["nics"][0]["fail_map"]["total"]
+    for number in mappings + 1, mappings + 2:
+        cards = nics(f"{LOAD},fault={fault}@0.01,fail-map={number}")
+        with started(folder, cards, L2FWD, SLEEPING, status=1) as outcome:
+            outcome.wait_for_message("queue 0 could not be rebuilt")
+        port = outcome.stats["ports"][0]
+        assert port["syndrome"] == 4 and outcome.stats["buffers_abandoned"] == 0
+        assert_exact_sums(outcome)
+
+
+def test_a_port_is_closed_and_opened_again_while_others_run(folder):
+    outcome = finished(folder, nics(LOAD, "", LOAD), CHURN, SLEEPING, ["reopen"])
+    assert_exact_sums(outcome)
+    assert [nic["starts"] for nic in outcome.report["nics"]] == [1, 1, 10]
+
+
+def test_a_timer_signal_disturbs_neither_start_up_nor_rule_changes(folder):
+    outcome = finished(folder, nics(LOAD, ""), CHURN, SLEEPING, ["signals"])
+    changes, signals = re.search(r"(\d+) changes, (\d+) signals", outcome.stdout).groups()
+    assert int(changes) == 1000 and int(signals) > 20 and outcome.stderr == ""
+    assert_exact_sums(outcome)
+
+
+def flap_ten_times(folder, card):
+    capture = folder / "out.pcap"
+    flaps = ",".join(f"fault=link-flap@{0.2 + 0.4 * i:.1f}" for i in range(10))
+    cards = nics(LIGHT_LOAD, f"card={card},{LIGHT_LOAD},out={capture},{flaps}")
+    with started(folder, cards, L2FWD, SLEEPING) as outcome:
+        outcome.wait_for(lambda: outcome.stderr.count("link up") == 10)
+        wait_for_frames(outcome, capture, 500)
+    return outcome
+
+
+@after(flap_ten_times)
+@pytest.mark.parametrize("card", CARDS)
+def test_traffic_resumes_after_each_flap(result, card):
+    assert_exact_sums(result)
+    assert result.stats["ports"][1]["link_flaps"] == 10 and result.drops(1)["tx_link_down"] > 0
+
+
+@after(pause_the_process)
+def test_a_process_that_was_stopped_blames_neither_card_nor_worker(result):
+    assert result.stderr == ""
+    assert_exact_sums(result)
+
+
+@after(stop_in_a_hung_command)
+def test_a_stop_does_not_wait_long_for_a_hung_command(result):
+    assert int(re.search(r"has not finished .* after (\d+) s", result.stderr)[1]) <= 3
+    assert "Final statistics" in result.stdout
+
+
+@after(let_a_card_die)
+@pytest.mark.parametrize("card", CARDS)
+@pytest.mark.parametrize("fault", DEATHS)
+def test_a_dead_card_fails_its_port_alone(result, card, fault):
+    outcome, stop_seconds = result
+    ports, wires = outcome.stats["ports"], outcome.report["nics"]
+    words, syndrome = DEATHS[fault]
+    assert any(part in ports[0]["failure"] for part in words.split("|"))
+    assert ports[0]["syndrome"] == syndrome and ["failure" in port for port in ports].count(True) == 1
+    assert_circumstances_are_logged(outcome.stderr, 0)
+    assert "(failed)" in outcome.stdout.split("Final statistics")[1] and stop_seconds < 10
+    assert outcome.stats["buffers_abandoned"] <= 1024
+
+    for port in 1, 2:
+        assert_receive_sum(ports[port], wires[port])
+        assert ports[port]["tx_packets"] == wires[port]["wire_out"]
+    # A dead card tells nothing of what it dropped, so its own sum starts at what it delivered.
+    assert wires[0]["delivered"] == ports[0]["rx_packets"] + ports[0]["drops"]["rx_stopped"]
+    assert card_side_drops(ports[0]) - ports[0]["drops"]["rx_stopped"] <= lost(
+        wires[0]["dropped"], sending=False)
+    for source, sink in (0, 1), (1, 0), (2, 2):
+        sent, not_sent = ports[sink]["tx_packets"], lost(ports[sink]["drops"], sending=True)
+        assert ports[source]["rx_packets"] == sent + not_sent
+    # It may have sent packets that it never completed; those are among tx_stopped.
+    unconfirmed = wires[0]["wire_out"] - ports[0]["tx_packets"]
+    assert unconfirmed + lost(wires[0]["dropped"], sending=True) == ports[0]["drops"]["tx_stopped"]
+    assert unconfirmed == 0 or (fault in ("fw-fatal", "unplug") and 0 < unconfirmed < 128)

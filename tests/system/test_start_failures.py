@@ -1,0 +1,59 @@
+"""Each command and each DMA mapping of start-up fails in turn."""
+
+import concurrent.futures
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from programs import CARDS, L2FWD, ONE_WORKER, SIM, nics, run
+
+RULES = ["--flow", "0 udp.dst=53 => count, drop", "--flow", "0 udp.dst=54 => queue 0"]
+RUNTIME = ["--no-huge", "--idle", "sleep", "--link-wait", 0, "--duration", 0.001, *ONE_WORKER]
+
+# Only the slow unwinder gets through libmlx5 to the frame that names a leak.
+SUPPRESSIONS = Path(__file__).with_name("libmlx5.supp")
+LEAK_CHECK = f"suppressions={SUPPRESSIONS}:print_suppressions=0:fast_unwind_on_malloc=0"
+
+
+def start(folder, card, key, number):
+    stats, report = (folder / f"{name}-{number}" for name in ("stats", "report"))
+    done = run(SIM, "--report", report, nics(f"card={card},{key}={number}"), "--", L2FWD, RUNTIME,
+               RULES, "--stats-json", stats, env={**os.environ, "LSAN_OPTIONS": LEAK_CHECK})
+    assert done.returncode in (0, 1) and "Sanitizer" not in done.stderr, done.stderr
+    return done, json.loads(stats.read_text()), json.loads(report.read_text())
+
+
+def check_start(folder, card, key, number):
+    """Returns whether the failure ended the program."""
+    done, stats, report = start(folder, card, key, number)
+    nic, said = report["nics"][0], done.stderr
+    failure = nic[key.replace("-", "_")]
+    assert failure["fired"] and report["violations"] == [], (number, said)
+    assert nic["objects_leaked"] == stats["buffers_leaked"] == stats["buffers_abandoned"] == 0, said
+    if done.returncode == 0:
+        # What Linux too goes on without.
+        assert failure["command"] in ("ACCESS_REG", "ALLOC_Q_COUNTER", "MODIFY_NIC_VPORT_CONTEXT",
+                                      "MODIFY_VPORT_STATE") and nic["starts"] == 1, (number, said)
+        return False
+    message = said.splitlines()[-1]
+    assert message.startswith("spinwire-l2fwd: ") and "0000:7f:00.0" in message, said
+    if key == "fail-map":
+        assert "; raise the limit on locked memory" in message
+    else:
+        assert failure["command"] in message and "; " in message
+    if "rx_path" not in stats["ports"][0]:
+        assert stats["memory_bytes"] == 0, "a port that did not open has kept memory"
+    return True
+
+
+@pytest.mark.parametrize("card", CARDS if os.environ.get("SPINWIRE_SOAK") else CARDS[:1])
+@pytest.mark.parametrize("key, at_least", [("fail-command", 60), ("fail-map", 6)])
+def test_each_failure_is_explained_and_leaks_nothing(folder, card, key, at_least):
+    done, _, report = start(folder, card, key, 1000000)
+    count = report["nics"][0][key.replace("-", "_")]["until_start"]
+    assert done.returncode == 0, done.stderr
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        ended = list(pool.map(lambda n: check_start(folder, card, key, n), range(1, count + 1)))
+    assert ended.count(True) >= at_least

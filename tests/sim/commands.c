@@ -76,7 +76,8 @@ static const struct refusal on_cx5[] = {
 
     {rq_command, {WQ(log_wq_sz, 16)}, "log_wq_sz"},
     {rq_command, {WQ(wq_umem_valid, 0)}, "valid bit"},
-    {rq_command, {WQ(pd, 0)}, "no PD"},
+    {rq_command, {WQ(pd, NO_SUCH)}, "no PD"},
+    {rq_command, {WQ(end_padding_mode, 2)}, "end_padding_mode"},
     {rq_command, {WQ(wq_type, 0)}, "wq_type"},
     {rq_command, {CONTEXT(rqc, cqn, 0)}, "no CQ"},
     {rq_command, {CONTEXT(rqc, counter_set_id, 1)}, "no Q counter"},
@@ -89,6 +90,7 @@ static const struct refusal on_cx5[] = {
     {sq_command, {CONTEXT(sqc, tis_lst_sz, 0)}, "tis_lst_sz"},
     {sq_command, {CONTEXT(sqc, tis_num_0, 0)}, "no TIS"},
     {sq_command, {WQ(log_wq_stride, 4)}, "log_wq_stride"},
+    {sq_command, {WQ(pd, 0)}, "no PD"},
     {sq_command, {WQ(uar_page, 0)}, "no UAR"},
 
     {tis_command, {CONTEXT(tisc, transport_domain, 0)}, "no transport domain"},
@@ -106,7 +108,6 @@ static const struct refusal on_cx5[] = {
     {vport_command, {SELECT(addresses_list), VPORT(allowed_list_size, 2)}, "too short for a list"},
 
     {table_command, {TABLE(log_size, 17)}, "log_size"},
-    {table_command, {TABLE(level, 64)}, "level"},
     {table_command, {TABLE(reformat_en, 1)}, "reformat_en"},
     {table_command, {EDIT(create_flow_table_in, table_type, 1), TABLE(decap_en, 1)}, "decap_en"},
     {table_command, {EDIT(create_flow_table_in, table_type, 4)}, "ft_support"},

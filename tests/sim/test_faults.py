@@ -19,7 +19,8 @@ def run(tmp_path):
         result = subprocess.run(
             [BUILD / "spinwire-sim", *options, "--until-drained", "--report", tmp_path / "report",
              "--nic", f"0000:7f:00.0,{keys}", "--", BUILD / "tests/sim" / program, *arguments],
-            capture_output=True, text=True, timeout=60, env={**os.environ, "CMOCKA_TEST_ABORT": "1"})
+            capture_output=True, text=True, timeout=60,
+            env={**os.environ, "CMOCKA_TEST_ABORT": "1"})
         assert result.returncode == 0, result.stderr + result.stdout
         nic = json.loads((tmp_path / "report").read_text())["nics"][0]
         lost = sum(count for name, count in nic["dropped"].items() if not name.startswith("tx_"))

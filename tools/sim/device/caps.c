@@ -3,6 +3,7 @@
 #include "device/model.h"
 
 enum { PAGE_GENERAL = 0, PAGE_ETHERNET = 1, PAGE_FLOW_TABLE = 7, PAGE_GENERAL_2 = 0x20 };
+enum { PAGE_ESWITCH_TABLES = 8, PAGE_ESWITCH = 9 };
 enum { PORT_TYPE_ETHERNET = 1 };
 
 #define GENERAL(field, value) SET(cmd_hca_cap, page, field, value)
@@ -76,6 +77,10 @@ static void describe_queues(const struct card *card, uint8_t *page)
     GENERAL(terminate_scatter_list_mkey, card->sixth_generation);
     GENERAL(cqe_version, 1);
     GENERAL(cq_oi, 1);
+    GENERAL(cq_moderation, 1);
+    GENERAL(cq_period_start_from_cqe, 1);
+    GENERAL(cq_period_mode_modify, 1);
+    GENERAL(end_pad, 1);
     GENERAL(striding_rq, 1);
     GENERAL(ext_stride_num_range, card->sixth_generation);
     GENERAL(log_min_stride_sz_rq, LOG_MIN_STRIDE);
@@ -102,6 +107,7 @@ static void describe_general(const struct device *device, uint8_t *page)
 static void describe_ethernet(const struct card *card, uint8_t *page)
 {
     ETHERNET(csum_cap, 1);
+    ETHERNET(cqe_checksum_full, card->sixth_generation);
     ETHERNET(vlan_cap, 1);
     ETHERNET(reg_umr_sq, 1);
     ETHERNET(self_lb_en_modifiable, 1);
@@ -110,6 +116,12 @@ static void describe_ethernet(const struct card *card, uint8_t *page)
     ETHERNET(wqe_inline_mode, card->inline_cap);
     ETHERNET(wqe_vlan_insert, card->vlan_insert);
     ETHERNET(enhanced_multi_pkt_send_wqe, card->enhanced_mpw);
+}
+
+/* A PF manages the e-switch for the sake of its L2 table. Both pages are empty: no FDB, no ACLs. */
+static bool is_eswitch_page(const struct card *card, uint32_t type)
+{
+    return !card->virtual_function && (type == PAGE_ESWITCH_TABLES || type == PAGE_ESWITCH);
 }
 
 static void query_hca_cap(struct command *command)
@@ -127,7 +139,7 @@ static void query_hca_cap(struct command *command)
         steering_describe(card, page);
     else if (type == PAGE_GENERAL_2 && card->sixth_generation)
         SET(cmd_hca_cap_2, page, log_min_stride_wqe_sz, log_min_striding_buffer(card));
-    else
+    else if (!is_eswitch_page(card, type))
         refuse(command, STATUS_BAD_PARAMETER, "the card has no capability page %#x", type);
     /* A maximum that is not in force, for a driver that reads the wrong page. */
     if (type == PAGE_GENERAL && !current)
@@ -152,9 +164,21 @@ static void query_special_contexts(struct command *command)
             SPECIAL_LIST_END_KEY);
 }
 
+static void query_adapter(struct command *command)
+{
+    enum { IEEE_VENDOR = 0x0002c9, PCI_VENDOR = 0x15b3 };
+    static const char board[] = "SPINWIRE_SIM";
+    uint8_t *adapter = AT(query_adapter_out, command->out, query_adapter_struct);
+
+    SET(query_adapter_param_block, adapter, ieee_vendor_id, IEEE_VENDOR);
+    SET(query_adapter_param_block, adapter, vsd_vendor_id, PCI_VENDOR);
+    memcpy(AT(query_adapter_param_block, adapter, vsd_contd_psid), board, sizeof(board));
+}
+
 const struct command_type capability_commands[] = {
     {0x100, "QUERY_HCA_CAP", .run = query_hca_cap, .out_bytes = 16 + BYTES(cmd_hca_cap),
      .max_op_mod = MASK_16, .before_init = true},
+    {0x101, "QUERY_ADAPTER", .run = query_adapter, .out_bytes = BYTES(query_adapter_out)},
     {0x109, "SET_HCA_CAP", .run = set_hca_cap, .in_bytes = BYTES(set_hca_cap_in),
      .before_init = true},
     {0x203, "QUERY_SPECIAL_CONTEXTS", .run = query_special_contexts},

@@ -8,6 +8,13 @@ enum { STATUS_OVERRUN = 9, STATUS_WRITE_FAILED = 10 };
 enum { CQ_ERROR_OVERRUN = 1, CQ_ERROR_ACCESS = 2, EQE_CQ_SYNDROME = 0x2b };
 enum { RECORD_CONSUMED, RECORD_ARM };
 enum { ARM_SOLICITED_ONLY = 1 << 24 };
+enum {
+    SELECT_PERIOD = 1,
+    SELECT_COUNT = 2,
+    SELECT_OVERRUN = 4,
+    SELECT_PERIOD_MODE = 16,
+    SELECT_ALL = SELECT_PERIOD | SELECT_COUNT | SELECT_OVERRUN | SELECT_PERIOD_MODE
+};
 
 static void kill_cq(struct device *device, struct cq *cq, uint32_t status, uint8_t syndrome)
 {
@@ -168,13 +175,28 @@ static void poll_arm_record(struct device *device, struct cq *cq)
         arm(cq, request);
 }
 
+/* Whether an event has waited long enough, or for enough completions. */
+static bool is_due(const struct device *device, struct cq *cq, uint32_t news)
+{
+    if (!cq->moderation.period_us || !cq->moderation.count || news >= cq->moderation.count)
+        return true;
+    if (!cq->moderation.first_news)
+        cq->moderation.first_news = device->now;
+    uint64_t start =
+        cq->moderation.from_cqe ? cq->moderation.first_news : cq->moderation.last_event;
+
+    return device->now - start >= cq->moderation.period_us * 1000ull;
+}
+
 void cq_notify(struct device *device, struct cq *cq)
 {
     poll_arm_record(device, cq);
     uint32_t news = (cq->produced - cq->arm.request) & MASK_24;
 
-    if (!cq->arm.armed || !news || news > MASK_24 / 2)
+    if (!cq->arm.armed || !news || news > MASK_24 / 2 || !is_due(device, cq, news))
         return;
+    cq->moderation.last_event = device->now;
+    cq->moderation.first_news = 0;
     cq->arm.armed = false;
     cq->arm.has_fired = true;
     cq->arm.fired_sequence = sequence_of(cq->arm.request);
@@ -218,6 +240,27 @@ static void place_cq(struct command *command, struct cq *cq, const uint8_t *cont
         cq->arm.first_record = record_read(command->device, &cq->record, RECORD_ARM);
 }
 
+/* Takes from a context those of the changeable fields that are selected. */
+static void take_settings(struct command *command, struct cq *cq, const uint8_t *context,
+                          uint32_t selected)
+{
+    if (selected & SELECT_PERIOD_MODE &&
+        !require_at_most(command, "cq_period_mode", GET(cqc, context, cq_period_mode), 1))
+        return;
+    if (selected & SELECT_PERIOD)
+        SET(cqc, cq->context, cq_period, GET(cqc, context, cq_period));
+    if (selected & SELECT_COUNT)
+        SET(cqc, cq->context, cq_max_count, GET(cqc, context, cq_max_count));
+    if (selected & SELECT_OVERRUN)
+        SET(cqc, cq->context, oi, GET(cqc, context, oi));
+    if (selected & SELECT_PERIOD_MODE)
+        SET(cqc, cq->context, cq_period_mode, GET(cqc, context, cq_period_mode));
+    cq->moderation.period_us = GET(cqc, cq->context, cq_period);
+    cq->moderation.count = GET(cqc, cq->context, cq_max_count);
+    cq->moderation.from_cqe = GET(cqc, cq->context, cq_period_mode);
+    cq->ignores_overrun = GET(cqc, cq->context, oi);
+}
+
 static void release_cq(struct object *object)
 {
     free(((struct cq *)object)->holds_packet);
@@ -232,11 +275,9 @@ static void create_cq(struct command *command)
         return;
     memcpy(cq->context, context, sizeof(cq->context));
     cq->log_size = GET(cqc, context, log_cq_size);
-    cq->ignores_overrun = GET(cqc, context, oi);
+    take_settings(command, cq, context, SELECT_ALL);
     require_at_most(command, "log_cq_size", cq->log_size, LOG_MAX_CQ_SIZE);
     REQUIRE(command, !GET(cqc, context, cqe_sz), "only CQEs of 64 bytes are modelled");
-    REQUIRE_CLEAR(command, cqc, context, cq_period);
-    REQUIRE_CLEAR(command, cqc, context, cq_max_count);
     cq->eq = object_use(command, &cq->object, KIND_EQ, GET(cqc, context, c_eqn_or_apu_element));
     cq->uar = object_use(command, &cq->object, KIND_UAR, GET(cqc, context, uar_page));
     set_up_compression(command, &cq->compression, context);
@@ -270,20 +311,18 @@ static void query_cq(struct command *command)
     SET(cqc, context, consumer_counter, record_read(command->device, &cq->record, RECORD_CONSUMED));
 }
 
-/* Of what the command can change, the cards offer only whether an overrun is ignored. */
 static void modify_cq(struct command *command)
 {
-    enum { SELECT_AT = 12, SELECT_OVERRUN = 4 };
+    enum { SELECT_AT = 12 };
     uint32_t selected = load32(command->in + SELECT_AT);
     struct cq *cq = object_named(command);
 
-    if (!cq || !REQUIRE(command, !(selected & ~(uint32_t)SELECT_OVERRUN),
-                        "fields %#x are selected, but the card offers only oi", selected))
+    if (!cq ||
+        !REQUIRE(command, !(selected & ~(uint32_t)SELECT_ALL),
+                 "fields %#x are selected, but the card offers only moderation and oi", selected))
         return;
     /* The context lies where it does in CREATE_CQ. */
-    if (selected)
-        cq->ignores_overrun = GET(cqc, AT(create_cq_in, command->in, cq_context), oi);
-    SET(cqc, cq->context, oi, cq->ignores_overrun);
+    take_settings(command, cq, AT(create_cq_in, command->in, cq_context), selected);
 }
 
 const struct command_type cq_commands[] = {

@@ -53,7 +53,7 @@ void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t 
     sniff_sent_frame(device, frame, length);
     loop_back(device, sq, frame, length);
     if (device->port.phy_loopback) {
-        count_traffic(&device->counters.port_tx, length + FCS_BYTES);
+        count_on_port(&device->counters.port_tx, frame, length);
         receive_from_phy(device, frame, length);
         return;
     }
@@ -61,7 +61,7 @@ void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t 
         count_drop(device, DROP_TX_WIRE_FULL);
         return;
     }
-    count_traffic(&device->counters.port_tx, length + FCS_BYTES);
+    count_on_port(&device->counters.port_tx, frame, length);
     device->tally->wire_out++;
 }
 

@@ -2,8 +2,6 @@
 /* Flow table entries, and which actions go together in one. */
 #include "device/steering.h"
 
-#include <stdlib.h>
-
 enum { DESTINATION_TABLE = 1, DESTINATION_TIR = 2, MODIFY_DESTINATIONS = 1 << 2 };
 enum { FATES = ACTION_ALLOW | ACTION_DROP | ACTION_FORWARD };
 
@@ -153,15 +151,10 @@ static void modify_entry(struct command *command, struct flow_entry *entry, cons
     load_entry(command, &changed, context);
     if (!command->status && REQUIRE(command, differ_only_in_destinations(entry, &changed),
                                     "more has changed than modify_enable_mask says")) {
-        const struct object before = entry->object;
-
         entry->actions = changed.actions;
-        entry->object.uses = changed.object.uses;
-        entry->object.use_count = changed.object.use_count;
-        changed.object = before;
+        object_swap_uses(&entry->object, &changed.object);
     }
     object_drop_uses(&changed.object);
-    free(changed.object.uses);
 }
 
 void set_entry(struct command *command)

@@ -33,7 +33,7 @@ static void count_arrival(struct device *device, const struct headers *headers, 
     struct counters *counters = &device->counters;
 
     if (drop != DROP_TOO_LONG)
-        count_traffic(&counters->port_rx, headers->length + FCS_BYTES);
+        count_on_port(&counters->port_rx, headers->frame, headers->length);
     if (drop == DROP_MAC_CONTROL && load16(headers->frame + ETHERNET_BYTES) == MAC_CONTROL_PAUSE)
         counters->pause_frames++;
     if (drop == DROP_ROCE)

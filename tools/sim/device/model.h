@@ -74,12 +74,21 @@ struct traffic {
     uint64_t packets, octets;
 };
 
+enum { PRIORITIES = 8, SIZE_CLASSES = 10 };
+
+/* One direction of the physical port. */
+struct port_traffic {
+    struct traffic all, priorities[PRIORITIES];
+    uint64_t casts[CASTS], sizes[SIZE_CLASSES];
+};
+
 /* What the driver can read, as counts since the open. */
 struct counters {
-    struct traffic port_rx, port_tx, vport_rx[CASTS], vport_tx[CASTS], roce_rx;
+    struct port_traffic port_rx, port_tx;
+    struct traffic vport_rx[CASTS], vport_tx[CASTS], roce_rx;
     uint64_t pause_frames;
     uint64_t dropped[DROPS];
-    uint32_t cq_overruns, eq_overruns;
+    uint32_t cq_overruns, eq_overruns, link_downs;
 };
 
 struct faults {
@@ -106,7 +115,7 @@ struct device {
     struct object_set objects[KINDS];
     LIST_HEAD(, region) regions;
     struct flow_table *roots[TABLE_TYPES];
-    bool admits_traffic;
+    bool admits_traffic, had_level_0_root;
     unsigned copies_made; /* of the frame that is waiting for a buffer */
     struct route arriving, leaving;
     uint8_t gathered[(1 << LOG_MAX_LSO) + MAX_SEND_WQE_BYTES]; /* the packet being sent */
@@ -144,7 +153,8 @@ void port_record_start(struct device *device);
 bool port_owns_address(const struct device *device, uint64_t address);
 bool port_accepts(const struct device *device, uint64_t address);
 
-/* counters.c */
+/* counters.c. `length` leaves out the FCS. */
+void count_on_port(struct port_traffic *port, const uint8_t *frame, uint32_t length);
 void read_port_counters(struct command *command, const uint8_t *in, uint8_t *out);
 
 /* ingress.c */

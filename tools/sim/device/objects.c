@@ -143,6 +143,18 @@ void object_drop_uses(struct object *user)
 {
     while (user->use_count)
         user->uses[--user->use_count]->users--;
+    free(user->uses);
+    user->uses = NULL;
+}
+
+void object_swap_uses(struct object *user, struct object *spare)
+{
+    const struct object before = *user;
+
+    user->uses = spare->uses;
+    user->use_count = spare->use_count;
+    spare->uses = before.uses;
+    spare->use_count = before.use_count;
 }
 
 void object_free(struct device *device, struct object *object)

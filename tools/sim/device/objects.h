@@ -58,6 +58,8 @@ void *object_use(struct command *command, struct object *user, enum kind kind, u
 void *object_named(struct command *command);
 
 void object_drop_uses(struct object *user);
+/* For a change that may be refused: its uses are gathered in a spare object first. */
+void object_swap_uses(struct object *user, struct object *spare);
 void object_free(struct device *device, struct object *object);
 /* Frees the object, or refuses the command if it is in use. */
 bool object_destroy(struct command *command, struct object *object);

@@ -93,6 +93,11 @@ struct cq {
         bool armed, has_fired, record_in_use;
         uint32_t request, fired_sequence, first_record;
     } arm;
+    struct {
+        uint32_t period_us, count;
+        bool from_cqe;
+        uint64_t last_event, first_news; /* times; the second is 0 with nothing new */
+    } moderation;
     uint8_t context[BYTES(cqc)];
     struct compression compression;
 };
@@ -146,7 +151,9 @@ struct q_counter {
 struct rq {
     struct wq wq;
     struct q_counter *counter;
-    bool strips_vlan;
+    bool strips_vlan, pads_end;
+    bool linked;        /* each WQE names the next, instead of their going round the ring */
+    uint16_t list_head; /* the place of WQE `next` in a linked RQ */
     uint32_t strides, stride_bytes, shift; /* all 0 unless it is a striding RQ */
     uint32_t next_stride;
     uint64_t *packets; /* in the tally */
@@ -160,7 +167,7 @@ struct lent_buffer {
 
 struct sq {
     struct wq wq;
-    struct object *uar, *domain;
+    struct object *uar, *domain; /* no domain without a TIS, and then no packets */
     bool needs_inline_l2, takes_umr, error_reported;
     uint16_t completed;
     uint8_t *shadow; /* the ring as it was read */

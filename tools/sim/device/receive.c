@@ -6,9 +6,13 @@
 
 /* A gentle source stays this few completions ahead, so that a forwarder's SQ can take them all. */
 enum { GENTLE_BACKLOG = 256 };
+enum { WQE_LINK = 2, CACHE_LINE = 64 };
 enum { CHECK_L2 = 1, CHECK_L3 = 2, CHECK_L4 = 4 };
 enum { TYPE_VLAN_STRIPPED = 1, TYPE_IPV6 = 1 << 2, TYPE_IPV4 = 2 << 2, TYPE_FRAGMENT = 0x80 };
 enum { L4_NONE, L4_TCP_NO_ACK, L4_UDP, L4_TCP_EMPTY_ACK, L4_TCP_DATA_ACK };
+
+/* In a segment's length: the card may write the bytes before the buffer in its first cache line. */
+#define MAY_PAD_START 0x80000000u
 
 static bool has_wqe(struct device *device, struct rq *rq)
 {
@@ -19,8 +23,20 @@ static bool has_wqe(struct device *device, struct rq *rq)
     return wq->posted != wq->next;
 }
 
-static void finish_wqe(struct rq *rq)
+/* How a striding RQ's completions name the current WQE; also its place, modulo the ring. */
+static uint16_t wqe_id(const struct rq *rq)
 {
+    return rq->linked ? rq->list_head : rq->wq.next;
+}
+
+/* The driver relinks a WQE only once a later one is complete, so the link is still good. */
+static void finish_wqe(struct device *device, struct rq *rq)
+{
+    if (rq->linked) {
+        const uint8_t *wqe = area_at(device, &rq->wq.ring, wq_offset(&rq->wq, rq->list_head));
+
+        rq->list_head = wqe ? (uint16_t)load16(wqe + WQE_LINK) : 0;
+    }
     rq->wq.next++;
     rq->next_stride = 0;
 }
@@ -30,12 +46,12 @@ static void fail_wqe(struct device *device, struct rq *rq, enum syndrome syndrom
     uint8_t cqe[CQE_BYTES] = {[CQE_SYNDROME] = (uint8_t)syndrome, [CQE_OP_OWN] = CQE_RX_ERROR};
 
     if (rq->strides)
-        store16(cqe + CQE_WQE_ID, rq->wq.next);
+        store16(cqe + CQE_WQE_ID, wqe_id(rq));
     store32(cqe + CQE_USER_INDEX, rq->wq.user_index);
     store32(cqe + CQE_QUEUE_OR_TAG, rq->wq.object.id);
     store16(cqe + CQE_WQE_COUNTER, rq->wq.next);
     cq_complete(device, rq->wq.cq, cqe);
-    finish_wqe(rq);
+    finish_wqe(device, rq);
 }
 
 void rq_flush(struct device *device, struct rq *rq)
@@ -87,7 +103,7 @@ static void describe(const struct packet *packet, uint8_t *cqe)
 static void complete(struct device *device, struct rq *rq, uint8_t *cqe, uint32_t byte_count)
 {
     if (rq->strides)
-        store16(cqe + CQE_WQE_ID, rq->wq.next);
+        store16(cqe + CQE_WQE_ID, wqe_id(rq));
     store32(cqe + CQE_USER_INDEX, rq->wq.user_index);
     store32(cqe + CQE_BYTE_COUNT, byte_count);
     store64(cqe + CQE_TIMESTAMP, timestamp(device, rq->wq.real_time));
@@ -99,9 +115,22 @@ static void complete(struct device *device, struct rq *rq, uint8_t *cqe, uint32_
 static struct buffer read_segment(struct device *device, struct rq *rq, uint32_t index)
 {
     const uint8_t *segment =
-        area_at(device, &rq->wq.ring, wq_offset(&rq->wq, rq->wq.next) + index * SEGMENT_BYTES);
+        area_at(device, &rq->wq.ring, wq_offset(&rq->wq, wqe_id(rq)) + index * SEGMENT_BYTES);
+    struct buffer buffer = segment ? segment_buffer(segment) : (struct buffer){0};
 
-    return segment ? segment_buffer(segment) : (struct buffer){0};
+    buffer.length &= ~MAY_PAD_START;
+    return buffer;
+}
+
+/* Fills the rest of the last cache line, as far as the buffer goes. */
+static const char *pad_end(struct device *device, struct transfer *transfer,
+                           const struct buffer *buffer, uint32_t end)
+{
+    static const uint8_t zeros[CACHE_LINE];
+    uint32_t length = MIN((uint32_t) - (buffer->address + end) % CACHE_LINE, buffer->length - end);
+
+    transfer->from = zeros;
+    return length ? buffer_copy(device, transfer, buffer, end, length) : NULL;
 }
 
 static enum drop write_buffer(struct device *device, struct rq *rq, const struct buffer *buffer,
@@ -110,6 +139,8 @@ static enum drop write_buffer(struct device *device, struct rq *rq, const struct
     struct transfer transfer = {.pd = rq->wq.pd, .from = bytes, .right = RIGHT_LOCAL_WRITE};
     const char *problem = buffer_copy(device, &transfer, buffer, offset, length);
 
+    if (!problem && rq->pads_end)
+        problem = pad_end(device, &transfer, buffer, offset + length);
     if (problem)
         return break_rq(device, rq, buffer, SYNDROME_PROTECTION, problem);
     count_dma_write(device, length);
@@ -148,7 +179,7 @@ static enum drop scatter(struct device *device, struct rq *rq, const uint8_t *by
                          MIN(length - done, buffers[i].length)))
             return DROP_RX_ERROR;
     complete(device, rq, cqe, length);
-    finish_wqe(rq);
+    finish_wqe(device, rq);
     return DROP_NONE;
 }
 
@@ -170,7 +201,7 @@ static void fill_if_short(struct device *device, struct rq *rq, const struct pac
 
     describe(packet, cqe);
     complete(device, rq, cqe, BYTE_COUNT_FILLER | left << 16);
-    finish_wqe(rq);
+    finish_wqe(device, rq);
     device->tally->fillers++;
 }
 
@@ -193,7 +224,7 @@ static enum drop stride(struct device *device, struct rq *rq, const uint8_t *byt
     complete(device, rq, cqe, needed << 16 | (rq->shift + length));
     rq->next_stride += needed;
     if (rq->next_stride == rq->strides)
-        finish_wqe(rq);
+        finish_wqe(device, rq);
     return DROP_NONE;
 }
 
@@ -220,6 +251,16 @@ bool rq_must_wait(struct device *device, struct rq *rq, const struct packet *pac
     if (how == ARRIVE_GENTLY && cq_backlog(device, rq->wq.cq, GENTLE_BACKLOG) >= GENTLE_BACKLOG)
         return true;
     return !has_buffer(device, rq, packet);
+}
+
+/* Without cqe_checksum_full, the sum of an IP packet leaves out VLAN tags and trailing bytes. */
+static uint32_t raw_checksum(const struct device *device, const struct headers *headers,
+                             const uint8_t *delivered, uint32_t length)
+{
+    if (device->card->sixth_generation || !headers->ip_version)
+        return checksum_add(0, delivered + ETHERNET_BYTES, length - ETHERNET_BYTES);
+    return checksum_add(0, headers->frame + headers->l3,
+                        MIN(headers->ip_end, headers->length) - headers->l3);
 }
 
 enum drop rq_deliver(struct device *device, struct rq *rq, const struct packet *packet)
@@ -254,7 +295,7 @@ enum drop rq_deliver(struct device *device, struct rq *rq, const struct packet *
                length - ETHERTYPE_AT);
         bytes = device->untagged;
     }
-    store16(cqe + CQE_CHECKSUM, checksum_add(0, bytes + ETHERNET_BYTES, length - ETHERNET_BYTES));
+    store16(cqe + CQE_CHECKSUM, raw_checksum(device, &packet->headers, bytes, length));
     enum drop drop = (rq->strides ? stride : scatter)(device, rq, bytes, length, cqe);
 
     if (drop)

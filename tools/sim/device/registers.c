@@ -85,9 +85,11 @@ static void read_ptys(struct command *command, const uint8_t *in, uint8_t *out)
     SET(ptys_reg, out, proto_mask, PTYS_ETHERNET);
     if (card->sixth_generation) {
         SET(ptys_reg, out, ext_eth_proto_capability, speed);
+        SET(ptys_reg, out, ext_eth_proto_admin, speed);
         SET(ptys_reg, out, ext_eth_proto_oper, running);
     } else {
         SET(ptys_reg, out, eth_proto_capability, speed);
+        SET(ptys_reg, out, eth_proto_admin, speed);
         SET(ptys_reg, out, eth_proto_oper, running);
     }
 }

@@ -15,7 +15,7 @@ enum table_type {
     TABLE_TX_SNIFFER = 6,
     TABLE_TYPES
 };
-enum { MAX_TABLE_LEVEL = 63, LOG_MAX_DESTINATIONS = 2, MAX_TUNNEL_BYTES = 128, MAX_MTU = 10000 };
+enum { MAX_TABLE_LEVEL = 255, LOG_MAX_DESTINATIONS = 2, MAX_TUNNEL_BYTES = 128, MAX_MTU = 10000 };
 
 /* A frame passes one table of each level at most, and a sniffer's as well. */
 enum { MAX_HOPS = 2 * (MAX_TABLE_LEVEL + 1) };

@@ -21,6 +21,16 @@ static void enable_hca(struct command *command)
     command->device->firmware.enabled = true;
 }
 
+static void disable_hca(struct command *command)
+{
+    struct firmware *firmware = &command->device->firmware;
+
+    if (firmware->initialised || firmware->page_count)
+        refuse(command, STATUS_BAD_SYSTEM_STATE, "it comes after TEARDOWN_HCA and the last page");
+    else
+        firmware->enabled = false;
+}
+
 static void query_issi(struct command *command)
 {
     SET(query_issi_out, command->out, current_issi, command->device->firmware.issi);
@@ -130,7 +140,7 @@ static void teardown_hca(struct command *command)
 {
     struct device *device = command->device;
 
-    device->firmware.initialised = device->admits_traffic = false;
+    device->firmware.initialised = device->admits_traffic = device->had_level_0_root = false;
     device->port.admin_up = device->port.link = false;
     memset(device->roots, 0, sizeof(device->roots));
     FOR_EACH(struct sq, sq, device, KIND_SQ)
@@ -148,6 +158,7 @@ const struct command_type startup_commands[] = {
     {0x102, "INIT_HCA", .run = init_hca, .before_init = true},
     {0x103, "TEARDOWN_HCA", .run = teardown_hca},
     {0x104, "ENABLE_HCA", .run = enable_hca, .out_bytes = 12, .before_init = true},
+    {0x105, "DISABLE_HCA", .run = disable_hca, .out_bytes = 12, .before_init = true},
     {0x107, "QUERY_PAGES", .run = query_pages, .max_op_mod = 3, .before_init = true},
     {0x108, "MANAGE_PAGES", .run = manage_pages, .max_op_mod = PAGES_TAKE, .before_init = true},
     {0x10a, "QUERY_ISSI", .run = query_issi, .before_init = true},

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 enum { MISS_DEFAULT, MISS_TO_TABLE };
+enum { SELECT_MISS = 1 };
 
 static bool is_sniffer(enum table_type type)
 {
@@ -34,6 +35,7 @@ static void describe_type(const struct card *card, enum table_type type, uint8_t
     PROPERTY(flow_counter, 1);
     PROPERTY(flow_modify_en, 1);
     PROPERTY(modify_root, 1);
+    PROPERTY(flow_table_modify, 1);
     PROPERTY(identified_miss_table_mode, 1);
     PROPERTY(reformat, !!(actions & ACTION_REFORMAT));
     PROPERTY(decap, !!(actions & ACTION_DECAP));
@@ -74,11 +76,25 @@ bool device_admits_traffic(const struct device *device)
     return device->admits_traffic;
 }
 
-/* A root above level 0 is one that a driver moved there while taking its tables down. */
+/*
+ * Once a driver has had its root at level 0, a deeper one means that it is taking its tables down.
+ * Linux's root is never at level 0, and may be an empty table that misses to the others.
+ */
+static bool lets_traffic_in(const struct device *device, const struct flow_table *root)
+{
+    if (device->had_level_0_root)
+        return root && !root->level && root->entry_count;
+    while (root && !root->entry_count)
+        root = root->miss;
+    return root;
+}
+
 void note_root_change(struct device *device)
 {
     const struct flow_table *root = device->roots[TABLE_RX];
-    bool admits = root && !root->level && root->entry_count;
+
+    device->had_level_0_root |= root && !root->level;
+    bool admits = lets_traffic_in(device, root);
 
     if (admits && !device->admits_traffic)
         port_record_start(device);
@@ -109,12 +125,29 @@ struct flow_table *use_deeper_table(struct command *command, struct object *user
     return table;
 }
 
+/* The only object that a table uses is the one that it misses to. */
+static void set_miss(struct command *command, struct flow_table *table, const uint8_t *context)
+{
+    uint32_t action = GET(flow_table_context, context, table_miss_action);
+    struct object trial = {0};
+    struct flow_table *miss = NULL;
+
+    require_at_most(command, "table_miss_action", action, MISS_TO_TABLE);
+    if (action == MISS_TO_TABLE)
+        miss = use_deeper_table(command, &trial, table,
+                                GET(flow_table_context, context, table_miss_id));
+    if (!command->status) {
+        object_swap_uses(&table->object, &trial);
+        table->miss = miss;
+    }
+    object_drop_uses(&trial);
+}
+
 static void create_table(struct command *command)
 {
     const uint8_t *context = AT(create_flow_table_in, command->in, flow_table_context);
     uint32_t type = GET(create_flow_table_in, command->in, table_type);
     uint32_t log_size = GET(flow_table_context, context, log_size);
-    uint32_t miss = GET(flow_table_context, context, table_miss_action);
     uint32_t actions = offered_actions(command->device->card, type);
     struct flow_table *table = object_create(command, sizeof(*table));
 
@@ -128,15 +161,24 @@ static void create_table(struct command *command)
     table->level = GET(flow_table_context, context, level);
     table->may_decap = GET(flow_table_context, context, decap_en);
     table->may_reformat = GET(flow_table_context, context, reformat_en);
-    require_at_most(command, "level", table->level, MAX_TABLE_LEVEL);
-    require_at_most(command, "table_miss_action", miss, MISS_TO_TABLE);
     if (!(actions & ACTION_REFORMAT))
         REQUIRE_CLEAR(command, flow_table_context, context, reformat_en);
     if (!(actions & ACTION_DECAP))
         REQUIRE_CLEAR(command, flow_table_context, context, decap_en);
-    if (miss == MISS_TO_TABLE)
-        table->miss = use_deeper_table(command, &table->object, table,
-                                       GET(flow_table_context, context, table_miss_id));
+    set_miss(command, table, context);
+}
+
+static void modify_table(struct command *command)
+{
+    struct flow_table *table = named_table(command);
+
+    if (!table ||
+        !REQUIRE(command,
+                 GET(modify_flow_table_in, command->in, modify_field_select) == SELECT_MISS,
+                 "modify_field_select is not 1, the miss"))
+        return;
+    set_miss(command, table, AT(modify_flow_table_in, command->in, flow_table_context));
+    note_root_change(command->device);
 }
 
 static bool is_last_of_type(struct device *device, const struct flow_table *table)
@@ -162,6 +204,7 @@ static void destroy_table(struct command *command)
         refuse(command, STATUS_BUSY, "other tables remain: destroy them first, or move the root");
     else if (object_destroy(command, &table->object) && is_root)
         *root = NULL;
+    note_root_change(command->device);
 }
 
 static void set_root(struct command *command)
@@ -292,6 +335,8 @@ const struct command_type steering_commands[] = {
     {0x93a, "DEALLOC_FLOW_COUNTER", .run = dealloc_action, KIND_FLOW_COUNTER},
     {0x93b, "QUERY_FLOW_COUNTER", .run = query_counter, KIND_FLOW_COUNTER,
      BYTES(query_flow_counter_in), BYTES(query_flow_counter_out) + BYTES(traffic_counter)},
+    {0x93c, "MODIFY_FLOW_TABLE", .run = modify_table, KIND_TABLE, BYTES(modify_flow_table_in),
+     .names_vport = true},
     {0x93d, "ALLOC_PACKET_REFORMAT_CONTEXT", .run = alloc_tunnel, KIND_TUNNEL,
      BYTES(alloc_packet_reformat_context_in)},
     {0x93e, "DEALLOC_PACKET_REFORMAT_CONTEXT", .run = dealloc_action, KIND_TUNNEL},

@@ -3,14 +3,23 @@
 #include "device/model.h"
 
 enum { DISPATCH_DIRECT, DISPATCH_INDIRECT };
-enum { HASH_NONE = 0, HASH_TOEPLITZ = 2, HASH_INPUT_BYTES = 36 };
+enum { HASH_NONE, HASH_INVERTED_XOR8, HASH_TOEPLITZ };
+enum { HASH_INPUT_BYTES = 36, IPV6_ADDRESS_BYTES = 16, SPI_BYTES = 4 };
 enum {
     HASH_SOURCE_IP = 1,
     HASH_DESTINATION_IP = 2,
     HASH_SOURCE_PORT = 4,
-    HASH_DESTINATION_PORT = 8
+    HASH_DESTINATION_PORT = 8,
+    HASH_SPI = 16,
+    BOTH_ENDS = HASH_SOURCE_IP | HASH_DESTINATION_IP,
 };
-enum { HASHED_IPV4 = 1 << 2, HASHED_IPV6 = 2 << 2, HASHED_TCP = 1 << 6, HASHED_UDP = 2 << 6 };
+enum {
+    HASHED_IPV4 = 1 << 2,
+    HASHED_IPV6 = 2 << 2,
+    HASHED_TCP = 1 << 6,
+    HASHED_UDP = 2 << 6,
+    HASHED_IPSEC = 3 << 6
+};
 enum { LOOP_UNICAST = 1, LOOP_MULTICAST = 2 };
 
 /* Its entries are the objects that it uses. */
@@ -26,8 +35,9 @@ struct tir {
     struct rqt *rqt;
     uint32_t loops;
     uint32_t ip_version, protocol, fields;
+    bool symmetric;
     /* What each value of each input byte adds to the hash. */
-    uint32_t toeplitz[HASH_INPUT_BYTES][256];
+    uint32_t terms[HASH_INPUT_BYTES][256];
 };
 
 static void create_tis(struct command *command)
@@ -88,9 +98,21 @@ static void expand_key(struct tir *tir, const uint8_t *key)
         for (unsigned value = 1; value < 256; value++) {
             int lowest = __builtin_ctz(value);
 
-            tir->toeplitz[at][value] =
-                tir->toeplitz[at][value & (value - 1)] ^ (uint32_t)(window >> (lowest + 1));
+            tir->terms[at][value] =
+                tir->terms[at][value & (value - 1)] ^ (uint32_t)(window >> (lowest + 1));
         }
+    }
+}
+
+static void expand_xor8(struct tir *tir)
+{
+    for (unsigned value = 0; value < 256; value++) {
+        uint32_t reversed = 0;
+
+        for (unsigned bit = 0; bit < 8; bit++)
+            reversed |= (value >> bit & 1) << (7 - bit);
+        for (unsigned at = 0; at < HASH_INPUT_BYTES; at++)
+            tir->terms[at][value] = reversed;
     }
 }
 
@@ -101,17 +123,18 @@ static void set_hash(struct command *command, struct tir *tir, const uint8_t *co
     uint32_t fields = GET(rx_hash_field_select, selector, selected_fields);
 
     REQUIRE(command, function == HASH_NONE || tir->rqt, "a direct TIR has no hash");
-    REQUIRE(command, function == HASH_NONE || function == HASH_TOEPLITZ,
-            "rx_hash_fn %u is not modelled", function);
-    REQUIRE(command, !GET(tirc, context, rx_hash_symmetric), "rx_hash_symmetric is not modelled");
-    REQUIRE(command, fields < 2 * HASH_DESTINATION_PORT, "hash fields %#x are not modelled",
-            fields);
+    require_at_most(command, "rx_hash_fn", function, HASH_TOEPLITZ);
+    REQUIRE(command, fields < 2 * HASH_SPI, "hash fields %#x are not modelled", fields);
     if (command->status)
         return;
     tir->fields = function == HASH_NONE ? 0 : fields;
     tir->ip_version = GET(rx_hash_field_select, selector, l3_prot_type) ? 6 : 4;
     tir->protocol = GET(rx_hash_field_select, selector, l4_prot_type) ? PROTOCOL_UDP : PROTOCOL_TCP;
-    expand_key(tir, AT(tirc, context, rx_hash_toeplitz_key));
+    tir->symmetric = function == HASH_TOEPLITZ && GET(tirc, context, rx_hash_symmetric);
+    if (function == HASH_INVERTED_XOR8)
+        expand_xor8(tir);
+    else
+        expand_key(tir, AT(tirc, context, rx_hash_toeplitz_key));
 }
 
 static void create_tir(struct command *command)
@@ -151,24 +174,49 @@ static void modify_tir(struct command *command)
         tir->loops = GET(tirc, context, self_lb_block);
 }
 
-/* Hashes the chosen ones of two adjacent fields, from input position `at`. Returns the next. */
-static uint32_t hash_pair(struct packet *packet, uint32_t at, uint32_t chosen, const uint8_t *pair,
-                          uint32_t size)
+/* Hashes `size` bytes from input position `at`. Returns the next position. */
+static uint32_t hash_bytes(struct packet *packet, uint32_t at, const uint8_t *bytes, uint32_t size)
 {
     uint32_t hash = packet->hash;
 
-    for (uint32_t i = chosen & 1 ? 0 : size; i < (chosen & 2 ? 2 * size : size); i++)
-        hash ^= packet->tir->toeplitz[at++][pair[i]];
+    for (uint32_t i = 0; i < size; i++)
+        hash ^= packet->tir->terms[at++][bytes[i]];
     packet->hash = hash;
     return at;
+}
+
+/* Hashes the chosen ones of a source and the destination that follows it. */
+static uint32_t hash_pair(struct packet *packet, uint32_t at, uint32_t chosen, const uint8_t *pair,
+                          uint32_t size)
+{
+    uint8_t mixed[2 * IPV6_ADDRESS_BYTES];
+
+    if (chosen != BOTH_ENDS)
+        return chosen ? hash_bytes(packet, at, pair + (chosen - 1) * size, size) : at;
+    if (!packet->tir->symmetric)
+        return hash_bytes(packet, at, pair, 2 * size);
+    for (uint32_t i = 0; i < size; i++) {
+        mixed[i] = pair[i] | pair[size + i];
+        mixed[size + i] = pair[i] ^ pair[size + i];
+    }
+    return hash_bytes(packet, at, mixed, 2 * size);
+}
+
+/* Where an IPsec packet has its SPI, or 0. */
+static uint32_t spi_offset(const struct headers *headers)
+{
+    uint32_t at = headers->ip_payload + (headers->protocol == PROTOCOL_AH ? 4 : 0);
+    bool ipsec = headers->protocol == PROTOCOL_AH || headers->protocol == PROTOCOL_ESP;
+
+    return ipsec && headers->ip_payload && at + SPI_BYTES <= headers->length ? at : 0;
 }
 
 static void hash_packet(struct packet *packet)
 {
     const struct headers *headers = &packet->headers;
     const struct tir *tir = packet->tir;
-    uint32_t addresses = tir->fields & (HASH_SOURCE_IP | HASH_DESTINATION_IP);
-    uint32_t ports = tir->fields / HASH_SOURCE_PORT, size;
+    uint32_t addresses = tir->fields & BOTH_ENDS;
+    uint32_t ports = tir->fields / HASH_SOURCE_PORT & BOTH_ENDS, size;
 
     if (headers->ip_version != tir->ip_version)
         return;
@@ -180,6 +228,9 @@ static void hash_packet(struct packet *packet)
     if (ports && headers->l4 && headers->protocol == tir->protocol) {
         hash_pair(packet, at, ports, headers->frame + headers->l4, 2);
         packet->hash_type |= tir->protocol == PROTOCOL_TCP ? HASHED_TCP : HASHED_UDP;
+    } else if (tir->fields & HASH_SPI && spi_offset(headers)) {
+        hash_bytes(packet, at, headers->frame + spi_offset(headers), SPI_BYTES);
+        packet->hash_type |= HASHED_IPSEC;
     }
 }
 

@@ -44,6 +44,7 @@ void port_update_link(struct device *device)
                               [EQE_PORT] = 1 << 4};
 
     port->link = link;
+    device->counters.link_downs += !link;
     eq_broadcast(device, eqe);
 }
 

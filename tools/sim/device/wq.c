@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { WQ_CYCLIC = 1, WQ_CYCLIC_STRIDING = 3 };
+enum { WQ_CYCLIC = 1, WQ_LINKED_STRIDING = 2, WQ_CYCLIC_STRIDING = 3 };
 enum { TIMESTAMP_FIELD_FREE_RUNNING, TIMESTAMP_FIELD_DEFAULT, TIMESTAMP_FIELD_REAL_TIME };
 enum { MODIFY_RQ_VSD = 1 << 1, EQE_QUEUE_TYPE = 0x34 };
 
@@ -88,10 +88,11 @@ static void *create_wq(struct command *command, size_t size)
     if (GET(rqc, context, state) != WQ_RESET)
         refuse(command, STATUS_BAD_STATE, "a queue must be created in state RST");
     require_at_most(command, "log_wq_sz", wq->log_size, LOG_MAX_WQ_SIZE);
-    REQUIRE_CLEAR(command, wq, shape, end_padding_mode);
     choose_timestamps(command, wq, GET(rqc, context, ts_format));
     wq->cq = object_use(command, &wq->object, KIND_CQ, GET(rqc, context, cqn));
-    wq->pd = object_use(command, &wq->object, KIND_PD, GET(wq, shape, pd));
+    /* An RQ that is only there to drop frames needs no PD. No key will match it. */
+    if (is_sq(wq) || GET(wq, shape, pd))
+        wq->pd = object_use(command, &wq->object, KIND_PD, GET(wq, shape, pd));
     return wq;
 }
 
@@ -122,16 +123,19 @@ static void create_rq(struct command *command)
         return;
     rq->wq.flushes = GET(rqc, context, flush_in_error_en);
     rq->strips_vlan = !GET(rqc, context, vsd);
+    rq->pads_end = GET(wq, shape, end_padding_mode);
+    rq->linked = type == WQ_LINKED_STRIDING;
+    require_at_most(command, "end_padding_mode", GET(wq, shape, end_padding_mode), 1);
     if (counter)
         rq->counter = object_use(command, &rq->wq.object, KIND_Q_COUNTER, counter);
     REQUIRE_CLEAR(command, rqc, context, mem_rq_type);
     REQUIRE_CLEAR(command, rqc, context, scatter_fcs);
     REQUIRE(command, rq->wq.log_stride >= 4 && 1 << rq->wq.log_stride <= MAX_RECEIVE_WQE_BYTES,
             "log_wq_stride %u is out of range", rq->wq.log_stride);
-    if (type == WQ_CYCLIC_STRIDING)
+    if (type == WQ_CYCLIC_STRIDING || rq->linked)
         set_up_strides(command, rq, shape);
     else
-        REQUIRE(command, type == WQ_CYCLIC, "wq_type %u is not cyclic", type);
+        REQUIRE(command, type == WQ_CYCLIC, "wq_type %u is neither cyclic nor striding", type);
     place_wq(command, &rq->wq, shape);
     if (command->status)
         return;
@@ -163,6 +167,7 @@ static void choose_inline_mode(struct command *command, struct sq *sq, uint32_t 
 static void create_sq(struct command *command)
 {
     const uint8_t *context = AT(create_sq_in, command->in, ctx), *shape = AT(sqc, context, wq);
+    uint32_t tises = GET(sqc, context, tis_lst_sz);
     struct sq *sq = create_wq(command, sizeof(*sq));
 
     if (!sq)
@@ -172,19 +177,22 @@ static void create_sq(struct command *command)
     object->release = release_sq;
     sq->wq.flushes = GET(sqc, context, flush_in_error_en);
     sq->takes_umr = GET(sqc, context, reg_umr);
-    REQUIRE(command, GET(sqc, context, tis_lst_sz) == 1, "tis_lst_sz is not 1");
+    REQUIRE(command, tises == 1 || (!tises && sq->takes_umr),
+            "tis_lst_sz is not 1, nor 0 on an SQ with reg_umr");
+    REQUIRE_CLEAR(command, wq, shape, end_padding_mode);
     REQUIRE(command, GET(wq, shape, wq_type) == WQ_CYCLIC, "wq_type is not cyclic");
     REQUIRE(command, 1 << sq->wq.log_stride == BLOCK_BYTES, "log_wq_stride is not 6");
     REQUIRE_CLEAR(command, sqc, context, allow_swp);
     choose_inline_mode(command, sq, GET(sqc, context, min_wqe_inline_mode));
     sq->uar = object_use(command, object, KIND_UAR, GET(wq, shape, uar_page));
-    struct tis *tis = object_use(command, object, KIND_TIS, GET(sqc, context, tis_num_0));
+    struct tis *tis =
+        tises ? object_use(command, object, KIND_TIS, GET(sqc, context, tis_num_0)) : NULL;
     place_wq(command, &sq->wq, shape);
     if (command->status)
         return;
     size_t ring_bytes = (size_t)BLOCK_BYTES << sq->wq.log_size;
 
-    sq->domain = tis->domain;
+    sq->domain = tis ? tis->domain : NULL;
     /* With room for a WQE to run past the end in one piece. */
     sq->shadow = command_alloc(command, ring_bytes + MAX_SEND_WQE_BYTES);
     sq->lent = command_alloc(command, ring_bytes / SEGMENT_BYTES * sizeof(*sq->lent));
@@ -241,7 +249,7 @@ static void modify_rq(struct command *command)
         SET(rqc, rq->wq.context, vsd, !rq->strips_vlan);
     }
     if (rq->wq.state == WQ_RESET) {
-        rq->next_stride = 0;
+        rq->next_stride = rq->list_head = 0;
         rq->wq.cq->compression.title_rqn = 0;
     }
 }

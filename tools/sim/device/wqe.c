@@ -23,7 +23,7 @@ enum {
     WQE_DATA = 32,
 };
 
-enum { INSERT_VLAN = 0x8000, MIN_INLINE_L2 = 18 };
+enum { INSERT_VLAN = 0x8000, INSERT_SERVICE_TAG = 1, MIN_INLINE_L2 = 18 };
 
 #define SEGMENT_IS_INLINE 0x80000000u
 
@@ -145,12 +145,12 @@ static bool inlines_enough(struct reader *reader, uint32_t inlined)
     return false;
 }
 
-static void insert_vlan(struct reader *reader)
+static void insert_vlan(struct reader *reader, uint32_t type)
 {
     uint8_t *tag = reader->device->gathered + ETHERTYPE_AT;
 
     memmove(tag + VLAN_BYTES, tag, reader->gathered - ETHERTYPE_AT);
-    store16(tag, ETHERTYPE_VLAN);
+    store16(tag, type);
     memcpy(tag + 2, reader->wqe + WQE_INLINE, 2);
     reader->gathered += VLAN_BYTES;
 }
@@ -163,9 +163,11 @@ static void send_gathered(struct reader *reader)
 
 static void run_send(struct reader *reader)
 {
-    uint32_t field = load16(reader->wqe + WQE_INLINE_LENGTH), inlined = field & (INSERT_VLAN - 1);
+    uint32_t field = load16(reader->wqe + WQE_INLINE_LENGTH),
+             inlined = field & INSERT_VLAN ? 0 : field;
 
-    if (field & INSERT_VLAN && (inlined || !reader->device->card->vlan_insert)) {
+    if (field & INSERT_VLAN &&
+        (field > (INSERT_VLAN | INSERT_SERVICE_TAG) || !reader->device->card->vlan_insert)) {
         malformed(reader, "VLAN insertion needs wqe_vlan_insert and excludes inline headers");
         return;
     }
@@ -173,7 +175,7 @@ static void run_send(struct reader *reader)
         return;
     reader->device->tally->inlined_packets += inlined == reader->gathered;
     if (field & INSERT_VLAN)
-        insert_vlan(reader);
+        insert_vlan(reader, field & INSERT_SERVICE_TAG ? ETHERTYPE_QINQ : ETHERTYPE_VLAN);
     send_gathered(reader);
 }
 
@@ -219,7 +221,9 @@ static void run_enhanced_mpw(struct reader *reader)
 static void run_packets(struct reader *reader, enum wqe_kind kind, void (*run)(struct reader *))
 {
     reader->device->tally->wqes[kind]++;
-    if (reader->size < WQE_DATA)
+    if (!reader->sq->domain)
+        malformed(reader, "a packet on an SQ that has no TIS");
+    else if (reader->size < WQE_DATA)
         malformed(reader, "DS leaves no room for the Ethernet segment");
     else if (reader->wqe[WQE_OPMOD])
         malformed(reader, "opmod is not 0");

@@ -5,8 +5,9 @@
 #include <string.h>
 
 enum { VENDOR_MELLANOX = 0x15b3, CLASS_ETHERNET = 0x0200 };
-/* Where the two capabilities lie. */
-enum { EXPRESS = 0x60, MSIX = 0x9c };
+/* Where the capabilities lie. */
+enum { EXPRESS = 0x60, MSIX = 0x9c, GATEWAY = 0xc0 };
+enum { GATEWAY_CONTROL = 4, GATEWAY_TICKET = 8, GATEWAY_SEMAPHORE = 12, GATEWAY_BYTES = 24 };
 enum { EXPRESS_VERSION = 2, PAYLOAD_512 = 2, LANES = 16 };
 
 static const struct config_register {
@@ -39,10 +40,16 @@ static const struct config_register {
          PCI_EXP_LNKCAP2_SLS_16_0GB,
      0},
 
-    {MSIX, 2, PCI_CAP_ID_MSIX, 0},
+    {MSIX, 2, GATEWAY << 8 | PCI_CAP_ID_MSIX, 0},
     {MSIX + PCI_MSIX_FLAGS, 2, DEVICE_VECTORS - 1, PCI_MSIX_FLAGS_ENABLE | PCI_MSIX_FLAGS_MASKALL},
     {MSIX + PCI_MSIX_TABLE, 4, MSIX_TABLE, 0},
     {MSIX + PCI_MSIX_PBA, 4, MSIX_PENDING, 0},
+
+    /* The gateway to firmware's address spaces. It can be locked, but says that it has none. */
+    {GATEWAY, 4, GATEWAY_BYTES << 16 | PCI_CAP_ID_VNDR, 0},
+    {GATEWAY + GATEWAY_CONTROL, 4, 0, UINT16_MAX},
+    {GATEWAY + GATEWAY_TICKET, 4, 1, 0},
+    {GATEWAY + GATEWAY_SEMAPHORE, 4, 0, UINT32_MAX},
     {0},
 };
 

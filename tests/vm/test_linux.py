@@ -1,0 +1,268 @@
+"""Debian's mlx5_core drives the model, and talks to a network namespace over a TAP wire."""
+
+import contextlib
+import hashlib
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from guest import Guest
+from hosts import Network, address
+from programs import CARDS, TIMEOUT, check, words
+
+HOST, GUEST = address(0), address(1)
+VLAN_HOST, VLAN_GUEST = "198.51.100.1", "198.51.100.2"
+TAG_TYPES = {"802.1Q": 0x8100, "802.1ad": 0x88A8}
+DATA = random.Random(1).randbytes(10 << 20)
+DIGEST = hashlib.sha256(DATA).hexdigest()
+
+# Sends the file on the first connection, and gives the digest of what the second one brings.
+SERVE = """
+import hashlib, socket, sys
+with socket.create_server(("", 5001)) as server:
+    server.settimeout(120)
+    print("listening", flush=True)
+    with server.accept()[0] as connection, open(sys.argv[1], "rb") as file:
+        connection.sendfile(file)
+    print(hashlib.file_digest(server.accept()[0].makefile("rb"), "sha256").hexdigest())
+"""
+# One datagram from each of so many ports.
+SPRAY = """
+import socket, sys
+for port in range(20000, 20000 + int(sys.argv[3])):
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.bind(("", port))
+        sender.sendto(bytes(100), (sys.argv[1], int(sys.argv[2])))
+"""
+PLAIN = """
+ip link set eth0 mtu 1500
+ethtool --set-priv-flags eth0 rx_cqe_compress off
+ethtool --set-priv-flags eth0 rx_striding_rq off skb_tx_mpwqe off
+ethtool -K eth0 sg on tso off rxhash on
+ethtool -L eth0 combined 1
+"""
+
+
+class Linux:
+    """A guest with mlx5_core loaded, and the host at the other end of its cable."""
+
+    def __init__(self, card, guest, host):
+        self.card, self.guest, self.host = card, guest, host
+
+    def load(self):
+        self.guest.check(f"""
+            dmesg -c >/dev/null
+            echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6
+            modprobe mlx5_core
+            ip address add {GUEST}/24 dev eth0
+            ip link set eth0 up""")
+        self.wait_for("grep -q up /sys/class/net/eth0/operstate")
+
+    def wait_for(self, test):
+        self.guest.check(f"until {test}; do sleep 0.05; done")
+
+    def set_mtu(self, mtu):
+        check(self.host, "ip", "link", "set", "tap0", "mtu", mtu)
+        self.guest.check(f"ip link set eth0 mtu {mtu}")
+
+    def counters(self):
+        found = re.findall(r"(\S+): (\d+)", self.guest.check("ethtool -S eth0"))
+        return {name: int(count) for name, count in found}
+
+    @contextlib.contextmanager
+    def counting(self):
+        """Gives a dict that afterwards says how far each of Linux's counters moved."""
+        before, moved = self.counters(), {}
+        yield moved
+        moved.update({name: count - before.get(name, 0) for name, count in self.counters().items()})
+
+    def complaints(self):
+        """Takes what the kernel has logged as a warning or worse."""
+        return re.findall(r"^<[0-4]>.*", self.guest.check("dmesg -r -c"), re.M)
+
+    def checksum_errors(self):
+        names, counts = self.guest.check("grep ^Tcp: /proc/net/snmp").splitlines()
+        return int(dict(zip(names.split(), counts.split()))["InCsumErrors"])
+
+    def exchange(self, host=HOST):
+        """Pings, and moves the data both ways. Returns how far the counters moved."""
+        command = words(self.host, sys.executable, "-c", SERVE, self.guest.share / "data")
+        with self.counting() as moved, subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+            try:
+                assert server.stdout.readline() == b"listening\n"
+                received = self.guest.check(f"""
+                    ping -q -A -c 3 -s 1000 -w 60 {host} >/dev/null
+                    nc {host} 5001 -e sh -c 'cat >/tmp/data'
+                    nc {host} 5001 -e cat /tmp/data
+                    sha256sum /tmp/data""")
+                sent = server.communicate(timeout=TIMEOUT)[0].decode()
+            finally:
+                server.kill()
+        assert received.split()[0] == sent.strip() == DIGEST
+        assert min(moved["rx_bytes"], moved["tx_bytes"]) > len(DATA)
+        assert self.checksum_errors() == 0
+        return moved
+
+    def spray(self, port, flows):
+        """Sends UDP to the guest, and returns how far the counters moved."""
+        with self.counting() as moved:
+            check(self.host, sys.executable, "-c", SPRAY, GUEST, port, flows)
+            # The reply follows the datagrams along the wire.
+            self.guest.check(f"ping -q -c 1 -w 60 {HOST}")
+        return moved
+
+
+@contextlib.contextmanager
+def booted(folder, card, keys=""):
+    with Network() as network:
+        keys = f"card={card},tap=tap0,{keys}"
+        with Guest(folder, keys, cpus=4, prefix=network.prefix) as guest:
+            (guest.share / "data").write_bytes(DATA)
+            try:
+                linux = Linux(card, guest, network.host(0))
+                linux.load()
+                yield linux
+            finally:
+                (guest.share / "data").unlink()
+
+
+def unload(linux):
+    """Ends the guest, and returns the card's report."""
+    linux.guest.check("rmmod mlx5_core")
+    assert linux.complaints() == []
+    linux.guest.stop()
+    assert linux.guest.report["violations"] == []
+    (nic,) = linux.guest.report["nics"]
+    assert nic["objects_leaked"] == 0
+    return nic
+
+
+@pytest.fixture(scope="module", params=CARDS)
+def loaded(request, tmp_path_factory):
+    with booted(tmp_path_factory.mktemp("linux"), request.param) as linux:
+        linux.log_of_probe = linux.complaints()
+        yield linux
+
+
+@pytest.fixture
+def linux(loaded):
+    """With every feature that a test switches on switched off."""
+    check(loaded.host, "ip", "link", "set", "tap0", "mtu", 1500)
+    loaded.guest.check(PLAIN)
+    yield loaded
+    assert loaded.complaints() == []
+    assert "violation" not in loaded.guest.stderr
+
+
+def test_it_probes_and_the_link_comes_up(loaded):
+    assert loaded.log_of_probe == []
+    speed = 25000 if loaded.card == "cx4lx" else 100000
+    assert f"Speed: {speed}Mb/s" in loaded.guest.check("ethtool eth0")
+
+
+def test_plain_queues(linux):
+    moved = linux.exchange()
+    assert moved["rx_csum_complete"] > 7000 and moved["tx_csum_partial"] > 7000
+    assert moved["rx_cqe_compress_pkts"] == moved["tx_mpwqe_pkts"] == moved["tx_tso_packets"] == 0
+
+
+def test_jumbo_frames_scatter(linux):
+    linux.set_mtu(9000)
+    moved = linux.exchange()
+    assert moved["rx_8192_to_10239_bytes_phy"] > 1000 and moved["rx_mpwqe_filler_cqes"] == 0
+
+
+def test_striding_rq(linux):
+    linux.guest.check("ethtool --set-priv-flags eth0 rx_striding_rq on")
+    linux.exchange()
+    # Only frames of several strides leave a rest, and Linux counts nothing else of striding.
+    linux.set_mtu(9000)
+    assert linux.exchange()["rx_mpwqe_filler_cqes"] > 0
+
+
+@pytest.mark.parametrize("striding", ["off", "on"])
+def test_cqe_compression(linux, striding):
+    # Linux asks for checksums in the mini-CQEs, and warns unless it may do without the hashes.
+    linux.guest.check(f"""
+        ethtool -K eth0 rxhash off
+        ethtool --set-priv-flags eth0 rx_striding_rq {striding} rx_cqe_compress on""")
+    moved = linux.exchange()
+    assert moved["rx_cqe_compress_pkts"] > moved["rx_cqe_compress_blks"] > 0
+
+
+def test_multi_packet_tx(linux):
+    if linux.card in ("cx4lx", "vf"):
+        pytest.skip("this card cannot use enhanced MPW")
+    # Linux puts only packets in one piece into such a WQE.
+    linux.guest.check("ethtool --set-priv-flags eth0 skb_tx_mpwqe on; ethtool -K eth0 sg off")
+    moved = linux.exchange()
+    assert moved["tx_mpwqe_pkts"] > moved["tx_mpwqe_blks"] > 0
+
+
+def test_tso(linux):
+    linux.guest.check("ethtool -K eth0 tso on")
+    moved = linux.exchange()
+    assert moved["tx_tso_bytes"] > len(DATA) / 2
+    assert moved["tx_packets_phy"] > 2 * moved["tx_tso_packets"]
+
+
+@pytest.mark.parametrize("protocol, stripping", [("802.1Q", "on"), ("802.1Q", "off"),
+                                                 ("802.1ad", "off")])
+def test_vlan(linux, protocol, stripping):
+    command = words(linux.host, sys.executable, Path(__file__).with_name("tagger.py"), "tap0",
+                    "tagged", TAG_TYPES[protocol], 7)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as tagger:
+        assert tagger.stdout.readline() == b"ready\n"
+        check(linux.host, "ip", "address", "add", f"{VLAN_HOST}/24", "dev", "tagged")
+        check(linux.host, "ip", "link", "set", "tagged", "mtu", 1496, "up")
+        try:
+            linux.guest.check(f"""
+                modprobe 8021q
+                ethtool -K eth0 rxvlan {stripping}
+                ip link add link eth0 name tagged type vlan protocol {protocol} id 7
+                ip address add {VLAN_GUEST}/24 dev tagged
+                ip link set tagged up""")
+            moved = linux.exchange(VLAN_HOST)
+        finally:
+            linux.guest.run("ip link delete tagged")
+    assert moved["tx_added_vlan_packets"] > 7000
+    assert (moved["rx_removed_vlan_packets"] > 7000) == (stripping == "on")
+
+
+@pytest.mark.parametrize("function", ["xor", "toeplitz"])
+def test_four_rss_queues(linux, function):
+    linux.guest.check(f"ethtool -L eth0 combined 4; ethtool -X eth0 hfunc {function}")
+    linux.exchange()
+    moved = linux.spray(port=9, flows=256)
+    assert min(moved[f"rx{queue}_packets"] for queue in range(4)) > 16
+
+
+def test_rules_steer_and_drop(linux):
+    linux.guest.check("""
+        ethtool -L eth0 combined 4
+        ethtool -X eth0 equal 1
+        ethtool -N eth0 flow-type udp4 dst-port 7 action 3 loc 1
+        ethtool -N eth0 flow-type udp4 dst-port 8 action -1 loc 2""")
+    try:
+        assert linux.spray(port=7, flows=100)["rx3_packets"] == 100
+        dropped = linux.spray(port=8, flows=100)
+        assert dropped["rx_packets"] < 10 and dropped["rx_packets_phy"] > 100
+    finally:
+        linux.guest.check("ethtool -N eth0 delete 1; ethtool -N eth0 delete 2")
+    moved = linux.spray(port=7, flows=100)
+    linux.guest.check("ethtool -X eth0 default")
+    assert moved["rx0_packets"] > 100 and moved["rx3_packets"] == 0
+
+
+def test_its_self_test_passes(linux):
+    result = linux.guest.check("ethtool -t eth0")
+    assert "PASS" in result and re.search(r"Loopback Test\s+0", result)
+
+
+def test_it_unloads_with_nothing_left(loaded):
+    nic = unload(loaded)
+    assert nic["commands"]["DISABLE_HCA"] == 1 and nic["page_requests"] > 0

@@ -148,6 +148,7 @@ void add_inline(struct wqe *wqe, const uint8_t *bytes, uint32_t length);
 /* Copies the WQE into the ring, and returns where it starts. */
 uint8_t *post_wqe(const struct wqe *wqe);
 void write_uar(unsigned offset, const uint8_t *value);
+void arm_cq(uint32_t sequence);
 void ring_sq(const uint8_t *last_wqe);
 void send_wqe(const struct wqe *wqe);
 
@@ -163,7 +164,7 @@ uint8_t *make_frame(uint8_t *frame, uint32_t length, unsigned protocol);
 void fix_checksums(uint8_t *frame, uint32_t length);
 
 int test_commands(void), test_steering(void), test_receive(void), test_compression(void),
-    test_transmit(void), test_events(void), test_host(void), test_keys(void);
+    test_transmit(void), test_events(void), test_host(void), test_keys(void), test_linux(void);
 
 /* cmocka swaps SIGSEGV handlers around a teardown, so the close is part of the case itself. */
 void run_and_close(void **function);

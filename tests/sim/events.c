@@ -46,16 +46,6 @@ static void firmware_borrows_and_returns_pages(void)
     assert_true(has_link());
 }
 
-static void arm_cq(uint32_t sequence)
-{
-    uint8_t doorbell[8];
-
-    store32(doorbell, sequence % 4 << 28 | client.rx_cq.index);
-    store32(doorbell + 4, client.rx_cq.id);
-    memcpy(client.rx_cq.record + 4, doorbell, 4);
-    write_uar(0x20, doorbell);
-}
-
 static void an_armed_cq_raises_one_event(void)
 {
     start_port(CX6DX, NULL, NULL);

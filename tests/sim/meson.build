@@ -8,7 +8,8 @@ executable('sim-echo', 'echo.c', dependencies: sim_client)
 executable('sim-victim', 'victim.c', dependencies: sim_client)
 
 sim_tests = executable('sim-tests', 'main.c', 'commands.c', 'compression.c', 'events.c', 'host.c',
-                       'keys.c', 'receive.c', 'steering.c', 'transmit.c', dependencies: sim_client)
+                       'keys.c', 'linux.c', 'receive.c', 'steering.c', 'transmit.c',
+                       dependencies: sim_client)
 
 sim_nics = []
 foreach function, card : {'0': 'cx6dx', '1': 'cx5', '2': 'cx4lx', '3': 'vf'}

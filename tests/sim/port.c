@@ -163,9 +163,8 @@ bool has_link(void)
 
 void raise_link(void)
 {
-    if (client.card != VF)
-        run(register_command(0x5006, true),
-            EDITS(REGISTER(paos_reg, ase, 1), REGISTER(paos_reg, admin_status, 1)));
+    run(register_command(0x5006, true),
+        EDITS(REGISTER(paos_reg, ase, 1), REGISTER(paos_reg, admin_status, 1)));
     WAIT_FOR(has_link());
 }
 

@@ -108,6 +108,16 @@ void write_uar(unsigned offset, const uint8_t *value)
     *(volatile uint64_t *)((uint8_t *)client.uar->base_addr + offset) = word;
 }
 
+void arm_cq(uint32_t sequence)
+{
+    uint8_t doorbell[8];
+
+    store32(doorbell, sequence % 4 << 28 | client.rx_cq.index);
+    store32(doorbell + 4, client.rx_cq.id);
+    memcpy(client.rx_cq.record + 4, doorbell, 4);
+    write_uar(0x20, doorbell);
+}
+
 /* Both doorbell addresses by turns, as Snabb and Caladan use them. */
 void ring_sq(const uint8_t *last_wqe)
 {

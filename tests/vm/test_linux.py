@@ -107,10 +107,10 @@ class Linux:
         assert self.checksum_errors() == 0
         return moved
 
-    def spray(self, port, flows):
+    def spray(self, port, flows, to=GUEST):
         """Sends UDP to the guest, and returns how far the counters moved."""
         with self.counting() as moved:
-            check(self.host, sys.executable, "-c", SPRAY, GUEST, port, flows)
+            check(self.host, sys.executable, "-c", SPRAY, to, port, flows)
             # The reply follows the datagrams along the wire.
             self.guest.check(f"ping -q -c 1 -w 60 {HOST}")
         return moved
@@ -156,6 +156,18 @@ def linux(loaded):
     yield loaded
     assert loaded.complaints() == []
     assert "violation" not in loaded.guest.stderr
+
+
+# Ahead of the tests that share a guest, since only one Network can exist at a time.
+def test_it_recovers_from_the_models_faults(folder):
+    faults = ["link-flap", "rx-error", "tx-error"]
+    with booted(folder, "cx6dx", ",".join(f"fault={fault}@0.5" for fault in faults)) as linux:
+        linux.wait_for("[ $(cat /sys/class/net/eth0/carrier_up_count) = 2 ]")
+        linux.exchange()
+        counters = linux.counters()
+        assert (counters["rx_recover"], counters["tx_recover"]) == (1, 1)
+        assert any("Error cqe" in line for line in linux.complaints())
+        assert unload(linux)["faults"] == dict.fromkeys(faults, 1)
 
 
 def test_it_probes_and_the_link_comes_up(loaded):
@@ -256,6 +268,19 @@ def test_rules_steer_and_drop(linux):
     moved = linux.spray(port=7, flows=100)
     linux.guest.check("ethtool -X eth0 default")
     assert moved["rx0_packets"] > 100 and moved["rx3_packets"] == 0
+
+
+def test_promiscuous_mode(linux):
+    if linux.card == "vf":
+        pytest.skip("an untrusted VF cannot be promiscuous")
+    stranger = address(2)
+    check(linux.host, "ip", "neighbour", "replace", stranger, "lladdr", "02:00:00:00:00:99",
+          "dev", "tap0")
+    assert linux.spray(port=9, flows=100, to=stranger)["rx_packets"] < 10
+    linux.guest.check("ethtool -K eth0 rxvlan off; ip link set eth0 promisc on")
+    # The driver tells the card later, from a work queue.
+    linux.guest.wait_until(lambda: linux.spray(port=9, flows=100, to=stranger)["rx_packets"] > 100)
+    linux.guest.check("ip link set eth0 promisc off")
 
 
 def test_its_self_test_passes(linux):

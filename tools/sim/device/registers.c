@@ -42,10 +42,9 @@ static void write_paos(struct command *command, const uint8_t *in)
 
     if (!GET(paos_reg, in, ase))
         return;
-    if (is_vf(command))
-        decline(command, STATUS_BAD_OPCODE);
-    else if (REQUIRE(command, status == PAOS_UP || status == PAOS_DOWN,
-                     "admin_status %u is neither up (1) nor down (2)", status))
+    if (REQUIRE(command, status == PAOS_UP || status == PAOS_DOWN,
+                "admin_status %u is neither up (1) nor down (2)", status) &&
+        !is_vf(command))
         command->device->port.admin_up = status == PAOS_UP;
     port_update_link(command->device);
 }

@@ -88,6 +88,22 @@ static void an_sq_without_a_tis_sends_no_packets(void)
     expect_violation("no TIS");
 }
 
+static void an_sq_restarts_with_a_stale_record(void)
+{
+    start_port(CX6DX, NULL, NULL);
+    for (unsigned wqes = 3; wqes > 0; wqes--) {
+        for (client.sq.index = 0; client.sq.index < wqes;) {
+            struct wqe wqe = new_wqe(NOP, ALWAYS, NULL, 0);
+
+            send_wqe(&wqe);
+            assert_int_equal(load16(next_cqe(&client.tx_cq, SENT) + 60), client.sq.index - 1);
+        }
+        run(modify_command(&client.sq, RDY, RST), NULL);
+        run(modify_command(&client.sq, RST, RDY), NULL);
+    }
+    assert_int_equal(COUNTED(wqes[WQE_NOP]), 6);
+}
+
 static void a_service_tag_is_inserted(void)
 {
     start_port(CX6DX, NULL, NULL);
@@ -263,6 +279,7 @@ int test_linux(void)
         CASE(a_linked_rq_follows_its_links),
         CASE(an_rq_without_a_pd_can_only_drop),
         CASE(an_sq_without_a_tis_sends_no_packets),
+        CASE(an_sq_restarts_with_a_stale_record),
         CASE(a_service_tag_is_inserted),
         CASE(only_a_full_checksum_covers_tags_and_trailers),
         CASE(a_symmetric_hash_ignores_direction),

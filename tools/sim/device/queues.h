@@ -170,7 +170,8 @@ struct sq {
     struct object *uar, *domain; /* no domain without a TIS, and then no packets */
     bool needs_inline_l2, takes_umr, error_reported;
     uint16_t completed;
-    uint8_t *shadow; /* the ring as it was read */
+    uint16_t stale_producer; /* what the record held at RST to RDY, until the driver writes it */
+    uint8_t *shadow;         /* the ring as it was read */
     struct lent_buffer *lent;
     uint32_t lent_count;
 };

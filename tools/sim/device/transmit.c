@@ -29,9 +29,14 @@ static uint32_t blocks_of(const uint8_t *control)
     return MAX(1, (size_of(control) + BLOCK_BYTES - 1) / BLOCK_BYTES);
 }
 
-static uint16_t read_producer(struct device *device, const struct sq *sq)
+static uint16_t read_producer(struct device *device, struct sq *sq)
 {
-    return (uint16_t)record_read(device, &sq->wq.record, RECORD_SEND);
+    uint16_t producer = (uint16_t)record_read(device, &sq->wq.record, RECORD_SEND);
+
+    if (producer == sq->stale_producer)
+        return 0;
+    sq->stale_producer = 0;
+    return producer;
 }
 
 void sq_take_work(struct device *device, struct sq *sq)
@@ -52,6 +57,7 @@ void sq_doorbell(struct device *device, const struct object *uar, const uint8_t 
         violation(device, "a doorbell for SQ %#x, which is not on UAR %#x", sqn_of(value), uar->id);
         return;
     }
+    sq->stale_producer = 0;
     const uint8_t *last = area_at(device, &sq->wq.ring, wq_offset(&sq->wq, index_of(value)));
     int16_t lead = (int16_t)(read_producer(device, sq) - index_of(value) - blocks_of(value));
 

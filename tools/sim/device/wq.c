@@ -214,7 +214,8 @@ static bool check_transition(struct command *command, const struct wq *wq, uint3
                       wq->state, from);
     if (!legal)
         return refuse(command, STATUS_BAD_STATE, "no queue goes from state %u to %u", from, to);
-    if (from == WQ_RESET && read_producer(command->device, wq))
+    /* An SQ's record is read only after a doorbell, so it may be stale. */
+    if (from == WQ_RESET && !is_sq(wq) && read_producer(command->device, wq))
         return refuse(command, STATUS_BAD_STATE, "the doorbell record is not 0 at RST to RDY");
     return true;
 }
@@ -258,11 +259,13 @@ static void modify_sq(struct command *command)
 {
     struct sq *sq = object_named(command);
 
-    if (sq && modify_wq(command, &sq->wq, 0) && sq->wq.state == WQ_RESET) {
-        sq->completed = 0;
-        sq->lent_count = 0;
-        sq->error_reported = false;
-    }
+    if (!sq || !modify_wq(command, &sq->wq, 0) ||
+        GET(modify_rq_in, command->in, rq_state) != WQ_RESET)
+        return;
+    sq->completed = 0;
+    sq->lent_count = 0;
+    sq->error_reported = false;
+    sq->stale_producer = (uint16_t)read_producer(command->device, &sq->wq);
 }
 
 static void destroy_sq(struct command *command)

@@ -228,6 +228,18 @@ static void a_miss_can_be_redirected(void)
     run(modify, NULL);
 }
 
+static void a_deep_root_starts_the_port(void)
+{
+    client_open(CX6DX);
+    make_queues(NULL, NULL);
+    client.table = create(table_command(), EDITS(TABLE(level, 60)));
+    run(new_command(0x92f, 64, 16), EDITS(EDIT(set_fte_in, table_id, client.table)));
+    client.group = create(group_command(), NULL);
+    assert_int_equal(COUNTED(starts), 0);
+    create(entry_command(), EDITS(EDIT(set_fte_in, flow_index, 0)));
+    assert_int_equal(COUNTED(starts), 1);
+}
+
 static const uint8_t *port_counters(unsigned group, unsigned priority)
 {
     return run(register_command(0x5008, false),
@@ -286,6 +298,7 @@ int test_linux(void)
         CASE(xor8_hashes_addresses_and_the_spi),
         CASE(moderation_holds_an_event_back),
         CASE(a_miss_can_be_redirected),
+        CASE(a_deep_root_starts_the_port),
         CASE(the_port_counts_by_size_and_priority),
         CASE(a_vf_writes_paos_to_no_effect),
         CASE(a_pf_has_an_eswitch_that_offers_nothing),

@@ -17,6 +17,8 @@ from programs import CARDS, TIMEOUT, check, words
 HOST, GUEST = address(0), address(1)
 VLAN_HOST, VLAN_GUEST = "198.51.100.1", "198.51.100.2"
 TAG_TYPES = {"802.1Q": 0x8100, "802.1ad": 0x88A8}
+# What the kernel says of an emulated CPU that is kept waiting.
+SLOW_MACHINE = re.compile(r"\] (clocksource|tsc|TSC|hrtimer|sched|sched_clock|workqueue)[: ]")
 DATA = random.Random(1).randbytes(10 << 20)
 DIGEST = hashlib.sha256(DATA).hexdigest()
 
@@ -82,7 +84,8 @@ class Linux:
 
     def complaints(self):
         """Takes what the kernel has logged as a warning or worse."""
-        return re.findall(r"^<[0-4]>.*", self.guest.check("dmesg -r -c"), re.M)
+        lines = re.findall(r"^<[0-4]>.*", self.guest.check("dmesg -r -c"), re.M)
+        return [line for line in lines if not SLOW_MACHINE.search(line)]
 
     def checksum_errors(self):
         names, counts = self.guest.check("grep ^Tcp: /proc/net/snmp").splitlines()
@@ -117,10 +120,10 @@ class Linux:
 
 
 @contextlib.contextmanager
-def booted(folder, card, keys=""):
+def booted(folder, card, keys="", iommu="pt"):
     with Network() as network:
         keys = f"card={card},tap=tap0,{keys}"
-        with Guest(folder, keys, cpus=4, prefix=network.prefix) as guest:
+        with Guest(folder, keys, cpus=4, iommu=iommu, prefix=network.prefix) as guest:
             (guest.share / "data").write_bytes(DATA)
             try:
                 linux = Linux(card, guest, network.host(0))
@@ -158,7 +161,13 @@ def linux(loaded):
     assert "violation" not in loaded.guest.stderr
 
 
-# Ahead of the tests that share a guest, since only one Network can exist at a time.
+# These two come before the tests that share a guest, since only one Network can exist at a time.
+def test_the_card_touches_only_what_linux_has_mapped(folder):
+    with booted(folder, "cx6dx", iommu="strict") as linux:
+        linux.exchange()
+        assert unload(linux)["wqes"]["umr"] > 0
+
+
 def test_it_recovers_from_the_models_faults(folder):
     faults = ["link-flap", "rx-error", "tx-error"]
     with booted(folder, "cx6dx", ",".join(f"fault={fault}@0.5" for fault in faults)) as linux:

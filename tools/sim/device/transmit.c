@@ -132,7 +132,8 @@ static void complete(struct device *device, struct sq *sq, const uint8_t *wqe, u
     store16(cqe + CQE_WQE_COUNTER, index);
     sq->completed = sq->wq.next;
     sq->lent_count = 0;
-    if (fault_strikes(device, FAULT_CQ_OVERRUN))
+    /* With an error CQE lost, no driver could tell which frames were sent. */
+    if (!syndrome && fault_strikes(device, FAULT_CQ_OVERRUN))
         cq_overrun(device, sq->wq.cq);
     cq_complete(device, sq->wq.cq, cqe);
 }

@@ -3,6 +3,7 @@ unit_test = declare_dependency(link_with: internals, dependencies: [cmocka, libr
 subdir('unit')
 subdir('system')
 subdir('flow')
+subdir('fuzz')
 subdir('ring')
 subdir('sim')
 subdir('bench')

@@ -9,8 +9,8 @@ import time
 import pytest
 
 from accounts import assert_exact_sums, assert_receive_sum, card_side_drops, lost
-from programs import (BUILD, CARDS, HELPERS, L2FWD, ONE_WORKER, PCI, TWO_WORKERS, finished, nics,
-                      started)
+from programs import (BUILD, CARDS, HELPERS, L2FWD, ONE_WORKER, PCI, ROOT, TWO_WORKERS, finished,
+                      nics, started)
 
 CHURN = HELPERS / "churn"
 SLEEPING = ["--no-huge", "--idle", "sleep", *ONE_WORKER]
@@ -179,6 +179,14 @@ def test_a_rebuild_that_fails_at_any_mapping_fails_the_port(folder, fault):
         port = outcome.stats["ports"][0]
         assert port["syndrome"] == 4 and outcome.stats["buffers_abandoned"] == 0
         assert_exact_sums(outcome)
+
+
+def test_each_reason_for_a_drop_is_in_the_manual(folder):
+    runtime = ["--no-pci", "--no-huge", "--vdev", "net_null0", "--duration", 0.001]
+    reasons = finished(folder, [], L2FWD, runtime).stats["ports"][0]["drops"]
+    manual = (ROOT / "docs/ports.md").read_text() + (ROOT / "docs/flows.md").read_text()
+    assert {"tx_full", "ring_full", "pool_empty", "rx_error", "tx_error"} <= set(reasons)
+    assert [reason for reason in reasons if f"`{reason}`" not in manual] == []
 
 
 def test_a_port_is_closed_and_opened_again_while_others_run(folder):

@@ -1,7 +1,7 @@
 support = declare_dependency(dependencies: unit_test, include_directories: '.',
                              link_with: static_library('support', 'support.c', dependencies: unit_test))
 
-foreach name, suite : {'options': 'core', 'packets': 'threads', 'workers': 'threads', 'rcu': 'core',
+foreach name, suite : {'options': 'core', 'packets': 'threads', 'workers': 'threads', 'rcu': 'threads',
                        'port_clock': 'core'}
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: support),
        suite: suite, timeout: 120)
@@ -13,6 +13,11 @@ foreach card : ['cx6dx', 'cx5', 'cx4lx', 'vf']
        args: ['--nic', '0000:7f:00.0,peer=0000:7f:00.1,card=' + card,
               '--nic', '0000:7f:00.1,card=' + card, '--', test_mlx5, card])
 endforeach
+
+test('faults', sim_launcher, suite: 'threads', timeout: 240, depends: sim_model,
+     args: ['--nic', '0000:7f:00.0,peer=0000:7f:00.1', '--nic', '0000:7f:00.1',
+            '--nic', '0000:7f:00.2,fault=fw-fatal@0.001', '--',
+            executable('test_faults', 'test_faults.c', dependencies: support)])
 
 # It overruns a CQ on purpose, so a Python test runs it and reads the simulator's report.
 executable('test_devx', 'test_devx.c', dependencies: support)

@@ -1,0 +1,41 @@
+# libFuzzer is clang's. Only the code under test is compiled again, with its checks; the rest comes
+# from the library as it is. `run` builds these, so that nothing else needs clang.
+clang = find_program('clang', required: false)
+if not clang.found()
+  subdir_done()
+endif
+
+root = meson.project_source_root()
+flags = ['-std=gnu11', '-O1', '-g1', '-D_GNU_SOURCE', '-DSPW_VERSION="fuzz"',
+         '-DSPW_CHECKED=@0@'.format(get_option('checked').to_int()),
+         '-I' + root / 'core', '-I' + root / 'core/include',
+         '-idirafter', mlx5.get_variable('includedir'),
+         '-fsanitize=address,undefined', '-fno-sanitize-recover=all']
+libraries = ['-libverbs', '-lmlx5', '-ljansson', '-lurcu-qsbr', '-lurcu-common', '-lnuma',
+             '-lhugetlbfs', '-lpcap']
+compile = generator(clang, output: '@BASENAME@.o', depfile: '@BASENAME@.d',
+                    arguments: flags + ['-fsanitize=fuzzer-no-link', '-MD', '-MF', '@DEPFILE@',
+                                        '-c', '@INPUT@', '-o', '@OUTPUT@'])
+
+receive = ['drivers/mlx5/rx', 'drivers/mlx5/rx_chains', 'drivers/mlx5/rx_strides']
+if host_machine.cpu_family() == 'x86_64'
+  receive += 'drivers/mlx5/rx_avx2'
+endif
+fuzzers = []
+foreach name, under_test : {
+  'options': ['core/options', 'core/lcores', 'core/log', 'core/text'],
+  'devargs': ['core/devargs', 'core/pci', 'core/text'],
+  'flow': ['core/flow/check', 'core/flow/fields', 'core/flow/format', 'core/flow/parse',
+           'core/flow/pattern'],
+  'completions': receive,
+}
+  sources = ['fuzz_' + name + '.c']
+  foreach source : under_test
+    sources += root / source + '.c'
+  endforeach
+  fuzzers += custom_target('fuzz_' + name, output: 'fuzz_' + name,
+                           input: [compile.process(sources), internals], build_by_default: false,
+                           command: [clang, '-fsanitize=fuzzer,address,undefined', '@INPUT@',
+                                     libraries, '-o', '@OUTPUT@'])
+endforeach
+alias_target('fuzzers', fuzzers)

@@ -1,0 +1,85 @@
+"""Runs each libFuzzer target from a few seeds: briefly, or for a minute under --soak."""
+
+import os
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(__file__).resolve().parents[2] / os.environ.get("SPINWIRE_BUILD", "build")
+STALE, FILL_WITH_MINIS, FREE_HELD = 1, 2, 4
+RECEIVED, COMPRESSED, ERROR = 0x20, 0x0c, 0xe0
+
+
+def step(advance, burst, op_own, byte_count, flags=0, mini=64, stride=0, syndrome=0):
+    """A struct step of fuzz_completions.c."""
+    return struct.pack(">4BIBHB2I", advance, burst, flags, op_own, byte_count, 0, stride, syndrome,
+                       0, mini)
+
+
+def completions(mode):
+    """Sound plain entries and runs, then each kind of lie, in one of the queue's modes."""
+    size = 1 << 16 | 64 if mode % 4 == 2 else 64
+    plain = step(0x80 + 39, 64, RECEIVED, size, FREE_HELD)
+
+    def run(count, length):
+        if mode & 4:
+            minis = step(1, 0, 0, 0, FILL_WITH_MINIS, length)
+            return minis + step(0, 32, (count - 1) % 15 << 4 | COMPRESSED, length)
+        return step(1, 0, RECEIVED | COMPRESSED, count) + step(0x80 + 15, 32, 0, 0,
+                                                               FILL_WITH_MINIS, length)
+
+    endings = [run(16, size), run(16, 0xffff), run(0, size), run(0xffffffff, size),
+               step(1, 8, RECEIVED, 0x7fffffff), step(1, 8, RECEIVED, 1 << 16, stride=128),
+               step(1, 8, ERROR, 0, syndrome=4) + step(0xff, 95, RECEIVED, size) * 2,
+               step(0xff, 95, RECEIVED, 64 << 16 | 64)]
+    return [bytes([mode]) + plain + ending for ending in endings]
+
+
+SEEDS = {
+    "options": [line.replace(" ", "\n").encode() for line in [
+        "-l 0-3,8 --main-lcore 1 -a 7f:00.0,mprq_en=1 --vdev=net_null0 -- -p 3",
+        "--lcores 0@10,(1-3)@5,4@(6,7) -m 2GiB --socket-mem 0,1024M --idle sleep",
+        "-c 0xff0 -b 0000:3b:00.1 --duration 0.5 --link-wait 9 --service-interval 100 -n4",
+        "--log-level pmd.net.*:debug --log-level=8 --flow 0 --flows file --proc-type=auto",
+        "--no-pci --no-huge --require-huge --file-prefix a --stats-json b --version --help",
+    ]],
+    "devargs": [
+        b"0000:7f:00.0,rxq_cqe_comp_en=9,mprq_en=1,txq_inline_mpw=128,rx_vec_en=0,self_loopback=1",
+        b"net_pcap0,rx_pcap=in,tx_pcap=out,infinite_rx=1,stop_at_eof=0",
+        b"net_null0,size=0x40,copy=1,no-rx=0,name=sink",
+    ],
+    "flow": [
+        b"priority 1 ipv4.dst=10.0.0.0/8 udp.dst=53 => count, drop",
+        b"dont-trap eth.src=02:00:00:00:00:01/ff:ff:ff:00:00:00 vlan.id=0x10 => queue 1",
+        b"ipv6.src=2001:db8::/32 tcp.flags=0x02/0x12 => mark 7, rss 0-3",
+        b"vxlan.vni=5 inner.ipv4.src=1.2.3.4 => vxlan-decap, queue 0",
+        b"egress udp.dst=9 => set ipv4.dst=1.1.1.1, set ip.ttl=9, vlan-push 7",
+        b"gre.key=1 mpls.label=3 esp.spi=4 => vlan-pop, pass",
+        b"sniffer => queue 0",
+    ],
+    "completions": [seed for mode in range(24) for seed in completions(mode)],
+}
+
+
+@pytest.fixture(scope="module")
+def fuzzers():
+    if not shutil.which("clang"):
+        pytest.skip("libFuzzer needs clang and libclang-rt-dev")
+    built = subprocess.run(["ninja", "-C", BUILD, "fuzzers"], capture_output=True, text=True)
+    assert built.returncode == 0, built.stdout + built.stderr
+    return BUILD / "tests" / "fuzz"
+
+
+@pytest.mark.parametrize("target, runs", [("options", 4000), ("devargs", 20000), ("flow", 20000),
+                                          ("completions", 5000)])
+def test_fuzz(fuzzers, tmp_path, target, runs):
+    for number, seed in enumerate(SEEDS[target]):
+        (tmp_path / f"seed-{number}").write_bytes(seed)
+    length = ["-max_total_time=60"] if os.environ.get("SPINWIRE_SOAK") else [f"-runs={runs}"]
+    done = subprocess.run([fuzzers / f"fuzz_{target}", "-seed=1", "-timeout=60", "-max_len=1024",
+                           *length, tmp_path], cwd=tmp_path, capture_output=True, text=True,
+                          errors="replace", timeout=600)
+    assert done.returncode == 0 and "DONE" in done.stderr, done.stderr[-4000:]

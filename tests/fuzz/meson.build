@@ -1,5 +1,5 @@
 # libFuzzer is clang's. Only the code under test is compiled again, with its checks; the rest comes
-# from the library as it is. `run` builds these, so that nothing else needs clang.
+# from the library as it is. test_fuzz.py builds these, so that nothing else needs clang.
 clang = find_program('clang', required: false)
 if not clang.found()
   subdir_done()

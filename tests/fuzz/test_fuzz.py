@@ -68,6 +68,8 @@ SEEDS = {
 def fuzzers():
     if not shutil.which("clang"):
         pytest.skip("libFuzzer needs clang and libclang-rt-dev")
+    if "fuzzers" not in (BUILD / "build.ninja").read_text():  # It was set up without clang.
+        subprocess.run(["ninja", "-C", BUILD, "reconfigure"], capture_output=True, check=True)
     built = subprocess.run(["ninja", "-C", BUILD, "fuzzers"], capture_output=True, text=True)
     assert built.returncode == 0, built.stdout + built.stderr
     return BUILD / "tests" / "fuzz"
@@ -78,8 +80,8 @@ def fuzzers():
 def test_fuzz(fuzzers, tmp_path, target, runs):
     for number, seed in enumerate(SEEDS[target]):
         (tmp_path / f"seed-{number}").write_bytes(seed)
-    length = ["-max_total_time=60"] if os.environ.get("SPINWIRE_SOAK") else [f"-runs={runs}"]
+    length = "-max_total_time=60" if os.environ.get("SPINWIRE_EXHAUSTIVE") else f"-runs={runs}"
     done = subprocess.run([fuzzers / f"fuzz_{target}", "-seed=1", "-timeout=60", "-max_len=1024",
-                           *length, tmp_path], cwd=tmp_path, capture_output=True, text=True,
+                           length, tmp_path], cwd=tmp_path, capture_output=True, text=True,
                           errors="replace", timeout=600)
     assert done.returncode == 0 and "DONE" in done.stderr, done.stderr[-4000:]

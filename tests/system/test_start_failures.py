@@ -48,7 +48,7 @@ def check_start(folder, card, key, number):
     return True
 
 
-@pytest.mark.parametrize("card", CARDS if os.environ.get("SPINWIRE_SOAK") else CARDS[:1])
+@pytest.mark.parametrize("card", CARDS if os.environ.get("SPINWIRE_EXHAUSTIVE") else CARDS[:1])
 @pytest.mark.parametrize("key, at_least", [("fail-command", 60), ("fail-map", 6)])
 def test_each_failure_is_explained_and_leaks_nothing(folder, card, key, at_least):
     done, _, report = start(folder, card, key, 1000000)

@@ -22,8 +22,9 @@ static void *command_thread(void *arg)
             nap(NS_PER_US);
         uint64_t started_ns = now_ns();
         errno = 0;
-        commands->result = commands->call.fn(device, &commands->call);
+        int result = commands->call.fn(device, &commands->call);
         commands->took_ns = now_ns() - started_ns;
+        atomic_store(&commands->result, result);
         atomic_store(&commands->provider_taken, false);
         sem_post(&commands->answered);
     }
@@ -150,17 +151,18 @@ int mlx5_call(struct device *device, struct call *call)
         mlx5_trace_answer(device->address, what, call, ETIMEDOUT, now_ns() - started_ns);
         return give_up(device, what, err);
     }
+    const int result = atomic_load(&commands->result);
     call->handle = commands->call.handle;
     if (call->out)
         memcpy(call->out, commands->call.out, call->out_size);
-    mlx5_trace_answer(device->address, what, call, commands->result, commands->took_ns);
-    if (!commands->result)
+    mlx5_trace_answer(device->address, what, call, result, commands->took_ns);
+    if (!result)
         return 0;
     /* libmlx5 has freed a mailbox that it could not replace, and would free it again. */
-    if (commands->result < 0)
+    if (result < 0)
         return give_up(device, what, explain(device, call, what, ENOMEM));
     history_add("%s: %s failed", device->address, what);
-    return explain(device, call, what, commands->result);
+    return explain(device, call, what, result);
 }
 
 static int send_general(struct device *device, struct call *call)

@@ -41,7 +41,7 @@ struct command_thread {
     sem_t asked, answered;
     struct call call;
     uint8_t *buffer;
-    int result;
+    atomic_int result; /* publishes the answer: ThreadSanitizer does not know sem_clockwait() */
     uint64_t took_ns;
     /* Whoever sets this may call libmlx5: a command's wait and process_events share a lock. */
     atomic_bool provider_taken;

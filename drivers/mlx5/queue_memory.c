@@ -84,7 +84,9 @@ static int query_and_reset(struct device *device, enum prm_opcode opcode, uint32
     int err = mlx5_command(device, in, sizeof(in), out, sizeof(out));
     if (err || prm_get(context, rqc, state) == QUEUE_RESET)
         return err;
-    *taken = (uint16_t)prm_get(prm_at(context, rqc, wq), wq, hw_counter);
+    /* In error, the count also has what was flushed. */
+    if (prm_get(context, rqc, state) == QUEUE_READY)
+        *taken = (uint16_t)prm_get(prm_at(context, rqc, wq), wq, hw_counter);
     return mlx5_move_queue(device, opcode, number, prm_get(context, rqc, state), QUEUE_RESET);
 }
 

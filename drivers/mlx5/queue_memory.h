@@ -30,7 +30,7 @@ void mlx5_describe_wq(const struct device *device, uint8_t *wq, const struct rin
 int mlx5_move_queue(struct device *device, enum prm_opcode opcode, uint32_t number,
                     enum prm_queue_state from, enum prm_queue_state to);
 
-/* Moves a queue to RST from whatever state it is in, and tells how many entries it had taken. */
+/* Moves a queue to RST from any state. If it was running, *taken gets the index it had reached. */
 int mlx5_reset_queue(struct device *device, enum prm_opcode opcode, uint32_t number,
                      uint16_t *taken);
 

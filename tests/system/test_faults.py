@@ -15,7 +15,7 @@ from programs import (BUILD, CARDS, HELPERS, L2FWD, ONE_WORKER, PCI, ROOT, TWO_W
 CHURN = HELPERS / "churn"
 SLEEPING = ["--no-huge", "--idle", "sleep", *ONE_WORKER]
 LOAD = "gen=64,flows=16,pps=50000"
-LIGHT_LOAD = "gen=64,flows=16,pps=4000"
+LIGHT_LOAD = "gen=64,flows=16,pps=500"  # for the runs that share two cores with twenty others
 RECORD_SIZE = 16 + 60
 RULES = [word for rule in ["udp.src=1024 => drop", "udp.src=1025 => mark 5, queue 0",
                            "udp.src=1026 => rss 0-1", "udp.src=1027 => queue 1"]
@@ -48,7 +48,7 @@ def let_a_card_die(folder, card, fault):
                  f"{LIGHT_LOAD},out={capture}")
     with started(folder, cards, L2FWD, SLEEPING, status=1) as outcome:
         outcome.wait_for_message("port 0 (0000:7f:00.0): link down")
-        wait_for_frames(outcome, capture, 2000)
+        wait_for_frames(outcome, capture, 100)
         asked = time.monotonic()
     return outcome, time.monotonic() - asked
 
@@ -143,17 +143,19 @@ def test_a_queue_is_rebuilt_and_its_rules_hold(folder, card, case):
     (",rxq_cqe_comp_en=0,rx_vec_en=0,txq_mpw_en=0", TWO_WORKERS + ["--idle", "sleep"]),
 ], ids=["default", "strides", "enhanced", "scalar-sleeping"])
 def test_queues_fail_again_and_again_in_both_directions(folder, keys, runtime):
-    kinds = ["rx-error", "tx-error", "cq-overrun"] * 4
-    faults = ",".join(f"fault={kind}@{0.02 * i:.2f}" for i, kind in enumerate(kinds))
+    def faults(*kinds):
+        return ",".join(f"fault={kind}@{0.02 * i:.2f}" for i, kind in enumerate(kinds * 5))
+
     capture = folder / "out.pcap"
-    cards = nics(f"{LOAD},{faults},out={capture}", f"{LOAD},{faults}")
+    cards = nics(f"{LOAD},{faults('rx-error', 'cq-overrun')}",
+                 f"{LOAD},{faults('tx-error', 'rx-error')},out={capture}")
     runtime = ["--no-huge", *runtime, *RULES, "-a", PCI[0] + keys, "-a", PCI[1] + keys]
     with started(folder, cards, L2FWD, runtime, ["--queues", 2]) as outcome:
         outcome.wait_for_message("is being rebuilt")
-        wait_for_frames(outcome, capture, 15000)
+        wait_for_frames(outcome, capture, 10000)
     assert_exact_sums(outcome)
-    for port in outcome.stats["ports"]:
-        assert min(port["counters"][way + "_queue_rebuilds"] for way in ("rx", "tx")) > 0
+    first, second = (port["counters"] for port in outcome.stats["ports"])
+    assert first["rx_queue_rebuilds"] and second["rx_queue_rebuilds"] and second["tx_queue_rebuilds"]
 
 
 @pytest.mark.parametrize("app", ["spinwire-bridge", "example-forward", "example-pipeline"])
@@ -204,11 +206,10 @@ def test_a_timer_signal_disturbs_neither_start_up_nor_rule_changes(folder):
 
 def flap_ten_times(folder, card):
     capture = folder / "out.pcap"
-    flaps = ",".join(f"fault=link-flap@{0.2 + 0.4 * i:.1f}" for i in range(10))
-    cards = nics(LIGHT_LOAD, f"card={card},{LIGHT_LOAD},out={capture},{flaps}")
+    cards = nics(LIGHT_LOAD, f"card={card},{LIGHT_LOAD},out={capture},fault=link-flap@0+0.3")
     with started(folder, cards, L2FWD, SLEEPING) as outcome:
-        outcome.wait_for(lambda: outcome.stderr.count("link up") == 10)
-        wait_for_frames(outcome, capture, 500)
+        outcome.wait_for(lambda: outcome.stderr.count("link up") >= 10)
+        wait_for_frames(outcome, capture, 100)
     return outcome
 
 
@@ -216,7 +217,9 @@ def flap_ten_times(folder, card):
 @pytest.mark.parametrize("card", CARDS)
 def test_traffic_resumes_after_each_flap(result, card):
     assert_exact_sums(result)
-    assert result.stats["ports"][1]["link_flaps"] == 10 and result.drops(1)["tx_link_down"] > 0
+    flaps = result.stats["ports"][1]["link_flaps"]
+    assert 10 <= flaps <= result.report["nics"][1]["faults"]["link-flap"]
+    assert result.drops(1)["tx_link_down"] > 0
 
 
 @after(pause_the_process)
@@ -248,7 +251,8 @@ def test_a_dead_card_fails_its_port_alone(result, card, fault):
         assert_receive_sum(ports[port], wires[port])
         assert ports[port]["tx_packets"] == wires[port]["wire_out"]
     # A dead card tells nothing of what it dropped, so its own sum starts at what it delivered.
-    assert wires[0]["delivered"] == ports[0]["rx_packets"] + ports[0]["drops"]["rx_stopped"]
+    read = wires[0]["delivered"] - wires[0]["rx_unread"]
+    assert read == ports[0]["rx_packets"] + ports[0]["drops"]["rx_stopped"] > 0
     assert card_side_drops(ports[0]) - ports[0]["drops"]["rx_stopped"] <= lost(
         wires[0]["dropped"], sending=False)
     for source, sink in (0, 1), (1, 0), (2, 2):

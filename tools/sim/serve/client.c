@@ -59,10 +59,13 @@ static int unmap_dma(struct client *client, struct message *message)
 {
     const struct dma_unmap *unmap = &message->body.unmap;
     bool all = unmap->flags == VFIO_DMA_UNMAP_FLAG_ALL;
-    uint64_t size = all ? UINT64_MAX : unmap->size;
+    uint64_t size = all ? UINT64_MAX : unmap->size, room = UINT64_MAX - unmap->iova;
 
-    if (all ? unmap->iova || unmap->size : unmap->flags || unmap->iova + size <= unmap->iova)
+    if (all ? unmap->iova || unmap->size : unmap->flags || !size || size - 1 > room)
         return -EINVAL;
+    /* QEMU's range may end with the last address, which no mapping reaches. */
+    if (size > room)
+        size = room;
     int error = iommu_unmap(&client->iommu, unmap->iova, &size);
 
     cards_forget_mappings();

@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <string.h>
 
-enum { WIDEST_STORE = 8 };
+enum { WIDEST_STORE = 8, COMMAND_QUEUE_ADDRESS = 0x10, COMMAND_QUEUE_ADDRESS_END = 0x18 };
 
 static struct open_card *wake_card(struct client *client)
 {
@@ -91,12 +91,19 @@ static void write_config(struct client *client, const struct access *access)
         end_card(client);
 }
 
+/* libmlx5 gives the command queue's address before it turns bus mastering on. */
+static bool starts_dma(const struct access *access)
+{
+    return access->offset < COMMAND_QUEUE_ADDRESS ||
+           access->offset + access->count > COMMAND_QUEUE_ADDRESS_END;
+}
+
 static int write_bar(struct client *client, const struct access *access)
 {
     if (access->count > WIDEST_STORE)
         return -EINVAL;
-    if (!config_is_bus_master(&client->config)) {
-        card_violation(&shared->nics[client->nic], "a store to the BAR with bus mastering off");
+    if (starts_dma(access) && !config_is_bus_master(&client->config)) {
+        card_violation(&shared->nics[client->nic], "a doorbell with bus mastering off");
         return 0;
     }
     const struct open_card *card = wake_card(client);

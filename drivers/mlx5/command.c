@@ -96,6 +96,7 @@ static int wait_for_answer(struct device *device, const struct call *call, const
 static int give_up(struct device *device, const char *what, int err)
 {
     device->dead = true;
+    atomic_store(&device->health.trouble, "a command went wrong"); /* Its owner stays away too. */
     history_add("%s: gave up on %s", device->address, what);
     if (device->port->state != PORT_CLOSED)
         port_fail(device->port);

@@ -15,8 +15,8 @@ foreach card : ['cx6dx', 'cx5', 'cx4lx', 'vf']
 endforeach
 
 test('faults', sim_launcher, suite: 'threads', timeout: 240, depends: sim_model,
-     args: ['--nic', '0000:7f:00.0,peer=0000:7f:00.1', '--nic', '0000:7f:00.1',
-            '--nic', '0000:7f:00.2,fault=fw-fatal@0.001', '--',
+     args: ['--nic', '0000:7f:00.0', '--nic', '0000:7f:00.1',
+            '--nic', '0000:7f:00.2,fault=fw-fatal@0.001', '--nic', '0000:7f:00.3,fail-map=2', '--',
             executable('test_faults', 'test_faults.c', dependencies: support)])
 
 # It overruns a CQ on purpose, so a Python test runs it and reads the simulator's report.

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What an app sees of faults. It runs under spinwire-sim, with port 0 cabled to port 1, and a port 2
- * whose firmware crashes as soon as it is started.
+ * What an app sees of faults. It runs under spinwire-sim, with four cards. The third's firmware
+ * crashes as soon as it is started, and the fourth's second DMA mapping fails.
  */
 #include "support.h"
 
 #include <dirent.h>
 #include <signal.h>
 #include <sys/mman.h>
+
+#include <spinwire/mlx5.h>
 
 #include "memory.h"
 #include "pool.h"
@@ -41,8 +43,8 @@ static void a_dead_card_keeps_its_memory_and_nothing_else(void **state)
     struct spw_pool *pool = make_pool(ARRAY_SIZE(packets), 0);
     const struct spw_region memory = pool->region;
     assert_ok(spw_port_on_link(2, on_link, NULL));
-    assert_ok(spw_port_open(2, &(struct spw_port_config){.size = sizeof(struct spw_port_config),
-                                                         .pool = pool}));
+    assert_ok(spw_port_open(
+        2, &(struct spw_port_config){.size = sizeof(struct spw_port_config), .pool = pool}));
     assert_ok(spw_start());
     wait_until(failures);
     assert_int_equal(syndrome, 8);
@@ -73,6 +75,21 @@ static void a_dead_card_keeps_its_memory_and_nothing_else(void **state)
     }
     assert_refused(spw_cleanup(), EIO, "port 2 failed");
     assert_false(logged("leaked"));
+}
+
+/* The first mapping is the EQ's. After the second, any command would free the mailbox again. */
+static void a_mailbox_that_cannot_grow_ends_the_card_and_not_the_process(void **state)
+{
+    static uint8_t query_caps[16] = {0x01, 0x00}, out[16384];
+
+    (void)state;
+    init_workers(1, "-a 7f:00.3");
+    assert_ok(spw_mlx5_open(0));
+    assert_refused(spw_mlx5_command(0, query_caps, sizeof(query_caps), out, sizeof(out)), ENOMEM,
+                   "locked memory");
+    assert_refused(spw_mlx5_command(0, query_caps, sizeof(query_caps), out, sizeof(out)), EIO,
+                   "was not tried");
+    assert_refused(spw_cleanup(), EIO, "port 0 failed");
 }
 
 static unsigned stall(void *queue)
@@ -206,6 +223,7 @@ int main(void)
         case_of(what_a_transmit_queue_has_no_room_for_is_counted),
         case_of(the_checked_build_stops_at_freeing_what_a_burst_took),
         case_of(a_dead_card_keeps_its_memory_and_nothing_else),
+        case_of(a_mailbox_that_cannot_grow_ends_the_card_and_not_the_process),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,12 +20,12 @@ enum spw_drop_reason {
     SPW_DROP_RX_FILTERED,  /* for an address that the port does not take */
     SPW_DROP_RX_BAD_FRAME, /* damaged on the wire */
     SPW_DROP_RX_OVERFLOW,  /* the card's own buffer was full, as when PCIe cannot keep up */
-    SPW_DROP_RX_ERROR,     /* an error completion */
+    SPW_DROP_RX_ERROR,     /* an error completion, or a broken queue */
     SPW_DROP_RX_STOPPED,   /* the port was down, or stopped with the packet still in its queue */
     SPW_DROP_TX_FULL,      /* the queue had no room, and the app gave up */
     SPW_DROP_TX_INVALID,   /* shorter than a header, over the MTU, or otherwise unsendable */
     SPW_DROP_TX_LINK_DOWN,
-    SPW_DROP_TX_ERROR,   /* an error completion, or a failed write */
+    SPW_DROP_TX_ERROR,   /* an error completion, a broken queue, or a failed write */
     SPW_DROP_TX_STOPPED, /* the port stopped before the card had sent it */
     SPW_DROP_RING_FULL,  /* this and the next two are for apps to report */
     SPW_DROP_POOL_EMPTY,

@@ -8,6 +8,7 @@ app_sources = {
   'example-devx': files('examples/devx.c'),
   'example-events': files('examples/events.c'),
   'example-pipeline': files('examples/pipeline.c'),
+  'example-protect': files('examples/protect.c'),
   'example-flows': files('examples/flows.c'),
   'example-forward': files('examples/forward.c'),
 }

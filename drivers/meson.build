@@ -21,3 +21,4 @@ if pcap.found()
 endif
 
 subdir('mlx5/devx')
+subdir('mlx5/mkey')

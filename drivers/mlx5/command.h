@@ -32,6 +32,7 @@ struct call {
     void *handle; /* copied back */
     void *address;
     size_t size;
+    unsigned flags;
     unsigned patience_s; /* 0: as for a command */
 };
 

@@ -150,6 +150,8 @@ struct device {
 
     struct spw_mlx5_object *app_objects; /* the newest first */
     struct spw_mlx5_channel *channels;
+    struct spw_mkey *mkeys;
+    struct spw_copyq *copyqs;
 
     struct caps caps;
     struct rx_plan rx_plan;
@@ -193,6 +195,11 @@ uint32_t mlx5_wanted_events(const struct device *device);
 void mlx5_tell_channels(struct device *device, const struct eqe *event);
 void mlx5_destroy_channels(struct device *device);
 void mlx5_destroy_app_objects(struct device *device);
+
+/* mkey/ */
+void mlx5_tend_copyqs(struct device *device);
+void mlx5_destroy_copyqs(struct device *device);
+void mlx5_forget_keys(struct device *device);
 
 /* health.c. The first is the owning worker's; the second fails if that found the card unwell. */
 void mlx5_process_events(struct device *device);

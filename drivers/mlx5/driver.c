@@ -115,6 +115,8 @@ static bool close_port(struct port *port)
         return true;
     mlx5_destroy_channels(device);
     mlx5_destroy_app_objects(device);
+    mlx5_destroy_copyqs(device);
+    mlx5_forget_keys(device);
     bool closed = mlx5_close_context(device);
     if (device->rx_plan.stride_pool)
         pool_orphan(device->rx_plan.stride_pool);
@@ -159,6 +161,7 @@ static void tend_context(struct port *port)
         mlx5_mend_queues(device);
     if (device->dead && !device->halted)
         mlx5_halt(device);
+    mlx5_tend_copyqs(device);
 }
 
 static void tend(struct port *port)

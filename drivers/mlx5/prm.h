@@ -9,10 +9,17 @@
 
 #define PRM_COMMANDS(X)                     \
     X(QUERY_HCA_CAP, 0x100)                 \
+    X(CREATE_MKEY, 0x200)                   \
     X(QUERY_SPECIAL_CONTEXTS, 0x203)        \
     X(CREATE_EQ, 0x301)                     \
     X(QUERY_EQ, 0x303)                      \
     X(CREATE_CQ, 0x400)                     \
+    X(CREATE_QP, 0x500)                     \
+    X(RST2INIT_QP, 0x502)                   \
+    X(INIT2RTR_QP, 0x503)                   \
+    X(RTR2RTS_QP, 0x504)                    \
+    X(2RST_QP, 0x50a)                       \
+    X(CREATE_PSV, 0x600)                    \
     X(QUERY_VPORT_STATE, 0x750)             \
     X(MODIFY_VPORT_STATE, 0x751)            \
     X(QUERY_NIC_VPORT_CONTEXT, 0x754)       \
@@ -97,6 +104,12 @@ static inline void store_be32(uint8_t *bytes, uint32_t value)
     memcpy(bytes, &value, sizeof(value));
 }
 
+static inline void store_be64(uint8_t *bytes, uint64_t value)
+{
+    store_be32(bytes, (uint32_t)(value >> 32));
+    store_be32(bytes + 4, (uint32_t)value);
+}
+
 /* A field of up to 32 bits lies within one big-endian word. */
 static inline uint32_t prm_read(const uint8_t *buffer, uint32_t field)
 {
@@ -111,8 +124,7 @@ static inline void prm_write(uint8_t *buffer, uint32_t field, uint64_t value)
     uint8_t *word = buffer + offset / 32 * 4;
 
     if (width == 64) {
-        store_be32(word, (uint32_t)(value >> 32));
-        store_be32(word + 4, (uint32_t)value);
+        store_be64(word, value);
         return;
     }
     uint32_t shift = 32 - offset % 32 - width, mask = UINT32_MAX >> (32 - width) << shift;

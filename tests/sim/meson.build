@@ -1,4 +1,4 @@
-sim_client = static_library('sim-client', 'client.c', 'port.c', 'traffic.c', sim_common_sources,
+sim_client = static_library('sim-client', 'client.c', 'port.c', 'qp.c', 'traffic.c', sim_common_sources,
                             include_directories: sim_includes, dependencies: [cmocka, ibverbs, mlx5])
 sim_client = declare_dependency(link_with: sim_client, include_directories: sim_includes,
                                 dependencies: [cmocka, ibverbs, mlx5, threads])

@@ -212,7 +212,7 @@ def test_a_command_is_found_beside_the_launcher():
     (f"--nic {PCI},gen=64 --until-drained -- true", "count=N"),
     ("--nic 7f:00 -- true", "PCI address"),
     *[(f"--nic {PCI},{keys} -- true", cause) for keys, cause in [
-        ("card=ib", "not modelled"), ("card=x", "cx6dx"), ("fault=fire@1", "link-flap, rx-error"),
+        ("card=x", "cx6dx"), ("fault=fire@1", "link-flap, rx-error"),
         ("fault=unplug", "@SECONDS"), ("fault=unplug@-1", "seconds"), ("fault=unplug@1s", "1s"),
         ("fault=link-flap@1+0.1", "above 0.1"), ("fault=rx-error@1+0", "above 0"),
         ("fail-command=0", "from 1"), ("fail-map=1,socket=s", "socket"),

@@ -1,5 +1,6 @@
 """Network namespaces of the test's own, joined only by the simulator's TAP wires."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 from programs import TIMEOUT, check, run, words
 
+NUMBERS = itertools.count()
 RECEIVE = """
 import hashlib, socket
 with socket.create_server(("", 5001)) as server:
@@ -32,7 +34,7 @@ class Network:
     """The simulator runs under `prefix` and makes tap0, tap1, ...; each then gets a host."""
 
     def __enter__(self):
-        self.namespaces = []
+        self.namespaces, self.number = [], next(NUMBERS)
         if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
             pytest.skip("TAP wires need /dev/net/tun")
         self.middle = self.add("middle")
@@ -44,7 +46,7 @@ class Network:
             run("ip", "netns", "delete", namespace)
 
     def add(self, name):
-        namespace = f"spinwire-{os.getpid()}-{name}"
+        namespace = f"spinwire-{os.getpid()}-{self.number}-{name}"
         if run("ip", "netns", "add", namespace).returncode:
             pytest.skip("making network namespaces needs root")
         self.namespaces.append(namespace)

@@ -3,6 +3,6 @@ shared_module('mistakes', 'mistakes.c', include_directories: include_directories
               dependencies: [ibverbs, mlx5, cc.find_library('dl', required: false)],
               override_options: ['b_sanitize=none'])
 
-foreach name : ['churn', 'relay', 'traffic', 'wakeups']
+foreach name : ['churn', 'keys', 'relay', 'traffic', 'wakeups']
   executable(name, name + '.c', dependencies: [spinwire, threads])
 endforeach

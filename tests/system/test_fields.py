@@ -10,7 +10,7 @@ import pytest
 from programs import ROOT
 
 TABLES = [ROOT / "drivers/mlx5/fields.def", ROOT / "drivers/mlx5/devx/fields.def",
-          ROOT / "tools/sim/device/fields.def"]
+          ROOT / "drivers/mlx5/mkey/fields.def", ROOT / "tools/sim/device/fields.def"]
 PYVERBS = Path("/usr/share/doc/rdma-core/tests/mlx5_prm_structs.py.gz")
 
 # Linux has the common header only within each command.
@@ -27,6 +27,7 @@ RDMA_CORE_NAMES = {
 UNCONFIRMED = {
     ("cqc", "mini_cqe_res_format_ext"): "DPDK's mlx5_prm.h",
     ("cmd_hca_cap_2", "log_min_stride_wqe_sz"): "DPDK's mlx5_prm.h",
+    ("cmd_hca_cap", "sigerr_domain_and_sig_type"): "libmlx5's mlx5_ifc.h",
 }
 # Where rdma-core 44's test layouts are at odds with both Linux and DPDK, which run on the cards.
 OUTVOTED = {("cmd_hca_cap", "enhanced_cqe_compression")}

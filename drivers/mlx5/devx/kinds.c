@@ -12,9 +12,6 @@ enum {
 };
 
 enum {
-    OP_CREATE_MKEY = 0x200,
-    OP_CREATE_QP = 0x500,
-    OP_CREATE_PSV = 0x600,
     OP_CREATE_RMP = 0x90c,
     OP_MODIFY_FLOW_TABLE = 0x93c,
     OP_MODIFY_CQ = 0x403,

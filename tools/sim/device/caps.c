@@ -2,9 +2,15 @@
 /* The capability pages. They offer only what the model has. */
 #include "device/model.h"
 
-enum { PAGE_GENERAL = 0, PAGE_ETHERNET = 1, PAGE_FLOW_TABLE = 7, PAGE_GENERAL_2 = 0x20 };
+enum {
+    PAGE_GENERAL = 0,
+    PAGE_ETHERNET = 1,
+    PAGE_ROCE = 4,
+    PAGE_FLOW_TABLE = 7,
+    PAGE_GENERAL_2 = 0x20
+};
 enum { PAGE_ESWITCH_TABLES = 8, PAGE_ESWITCH = 9 };
-enum { PORT_TYPE_ETHERNET = 1 };
+enum { PORT_TYPE_INFINIBAND, PORT_TYPE_ETHERNET };
 
 #define GENERAL(field, value) SET(cmd_hca_cap, page, field, value)
 #define ETHERNET(field, value) SET(per_protocol_networking_offload_caps, page, field, value)
@@ -46,10 +52,10 @@ static void describe_port(const struct device *device, uint8_t *page)
     const struct card *card = device->card;
     bool physical = !card->virtual_function;
 
-    GENERAL(port_type, PORT_TYPE_ETHERNET);
+    GENERAL(port_type, card->infiniband ? PORT_TYPE_INFINIBAND : PORT_TYPE_ETHERNET);
     GENERAL(num_ports, 1);
-    GENERAL(eth_net_offloads, 1);
-    GENERAL(nic_flow_table, 1);
+    GENERAL(eth_net_offloads, !card->infiniband);
+    GENERAL(nic_flow_table, !card->infiniband);
     GENERAL(disable_link_up, device->firmware.keeps_link_down);
     GENERAL(vport_group_manager, physical);
     GENERAL(eswitch_manager, physical);
@@ -102,6 +108,7 @@ static void describe_general(const struct device *device, uint8_t *page)
     describe_limits(page);
     describe_port(device, page);
     describe_queues(device->card, page);
+    qp_describe(device->card, page);
 }
 
 static void describe_ethernet(const struct card *card, uint8_t *page)
@@ -133,9 +140,11 @@ static void query_hca_cap(struct command *command)
 
     if (type == PAGE_GENERAL)
         describe_general(command->device, page);
-    else if (type == PAGE_ETHERNET)
+    else if (type == PAGE_ETHERNET && !card->infiniband)
         describe_ethernet(card, page);
-    else if (type == PAGE_FLOW_TABLE)
+    else if (type == PAGE_ROCE && !card->infiniband)
+        roce_describe(card, page);
+    else if (type == PAGE_FLOW_TABLE && !card->infiniband)
         steering_describe(card, page);
     else if (type == PAGE_GENERAL_2 && card->sixth_generation)
         SET(cmd_hca_cap_2, page, log_min_stride_wqe_sz, log_min_striding_buffer(card));

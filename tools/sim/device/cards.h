@@ -18,6 +18,8 @@ struct card {
     enum inline_cap inline_cap;
     bool needs_inline_l2;
     bool virtual_function;
+    bool infiniband;
+    bool signatures;
     bool enhanced_mpw;
     bool vlan_insert;
     bool oversize_error_cqe; /* else a frame too large for its buffer is a counted drop */
@@ -29,5 +31,5 @@ struct card {
 };
 
 /* The first is the default. */
-enum { CARD_KINDS = 4 };
+enum { CARD_KINDS = 5 };
 extern const struct card cards[CARD_KINDS];

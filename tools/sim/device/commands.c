@@ -24,12 +24,15 @@ enum {
     LONGEST_COMMAND = 1 << 24,
 };
 
+/* TIRs, SQs, RQs and steering. */
+enum { FIRST_ETHERNET_OPCODE = 0x900, LAST_ETHERNET_OPCODE = 0x9ff };
+
 enum delivery { DELIVERED = 0, BAD_MAILBOX = 4, NO_MEMORY = 6, BAD_LENGTH = 7, BAD_TYPE = 0x10 };
 
 static const struct command_type *const tables[] = {
-    startup_commands,  capability_commands, memory_commands,    eq_commands,
-    cq_commands,       wq_commands,         transport_commands, steering_commands,
-    register_commands, vport_commands,      counter_commands,   key_commands,
+    startup_commands, capability_commands, memory_commands,   eq_commands,         cq_commands,
+    wq_commands,      transport_commands,  steering_commands, register_commands,   vport_commands,
+    counter_commands, key_commands,        qp_commands,       infiniband_commands,
 };
 
 void decline(struct command *command, enum status status)
@@ -166,6 +169,9 @@ static void execute(struct command *command)
     command->type = find_type(opcode);
     if (!command->type) {
         refuse(command, STATUS_BAD_OPCODE, "unknown opcode %#x", opcode);
+    } else if (command->device->card->infiniband && opcode >= FIRST_ETHERNET_OPCODE &&
+               opcode <= LAST_ETHERNET_OPCODE) {
+        refuse(command, STATUS_BAD_OPCODE, "the port is not Ethernet");
     } else {
         count_command(command->device->tally, command->type->name);
         if (check_header(command) && !is_made_to_fail(command))

@@ -44,6 +44,7 @@ enum kind {
     KIND_FLOW_COUNTER,
     KIND_HEADER_CHANGE,
     KIND_TUNNEL,
+    KIND_PSV,
     KINDS
 };
 
@@ -74,7 +75,8 @@ struct command_type {
 
 extern const struct command_type startup_commands[], capability_commands[], memory_commands[],
     key_commands[], eq_commands[], cq_commands[], wq_commands[], transport_commands[],
-    steering_commands[], register_commands[], vport_commands[], counter_commands[];
+    steering_commands[], register_commands[], vport_commands[], counter_commands[], qp_commands[],
+    infiniband_commands[];
 
 /* Runs the commands in these slots that the device owns. True if there was one. */
 bool commands_run(struct device *device, uint32_t slots);

@@ -2,7 +2,7 @@
 /* Makes memory keys, and copies through them. */
 #include "device/model.h"
 
-enum { RIGHTS_AT = 2, ALL_RIGHTS = 0x7c, LOG_LARGEST_ENTITY = 31 };
+enum { RIGHTS_AT = 2, ALL_RIGHTS = 0x7c, LOG_LARGEST_ENTITY = 31, REPEAT_BLOCK = 0x400 };
 
 const char *mkey_decode(struct mkey *mkey)
 {
@@ -16,6 +16,7 @@ const char *mkey_decode(struct mkey *mkey)
     /* Local reading needs no right. */
     mkey->rights = (context[RIGHTS_AT] & ALL_RIGHTS) | RIGHT_LOCAL_READ;
     mkey->free = GET(mkc, context, free);
+    mkey->signs = !mkey->free && GET(mkc, context, bsf_en);
     mkey->address = whole ? 0 : GET64(mkc, context, start_addr);
     mkey->length = whole ? UINT64_MAX : GET64(mkc, context, len);
     region->start = mkey->address;
@@ -69,12 +70,49 @@ static const char *copy_direct(struct device *device, struct transfer *transfer,
 }
 
 /* NOLINTBEGIN(misc-no-recursion): keys nest, to MAX_KEY_INDIRECTION. */
+static const char *copy_interleaved(struct device *device, struct transfer *transfer,
+                                    const struct mkey *mkey, uint64_t offset, uint32_t length)
+{
+    const uint8_t *header = mkey->region->list;
+    const uint32_t cycle = load32(header), turns = load32(header + 8), count = load16(header + 14);
+    uint32_t sum = 0;
+
+    for (uint32_t i = 1; i <= count && i < mkey->octwords; i++)
+        sum += load16(header + i * OCTWORD_BYTES + 2);
+    if (count >= mkey->octwords || !cycle || sum != cycle)
+        return "the repeat block's header is at odds with its entries";
+    if (offset + length > (uint64_t)cycle * turns)
+        return "the buffer reaches beyond the repeat block's last turn";
+    uint64_t turn = offset / cycle;
+
+    for (offset %= cycle; length; turn++) {
+        for (uint32_t i = 1; length && i <= count; i++) {
+            struct buffer entry = segment_buffer(header + i * OCTWORD_BYTES);
+            const uint32_t stride = entry.length >> 16, bytes = entry.length & MASK_16;
+            const uint32_t skipped = (uint32_t)MIN(offset, bytes);
+
+            offset -= skipped;
+            entry.address += turn * stride + skipped;
+            entry.length = MIN(length, bytes - skipped);
+            const char *problem =
+                entry.length ? buffer_copy(device, transfer, &entry, 0, entry.length) : NULL;
+
+            if (problem)
+                return problem;
+            length -= entry.length;
+        }
+    }
+    return NULL;
+}
+
 static const char *copy_indirect(struct device *device, struct transfer *transfer,
                                  const struct mkey *mkey, uint64_t offset, uint32_t length)
 {
     const struct region *table = mkey->region;
     uint64_t index = 0;
 
+    if (mkey->mode == KEY_KLM && load32(table->list + 4) == REPEAT_BLOCK)
+        return copy_interleaved(device, transfer, mkey, offset, length);
     if (mkey->mode == KEY_KSM) {
         index = (table->start + offset) >> table->page_shift;
         offset += table->start - (index << table->page_shift);
@@ -112,6 +150,8 @@ const char *buffer_copy(struct device *device, struct transfer *transfer,
 
     if (problem)
         return problem;
+    if (mkey->signs && (transfer->depth || !transfer->past_signature))
+        return "a key with a signature is for a QP's WQEs alone";
     uint64_t start = buffer->address - mkey->address + offset;
 
     if (mkey->mode <= KEY_MTT)
@@ -156,7 +196,12 @@ static void create_mkey(struct command *command)
     memcpy(mkey->context, context, sizeof(mkey->context));
     mkey->mode = mode;
     mkey->pd = object_use(command, &mkey->object, KIND_PD, GET(mkc, context, pd));
-    REQUIRE_CLEAR(command, mkc, context, bsf_en);
+    REQUIRE(command,
+            GET(mkc, context, bsf_octword_size) ==
+                GET(mkc, context, bsf_en) * BSF_BYTES / OCTWORD_BYTES,
+            "bsf_octword_size is not 4 with bsf_en, or 0 without");
+    if (!command->device->card->signatures)
+        REQUIRE_CLEAR(command, mkc, context, bsf_en);
     load_table(command, mkey);
     const char *problem = command->status ? NULL : mkey_decode(mkey);
 

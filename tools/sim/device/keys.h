@@ -17,7 +17,7 @@ enum right {
     RIGHT_ATOMIC = 0x40,
 };
 
-enum { OCTWORD_BYTES = 16, LOG_MAX_KEY_OCTWORDS = 24, MAX_KEY_INDIRECTION = 4 };
+enum { OCTWORD_BYTES = 16, BSF_BYTES = 64, LOG_MAX_KEY_OCTWORDS = 24, MAX_KEY_INDIRECTION = 4 };
 
 struct mkey {
     struct object object;
@@ -31,6 +31,9 @@ struct mkey {
     uint32_t key, rights;
     bool free;
     uint64_t address, length;
+    bool signs;
+    uint8_t bsf[BSF_BYTES];
+    uint32_t signature_errors;
 };
 
 /* A WQE's data segment, or an entry of a KLM table. */
@@ -50,7 +53,9 @@ struct transfer {
     uint8_t *to;
     const uint8_t *from;
     enum right right;
-    unsigned depth; /* of the indirect keys that led here */
+    unsigned depth;      /* of the indirect keys that led here */
+    bool past_signature; /* they are the memory domain's bytes */
+    bool misused;        /* a failure is the driver's mistake, and no mere refusal by a key */
 };
 
 /* All of these return NULL, or what is wrong. */

@@ -63,6 +63,7 @@ struct port {
     uint64_t mac;
     bool trusted;
     bool admin_up, uplink_down, vport_down, link;
+    bool in_subnet;    /* InfiniBand's manager has found it */
     bool phy_loopback; /* what is sent comes back, and the cable is cut off */
     uint64_t link_due;
     struct address_list lists[LIST_TYPES];
@@ -145,6 +146,11 @@ void firmware_ask_for_pages(struct device *device);
 
 /* caps.c */
 unsigned log_min_striding_buffer(const struct card *card);
+
+/* qp.c and rc.c */
+void qp_describe(const struct card *card, uint8_t *page);
+void roce_describe(const struct card *card, uint8_t *page);
+enum syndrome qp_execute(struct device *device, struct sq *sq, const uint8_t *wqe, uint32_t size);
 
 /* vport.c */
 void port_init(struct device *device, const struct device_setup *setup);

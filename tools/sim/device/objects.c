@@ -31,6 +31,7 @@ static const struct {
     [KIND_FLOW_COUNTER] = {"flow counter", 0x1800000, 17},
     [KIND_HEADER_CHANGE] = {"modify header context", 0x2000000, 14},
     [KIND_TUNNEL] = {"packet reformat context", 0x3000000, 12},
+    [KIND_PSV] = {"PSV", 0xc000, 12},
 };
 
 uint32_t objects_log_limit(enum kind kind)

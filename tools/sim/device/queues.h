@@ -55,7 +55,14 @@ enum cqe_byte {
 
 #define BYTE_COUNT_FILLER 0x80000000u
 
-enum cqe_opcode { CQE_SENT = 0x00, CQE_RECEIVED = 0x20, CQE_TX_ERROR = 0xd0, CQE_RX_ERROR = 0xe0 };
+enum cqe_opcode {
+    CQE_SENT = 0x00,
+    CQE_RECEIVED = 0x20,
+    CQE_RECEIVED_IMMEDIATE = 0x30,
+    CQE_SIGNATURE_ERROR = 0xc0,
+    CQE_TX_ERROR = 0xd0,
+    CQE_RX_ERROR = 0xe0
+};
 
 enum syndrome {
     SYNDROME_NONE = 0,
@@ -63,6 +70,11 @@ enum syndrome {
     SYNDROME_BAD_WQE = 2,
     SYNDROME_PROTECTION = 4,
     SYNDROME_FLUSHED = 5,
+    SYNDROME_BAD_REQUEST = 0x12,
+    SYNDROME_REMOTE_ACCESS = 0x13,
+    SYNDROME_REMOTE_FAILED = 0x14,
+    SYNDROME_NO_ANSWER = 0x15,
+    SYNDROME_NO_RECEIVE = 0x16,
 };
 
 enum mini_format { MINI_HASH, MINI_CHECKSUM, MINI_FLOW_TAG, MINI_CHECKSUM_STRIDE, MINI_L3_L4 };
@@ -168,7 +180,7 @@ struct lent_buffer {
 struct sq {
     struct wq wq;
     struct object *uar, *domain; /* no domain without a TIS, and then no packets */
-    bool needs_inline_l2, takes_umr, error_reported;
+    bool is_qp, needs_inline_l2, takes_umr, error_reported;
     uint16_t completed;
     uint16_t stale_producer; /* what the record held at RST to RDY, until the driver writes it */
     uint8_t *shadow;         /* the ring as it was read */
@@ -185,6 +197,10 @@ static inline uint64_t wq_offset(const struct wq *wq, uint32_t index)
 bool wq_take_if_valid(struct wq *wq, uint16_t posted, uint16_t oldest);
 /* The same, but a bad one breaks the queue. */
 bool wq_post(struct device *device, struct wq *wq, uint16_t posted, uint16_t oldest);
+
+/* Parts of the commands that make an SQ or a QP. */
+void wq_choose_timestamps(struct command *command, struct wq *wq, uint32_t format);
+void sq_make_shadow(struct command *command, struct sq *sq);
 
 /* Completes the WQEs of an RQ in the error state. */
 void rq_flush(struct device *device, struct rq *rq);

@@ -132,7 +132,8 @@ static void init_hca(struct command *command)
         return;
     }
     firmware->initialised = true;
-    device->port.admin_up = !firmware->keeps_link_down || device->card->virtual_function;
+    device->port.admin_up =
+        !(firmware->keeps_link_down || device->card->infiniband) || device->card->virtual_function;
 }
 
 /* The host unmaps its memory next, so whatever it left behind must stop. */

@@ -31,7 +31,18 @@ enum drop {
     DROPS
 };
 
-enum wqe_kind { WQE_NOP, WQE_SEND, WQE_TSO, WQE_ENHANCED_MPW, WQE_UMR, WQE_KINDS };
+enum wqe_kind {
+    WQE_NOP,
+    WQE_SEND,
+    WQE_TSO,
+    WQE_ENHANCED_MPW,
+    WQE_UMR,
+    WQE_SET_PSV,
+    WQE_RC_SEND,
+    WQE_RDMA_WRITE,
+    WQE_RDMA_READ,
+    WQE_KINDS
+};
 
 enum fault {
     FAULT_LINK_FLAP,

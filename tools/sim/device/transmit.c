@@ -159,9 +159,9 @@ static const uint8_t *fetch(struct device *device, struct sq *sq, uint32_t *bloc
     return wqe;
 }
 
-static uint32_t frames_of(const uint8_t *wqe, uint32_t blocks)
+static uint32_t frames_of(const struct sq *sq, const uint8_t *wqe, uint32_t blocks)
 {
-    return wqe_frames(wqe, MIN(size_of(wqe), blocks * BLOCK_BYTES));
+    return sq->is_qp ? 0 : wqe_frames(wqe, MIN(size_of(wqe), blocks * BLOCK_BYTES));
 }
 
 void sq_discard(struct device *device, struct sq *sq)
@@ -172,7 +172,7 @@ void sq_discard(struct device *device, struct sq *sq)
          sq->wq.next = (uint16_t)(sq->wq.next + blocks)) {
         const uint8_t *wqe = fetch(device, sq, &blocks);
 
-        device->tally->dropped[drop] += frames_of(wqe, blocks);
+        device->tally->dropped[drop] += frames_of(sq, wqe, blocks);
     }
 }
 
@@ -188,12 +188,12 @@ static enum syndrome execute(struct device *device, struct sq *sq, const uint8_t
     const char *problem = NULL;
 
     if (sq->wq.state == WQ_ERROR) {
-        device->tally->dropped[DROP_TX_FLUSHED] += frames_of(wqe, blocks);
+        device->tally->dropped[DROP_TX_FLUSHED] += frames_of(sq, wqe, blocks);
         return SYNDROME_FLUSHED;
     }
-    if (device->faults.waiting[FAULT_TX_ERROR] && frames_of(wqe, blocks)) {
+    if (device->faults.waiting[FAULT_TX_ERROR] && frames_of(sq, wqe, blocks)) {
         fault_fire(device, FAULT_TX_ERROR);
-        device->tally->dropped[DROP_TX_ERROR] += frames_of(wqe, blocks);
+        device->tally->dropped[DROP_TX_ERROR] += frames_of(sq, wqe, blocks);
         return SYNDROME_PROTECTION;
     }
     if (index_of(wqe) != sq->wq.next)
@@ -205,7 +205,7 @@ static enum syndrome execute(struct device *device, struct sq *sq, const uint8_t
     else if (blocks < blocks_of(wqe))
         problem = "DS reaches beyond the producer index";
     if (!problem)
-        return wqe_execute(device, sq, wqe, size_of(wqe));
+        return (sq->is_qp ? qp_execute : wqe_execute)(device, sq, wqe, size_of(wqe));
     violation(device, "SQ %#x, WQE %#x: %s (it starts %016" PRIx64 ")", sq->wq.object.id,
               sq->wq.next, problem, load64(wqe));
     return SYNDROME_BAD_WQE;
@@ -243,7 +243,7 @@ bool device_transmit(struct device *device)
 
     FOR_EACH(struct sq, sq, device, KIND_SQ)
     {
-        while (has_work(device, sq) && device->wire.has_room(device->wire.context)) {
+        while (has_work(device, sq) && (sq->is_qp || device->wire.has_room(device->wire.context))) {
             run_wqe(device, sq);
             worked = true;
         }

@@ -15,7 +15,7 @@ enum {
 };
 
 enum { HAS_OFFSET = 0x10, FAIL_UNLESS_FREE = 0x20, FAIL_IF_FREE = 0x40, TABLE_INLINE = 0x80 };
-enum { TABLE_ALIGNMENT = 64 / OCTWORD_BYTES };
+enum { MASK_ATOMIC = 21, TABLE_ALIGNMENT = 64 / OCTWORD_BYTES };
 
 /* The fields of the context that each bit of the mask selects. */
 #define SELECTS(bit, field)                        \
@@ -25,19 +25,11 @@ enum { TABLE_ALIGNMENT = 64 / OCTWORD_BYTES };
 static const struct {
     unsigned bit, offset, width;
 } selections[] = {
-    SELECTS(0, len),
-    SELECTS(0, length64),
-    SELECTS(1, log_page_size),
-    SELECTS(6, start_addr),
-    SELECTS(8, en_rinval),
-    SELECTS(13, mkey_7_0),
-    SELECTS(14, qpn),
-    SELECTS(17, lr),
-    SELECTS(18, lw),
-    SELECTS(19, rr),
-    SELECTS(20, rw),
-    SELECTS(21, a),
-    SELECTS(23, small_fence_on_rdma_read_response),
+    SELECTS(0, len),        SELECTS(0, length64),  SELECTS(1, log_page_size),
+    SELECTS(6, start_addr), SELECTS(8, en_rinval), SELECTS(9, expected_sigerr_count),
+    SELECTS(12, bsf_en),    SELECTS(13, mkey_7_0), SELECTS(14, qpn),
+    SELECTS(17, lr),        SELECTS(18, lw),       SELECTS(19, rr),
+    SELECTS(20, rw),        SELECTS(21, a),        SELECTS(23, small_fence_on_rdma_read_response),
     SELECTS(29, free),
 };
 
@@ -67,8 +59,8 @@ static const char *change_table(struct device *device, struct mkey *mkey, const 
 
     if (wqe[UMR_FLAGS] & HAS_OFFSET)
         first |= (uint64_t)load32(wqe + UMR_OFFSET_HIGH) << 16;
-    else if (first)
-        return "the UMR has a BSF, but its key has none";
+    else
+        first = 0;
     if (!octwords)
         return NULL;
     if ((first | octwords) % TABLE_ALIGNMENT)
@@ -88,6 +80,22 @@ static const char *change_table(struct device *device, struct mkey *mkey, const 
     if (pointer.length < bytes)
         return "the UMR points to fewer entries than it counts";
     return buffer_read(device, mkey->pd, &pointer, to, bytes);
+}
+
+/* It follows the entries. */
+static const char *change_bsf(struct mkey *mkey, const uint8_t *wqe, uint32_t size)
+{
+    uint32_t octwords = wqe[UMR_FLAGS] & HAS_OFFSET ? 0 : load16(wqe + UMR_OFFSET_OR_BSF);
+    uint32_t at = UMR_TABLE + load16(wqe + UMR_OCTWORDS) * OCTWORD_BYTES;
+
+    if (!octwords)
+        return NULL;
+    if (octwords != GET(mkc, mkey->context, bsf_octword_size))
+        return "the UMR's BSF is not the size that its key was made for";
+    if (!(wqe[UMR_FLAGS] & TABLE_INLINE) || size < at + BSF_BYTES)
+        return "the UMR's BSF is not inline, or reaches beyond DS";
+    memcpy(mkey->bsf, wqe + at, BSF_BYTES);
+    return NULL;
 }
 
 static const char *check_key(const struct mkey *mkey, const struct object *pd, unsigned flags)
@@ -114,7 +122,11 @@ const char *umr_execute(struct device *device, const struct object *pd, const ui
 
     if (problem)
         return problem;
+    if (load64(wqe + UMR_MASK) >> MASK_ATOMIC & 1 && !device->card->sixth_generation)
+        return "the UMR's mask has atomic access, under umr_modify_atomic_disabled";
     problem = change_table(device, mkey, wqe, size);
+    if (!problem)
+        problem = change_bsf(mkey, wqe, size);
     if (!problem)
         problem = change_context(mkey, wqe);
     /* A key that is half changed must not translate. */

@@ -34,7 +34,7 @@ void port_update_link(struct device *device)
     if (!wanted)
         port->link_due = 0;
     else if (!port->link_due)
-        port->link_due = device->now + LINK_TRAINING;
+        port->link_due = device->now + (device->card->infiniband ? 0 : LINK_TRAINING);
     bool link = wanted && device->now >= MAX(port->link_due, device->faults.flap_ends);
 
     if (link == port->link)

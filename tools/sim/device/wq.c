@@ -46,7 +46,7 @@ bool wq_post(struct device *device, struct wq *wq, uint16_t posted, uint16_t old
     return false;
 }
 
-static void choose_timestamps(struct command *command, struct wq *wq, uint32_t format)
+void wq_choose_timestamps(struct command *command, struct wq *wq, uint32_t format)
 {
     enum timestamp_cap cap = command->device->card->timestamps;
 
@@ -88,7 +88,7 @@ static void *create_wq(struct command *command, size_t size)
     if (GET(rqc, context, state) != WQ_RESET)
         refuse(command, STATUS_BAD_STATE, "a queue must be created in state RST");
     require_at_most(command, "log_wq_sz", wq->log_size, LOG_MAX_WQ_SIZE);
-    choose_timestamps(command, wq, GET(rqc, context, ts_format));
+    wq_choose_timestamps(command, wq, GET(rqc, context, ts_format));
     wq->cq = object_use(command, &wq->object, KIND_CQ, GET(rqc, context, cqn));
     /* An RQ that is only there to drop frames needs no PD. No key will match it. */
     if (is_sq(wq) || GET(wq, shape, pd))
@@ -152,6 +152,16 @@ static void release_sq(struct object *object)
     free(((struct sq *)object)->lent);
 }
 
+void sq_make_shadow(struct command *command, struct sq *sq)
+{
+    size_t ring_bytes = (size_t)BLOCK_BYTES << sq->wq.log_size;
+
+    sq->wq.object.release = release_sq;
+    /* With room for a WQE to run past the end in one piece. */
+    sq->shadow = command_alloc(command, ring_bytes + MAX_SEND_WQE_BYTES);
+    sq->lent = command_alloc(command, ring_bytes / SEGMENT_BYTES * sizeof(*sq->lent));
+}
+
 static void choose_inline_mode(struct command *command, struct sq *sq, uint32_t mode)
 {
     const struct card *card = command->device->card;
@@ -174,7 +184,6 @@ static void create_sq(struct command *command)
         return;
     struct object *object = &sq->wq.object;
 
-    object->release = release_sq;
     sq->wq.flushes = GET(sqc, context, flush_in_error_en);
     sq->takes_umr = GET(sqc, context, reg_umr);
     REQUIRE(command, tises == 1 || (!tises && sq->takes_umr),
@@ -190,12 +199,8 @@ static void create_sq(struct command *command)
     place_wq(command, &sq->wq, shape);
     if (command->status)
         return;
-    size_t ring_bytes = (size_t)BLOCK_BYTES << sq->wq.log_size;
-
     sq->domain = tis ? tis->domain : NULL;
-    /* With room for a WQE to run past the end in one piece. */
-    sq->shadow = command_alloc(command, ring_bytes + MAX_SEND_WQE_BYTES);
-    sq->lent = command_alloc(command, ring_bytes / SEGMENT_BYTES * sizeof(*sq->lent));
+    sq_make_shadow(command, sq);
 }
 
 static uint32_t read_producer(struct device *device, const struct wq *wq)
@@ -255,9 +260,18 @@ static void modify_rq(struct command *command)
     }
 }
 
+static void *named_wq(struct command *command)
+{
+    struct wq *wq = object_named(command);
+
+    if (wq && is_sq(wq) && ((struct sq *)wq)->is_qp)
+        refuse(command, STATUS_BAD_RESOURCE, "%#x is a QP, not an SQ", wq->object.id);
+    return command->status ? NULL : wq;
+}
+
 static void modify_sq(struct command *command)
 {
-    struct sq *sq = object_named(command);
+    struct sq *sq = named_wq(command);
 
     if (!sq || !modify_wq(command, &sq->wq, 0) ||
         GET(modify_rq_in, command->in, rq_state) != WQ_RESET)
@@ -270,7 +284,7 @@ static void modify_sq(struct command *command)
 
 static void destroy_sq(struct command *command)
 {
-    struct sq *sq = object_named(command);
+    struct sq *sq = named_wq(command);
 
     if (!sq)
         return;
@@ -282,7 +296,7 @@ static void destroy_sq(struct command *command)
 static void query_wq(struct command *command)
 {
     uint8_t *context = AT(query_rq_out, command->out, rq_context);
-    struct wq *wq = object_named(command);
+    struct wq *wq = named_wq(command);
 
     if (!wq)
         return;

@@ -59,8 +59,7 @@ static bool parse_card(const char *text, unsigned *card)
     for (*card = 0; *card < CARD_KINDS; ++*card)
         if (!strcmp(text, cards[*card].name))
             return true;
-    return complain("card=%s is %s; choose cx6dx, cx5, cx4lx or vf", text,
-                    strcmp(text, "ib") ? "unknown" : "not modelled yet");
+    return complain("card=%s is unknown; choose cx6dx, cx5, cx4lx, vf or ib", text);
 }
 
 static bool set_source(struct nic_config *nic, enum source source)

@@ -22,7 +22,7 @@ static const char usage[] =
     "  --help, --version\n"
     "\n"
     "Keys of --nic:\n"
-    "  card=KIND         cx6dx (default), cx5, cx4lx or vf\n"
+    "  card=KIND         cx6dx (default), cx5, cx4lx, vf or ib\n"
     "  mac=ADDRESS       the permanent address\n"
     "  numa=N            the card's NUMA node\n"
     "  trust=on          let a VF be promiscuous\n"

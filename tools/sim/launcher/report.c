@@ -29,7 +29,8 @@ static const char *const drop_names[DROPS] = {
     [DROP_TX_CARD_DEAD] = "tx_card_dead",
 };
 
-static const char *const wqe_names[WQE_KINDS] = {"nop", "send", "tso", "enhanced_mpw", "umr"};
+static const char *const wqe_names[WQE_KINDS] = {
+    "nop", "send", "tso", "enhanced_mpw", "umr", "set_psv", "rc_send", "rdma_write", "rdma_read"};
 
 static void put(json_t *object, const char *key, uint64_t count)
 {

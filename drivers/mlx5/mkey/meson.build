@@ -1,0 +1,1 @@
+library_sources += files('keys.c', 'layout.c', 'poll.c', 'post.c', 'qp.c', 'signature.c')

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Keys and copy queues. A copy is an RDMA write on an RC QP that is looped back to itself; a key's
+ * layout is set by a UMR WQE on the same QP. What the card would refuse is refused here first,
+ * since an error stops the QP and takes the WQEs behind it along.
+ */
+#ifndef MLX5_MKEY_H
+#define MLX5_MKEY_H
+
+#include <inttypes.h>
+
+#include <spinwire/mkey.h>
+
+#include "../devx/devx.h"
+#include "../queue_memory.h"
+
+enum {
+#define LAYOUT(layout, bits) PRM_SIZE_##layout = (bits) / 8,
+#define FIELD(layout, field, offset, width) PRM_##layout##__##field = (offset) << 16 | (width),
+#include "../devx/fields.def"
+#include "fields.def"
+#undef LAYOUT
+#undef FIELD
+};
+
+/* A UMR is two blocks, then its entries in whole blocks, then the signature's block (BSF). */
+enum { UMR_HEAD_SIZE = 2 * BLOCK_SIZE, BSF_SIZE = BLOCK_SIZE };
+enum { MAX_ENTRIES = (MAX_WQE_SEGMENTS * SEGMENT_SIZE - UMR_HEAD_SIZE) / SEGMENT_SIZE };
+
+enum domain { MEMORY, WIRE, DOMAINS };
+
+/* A signature as the card takes it. A domain that has none has a `field` of 0. */
+struct signing {
+    uint8_t bsf[BSF_SIZE];
+    struct {
+        uint32_t block, field;
+        bool is_dif;
+        uint64_t start; /* for its PSV */
+    } domains[DOMAINS];
+};
+
+/* What a key reaches. It is all zeros while an indirect key is not configured. */
+struct reach {
+    uint64_t memory_len, wire_len;
+    unsigned access;
+    uint32_t depth; /* of indirection */
+    uint32_t count;
+    struct spw_mkey *keys[MAX_ENTRIES];
+    bool is_signed;
+    struct signing signing;
+};
+
+struct spw_mkey {
+    struct spw_mkey *older;
+    struct device *device;
+    struct object *made, *psvs[DOMAINS];
+    uint32_t number;
+    uint64_t start;                  /* the card's address for offset 0 */
+    uint32_t entries;                /* 0 for a registered key */
+    atomic_uint layouts, operations; /* that use it */
+
+    const struct spw_copyq *configuring; /* until that queue's UMR is polled */
+    bool spent;                          /* a copy has moved its PSVs on from their start */
+    bool has_new_error;
+    uint32_t error_count;
+    struct spw_signature_error error;
+    struct reach reach;
+};
+
+struct operation {
+    struct spw_copy_result result;
+    struct spw_mkey *keys[2]; /* a UMR has only the first */
+    uint32_t last, end;       /* just past the first block of its last WQE, and past that WQE */
+};
+
+/* The queue's thread stops it, the control thread resets it, and the first makes it ready again. */
+enum copyq_state { COPYQ_READY, COPYQ_STOPPED, COPYQ_RESET, COPYQ_DEAD };
+
+struct spw_copyq {
+    struct device *device;
+    uint8_t *blocks;
+    volatile uint32_t *record;
+    uint32_t size, number, longest_copy;
+    /* In blocks, running on freely. The card has finished each WQE that starts before `done`. */
+    uint32_t head, last, done, tail;
+    uint8_t umr_fence, next_fence;
+    struct cq cq;
+    _Atomic(enum copyq_state) state;
+    uint32_t failure; /* see cqe_failure(); 0 once an operation has been blamed */
+
+    struct spw_copyq *older;
+    struct object *objects[4]; /* oldest first: the CQ and the QP, each behind its UMEM */
+    uint32_t object_count;
+
+    uint32_t depth, posted, polled;
+    struct operation operations[];
+};
+
+static inline struct operation *operation_at(struct spw_copyq *queue, uint32_t index)
+{
+    return &queue->operations[index & ((1U << log2_up(queue->depth)) - 1)];
+}
+
+/* keys.c */
+int mlx5_check_access(unsigned access);
+/* NULL leaves the key not configured. */
+void mlx5_set_reach(struct spw_mkey *key, const struct reach *reach);
+
+/* layout.c: checks a layout, and writes the UMR's entries. Returns the slots that they take. */
+int mlx5_plan_layout(const struct spw_copyq *queue, const struct spw_mkey *key,
+                     const struct spw_mkey_layout *layout, struct reach *reach, uint8_t *entries);
+
+/* signature.c */
+int mlx5_plan_signature(const struct spw_mkey *key, const struct spw_signature *signature,
+                        struct reach *reach);
+bool mlx5_is_whole_blocks(const struct signing *signing, uint32_t len);
+void mlx5_note_signature_error(struct spw_mkey *key, const uint8_t *cqe);
+
+/* poll.c */
+
+/* Empties the CQ of a QP that has been reset or destroyed. */
+void mlx5_drain_copyq(struct spw_copyq *queue);
+/* Lets go of the oldest operation's keys, and gives its result. */
+struct spw_copy_result mlx5_retire(struct spw_copyq *queue);
+struct spw_copy_result mlx5_dead_result(uint64_t cookie);
+
+#endif

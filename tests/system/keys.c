@@ -1,0 +1,289 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The calls of <spinwire/mkey.h>, one for each line of input, on memory that is shared with the
+ * test: keys [RUNTIME OPTIONS] -- FILE devx|ethernet. A line is a word and numbers; its answer is
+ * the status and more numbers, then '|' and a message.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <spinwire/mkey.h>
+#include <spinwire/mlx5.h>
+#include <spinwire/spinwire.h>
+
+enum { MAX_KEYS = 4096, MAX_QUEUES = 16, MAX_BURST = 128 };
+
+static uint8_t *memory;
+static struct spw_mkey *keys[MAX_KEYS]; /* the first stays NULL */
+static struct spw_copyq *queues[MAX_QUEUES];
+static unsigned key_count = 1, queue_count;
+static char *rest;
+static const char *message;
+static bool spoil;
+
+/* Makes the card disagree with the driver about a key's rights, which nothing else can. */
+__attribute__((visibility("default"))) void *ibv_reg_mr_iova2(void *pd, void *address, size_t size,
+                                                              uint64_t iova, unsigned access);
+void *ibv_reg_mr_iova2(void *pd, void *address, size_t size, uint64_t iova, unsigned access)
+{
+    __typeof__(ibv_reg_mr_iova2) *real;
+
+    *(void **)&real = dlsym(RTLD_NEXT, "ibv_reg_mr_iova2");
+    return real(pd, address, size, iova, spoil ? 0 : access);
+}
+
+static uint64_t next(void)
+{
+    return strtoull(rest, &rest, 0);
+}
+
+static uint32_t next32(void)
+{
+    return (uint32_t)next();
+}
+
+static void say(uint64_t number)
+{
+    printf("%" PRIu64 " ", number);
+}
+
+static int do_register(void)
+{
+    uint8_t *start = memory + next();
+    size_t size = next();
+    unsigned access = next32();
+
+    spoil = next();
+    say(key_count);
+    return spw_mkey_register(0, &keys[key_count++], start, size, access);
+}
+
+static int do_create(void)
+{
+    struct spw_mkey_config config = {.size = sizeof(config), .entries = next32()};
+
+    config.signatures = next();
+    say(key_count);
+    return spw_mkey_create(0, &keys[key_count++], &config);
+}
+
+static int do_destroy(void)
+{
+    return spw_mkey_destroy(keys[next()]);
+}
+
+static int do_info(void)
+{
+    struct spw_mkey_info info = {.size = sizeof(info)};
+    int err = spw_mkey_info(keys[next()], &info);
+
+    say(info.lkey), say(info.rkey), say(info.entries), say(info.len);
+    return err;
+}
+
+static int do_queue(void)
+{
+    const struct spw_copyq_config config = {.size = sizeof(config), .depth = next32()};
+
+    say(queue_count);
+    return spw_copyq_create(0, &queues[queue_count++], &config);
+}
+
+static int do_destroy_queue(void)
+{
+    return spw_copyq_destroy(queues[next()]);
+}
+
+static void read_domain(struct spw_signature_domain *domain)
+{
+    domain->type = next32();
+    domain->block_size = next32();
+    domain->seed_ones = next();
+    domain->app_tag = (uint16_t)next();
+    domain->ref_tag = next32();
+    domain->remap = next();
+    domain->escape = next32();
+}
+
+static int do_configure(void)
+{
+    struct spw_copyq *queue = queues[next()];
+    struct spw_mkey *key = keys[next()];
+    struct spw_mkey_entry entries[MAX_BURST];
+    struct spw_signature signature = {.size = sizeof(signature)};
+    struct spw_mkey_layout layout = {.size = sizeof(layout), .entries = entries};
+
+    layout.access = next32();
+    layout.repeat = next32();
+    layout.count = next32();
+    for (uint32_t i = 0; i < layout.count; i++) {
+        entries[i].key = keys[next()];
+        entries[i].offset = next();
+        entries[i].len = next32();
+        entries[i].skip = next32();
+    }
+    layout.signature = next() ? &signature : NULL;
+    read_domain(&signature.memory);
+    read_domain(&signature.wire);
+    signature.has_check_mask = next();
+    signature.check_mask = (uint8_t)next();
+    signature.has_copy_mask = next();
+    signature.copy_mask = (uint8_t)next();
+    return spw_copyq_configure(queue, key, &layout, UINT32_MAX);
+}
+
+static int do_invalidate(void)
+{
+    struct spw_copyq *queue = queues[next()];
+
+    return spw_copyq_invalidate(queue, keys[next()], UINT32_MAX);
+}
+
+static void read_copy(struct spw_copy *copy)
+{
+    copy->to = keys[next()];
+    copy->to_offset = next();
+    copy->from = keys[next()];
+    copy->from_offset = next();
+    copy->len = next32();
+}
+
+static int do_burst(void)
+{
+    struct spw_copyq *queue = queues[next()];
+    struct spw_copy copies[MAX_BURST];
+    unsigned n = next32();
+
+    for (unsigned i = 0; i < n; i++) {
+        read_copy(&copies[i]);
+        copies[i].cookie = i;
+    }
+    say(spw_copyq_burst(queue, copies, n));
+    return 0;
+}
+
+/* Gives each result's cookie and errno, and the first failure's words. */
+static int do_poll(void)
+{
+    struct spw_copyq *queue = queues[next()];
+    struct spw_copy_result result;
+
+    for (unsigned left = next32(); left && !spw_stopping();) {
+        if (!spw_copyq_poll(queue, &result, 1)) {
+            usleep(50);
+            continue;
+        }
+        left--;
+        say(result.cookie), say((uint64_t)-result.status);
+        message = message ? message : result.error;
+    }
+    return 0;
+}
+
+static int do_check(void)
+{
+    struct spw_signature_error error = {.size = sizeof(error)};
+    int err = spw_mkey_check(keys[next()], &error);
+
+    say(error.fault), say(error.actual), say(error.expected), say(error.offset);
+    return err;
+}
+
+/* A worker copies piece after piece, in bursts. */
+static struct {
+    struct spw_copyq *queue;
+    struct spw_copy first;
+    uint64_t count, posted, in_order;
+    _Atomic uint64_t polled;
+} stream;
+
+static unsigned copy_pieces(void *unused)
+{
+    struct spw_copy copies[32];
+    struct spw_copy_result results[32];
+    unsigned n = 0;
+
+    (void)unused;
+    for (; n < 32 && stream.posted + n < stream.count; n++) {
+        copies[n] = stream.first;
+        copies[n].cookie = stream.posted + n;
+        copies[n].to_offset += copies[n].cookie * copies[n].len;
+        copies[n].from_offset += copies[n].cookie * copies[n].len;
+    }
+    stream.posted += spw_copyq_burst(stream.queue, copies, n);
+    n = spw_copyq_poll(stream.queue, results, 32);
+    for (unsigned i = 0; i < n; i++)
+        stream.in_order += !results[i].status && results[i].cookie == stream.polled + i;
+    stream.polled += n;
+    return n;
+}
+
+static int do_stream(void)
+{
+    stream = (__typeof__(stream)){.queue = queues[next()]};
+    stream.count = next();
+    read_copy(&stream.first);
+    int err = spw_poller_add(0, copy_pieces, NULL);
+
+    while (!err && stream.polled < stream.count && !spw_stopping())
+        usleep(1000);
+    err = err ? err : spw_poller_remove(0, copy_pieces, NULL);
+    say(stream.in_order);
+    return err;
+}
+
+static void obey(char *line)
+{
+    static const struct {
+        const char *word;
+        int (*run)(void);
+    } commands[] = {
+        {"register", do_register},   {"create", do_create},
+        {"destroy", do_destroy},     {"info", do_info},
+        {"queue", do_queue},         {"destroy_queue", do_destroy_queue},
+        {"configure", do_configure}, {"invalidate", do_invalidate},
+        {"burst", do_burst},         {"poll", do_poll},
+        {"check", do_check},         {"stream", do_stream},
+    };
+    const char *word = strtok_r(line, " ", &rest);
+    int err = -ENOSYS;
+
+    message = NULL;
+    for (size_t i = 0; i < sizeof(commands) / sizeof(commands[0]); i++)
+        if (!strcmp(word, commands[i].word))
+            err = commands[i].run();
+    printf("%d|%s\n", -err, err ? spw_error() : message ? message : "");
+    fflush(stdout);
+}
+
+static int run(const char *path, bool ethernet)
+{
+    static char line[16384];
+    int fd = open(path, O_RDWR);
+
+    memory = mmap(NULL, (size_t)lseek(fd, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if ((ethernet ? spw_port_open(0, NULL) : spw_mlx5_open(0)) || spw_start())
+        return -1;
+    while (fgets(line, sizeof(line), stdin))
+        obey(line);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    bool failed = spw_init(&argc, &argv, NULL) || run(argv[1], !strcmp(argv[2], "ethernet"));
+
+    if (spw_cleanup() || failed) {
+        fprintf(stderr, "%s\n", spw_error());
+        return 1;
+    }
+    return 0;
+}

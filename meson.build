@@ -37,7 +37,8 @@ foreach name, sources : app_sources
 endforeach
 
 subdir('tools/cli')
-executable('spinwire', cli_sources, c_args: strict_args, dependencies: spinwire, install: true,
+executable('spinwire', cli_sources, c_args: strict_args + cli_args,
+           dependencies: [spinwire, cli_deps], install: true,
            install_rpath: '$ORIGIN/..' / get_option('libdir'))
 
 if pcap.found()

@@ -22,3 +22,6 @@ endif
 
 subdir('mlx5/devx')
 subdir('mlx5/mkey')
+subdir('tap')
+subdir('af_xdp')
+subdir('memif')

@@ -22,7 +22,7 @@ if host_machine.cpu_family() == 'x86_64'
   receive += 'drivers/mlx5/rx_avx2'
 endif
 fuzzers = []
-foreach name, under_test : {
+foreach name, under_test : fuzzed + {
   'options': ['core/options', 'core/lcores', 'core/log', 'core/text'],
   'devargs': ['core/devargs', 'core/pci', 'core/text'],
   'flow': ['core/flow/check', 'core/flow/fields', 'core/flow/format', 'core/flow/parse',

@@ -7,3 +7,6 @@ cli_sources = files(
   'selftest/probe_traffic.c', 'selftest/report.c', 'selftest/rig.c', 'selftest/rss.c',
   'selftest/traffic.c',
 )
+cli_deps = []
+cli_args = []
+subdir('host')

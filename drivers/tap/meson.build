@@ -1,0 +1,1 @@
+library_args += '-DHAVE_TAP=0'

@@ -3,6 +3,16 @@
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv); /* answers --help, from which its man page is made */
+    const char *summary;               /* for "spinwire --help": lower case, at most 64 columns */
+};
+
+/* A directory's commands, ending with {0}. A table that is not linked in is at NULL. */
+extern const struct command host_commands[] __attribute__((weak));
+extern const struct command live_commands[] __attribute__((weak));
+
 int selftest_main(int argc, char **argv);
 
 #endif

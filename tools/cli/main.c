@@ -8,21 +8,23 @@
 
 #include "commands.h"
 
-static const struct command {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary;
-} commands[] = {
+static const struct command selftest_commands[] = {
     {"selftest", selftest_main, "try each feature of a card, and write a report"},
     {0},
 };
+
+static const struct command *const tables[] = {host_commands, selftest_commands, live_commands};
+
+#define FOR_EACH_COMMAND(command)                                               \
+    for (size_t table = 0; table < sizeof(tables) / sizeof(tables[0]); table++) \
+        for (const struct command *command = tables[table]; command && command->name; command++)
 
 static void print_usage(void)
 {
     printf("Usage: spinwire COMMAND [ARGUMENT]...\n"
            "       spinwire --help | --version\n\n");
-    for (const struct command *command = commands; command->name; command++)
-        printf("  %-10s  %s\n", command->name, command->summary);
+    FOR_EACH_COMMAND(command)
+    printf("  %-10s  %s\n", command->name, command->summary);
     printf("\n\"spinwire COMMAND --help\" describes a command.\n");
 }
 
@@ -40,9 +42,9 @@ int main(int argc, char **argv)
         printf("spinwire %s\n", spw_version());
         return EXIT_SUCCESS;
     }
-    for (const struct command *command = commands; command->name; command++)
-        if (!strcmp(argv[1], command->name))
-            return command->run(argc - 1, argv + 1);
+    FOR_EACH_COMMAND(command)
+    if (!strcmp(argv[1], command->name))
+        return command->run(argc - 1, argv + 1);
     fprintf(stderr, "spinwire: '%s' is not a command; \"spinwire --help\" lists them\n", argv[1]);
     return EXIT_FAILURE;
 }

@@ -13,3 +13,6 @@ app_sources = {
   'example-forward': files('examples/forward.c'),
 }
 app_deps = {'spinwire-bridge': [urcu, dependency('liburcu-cds')]}
+if import('fs').exists('examples/tap.c')
+  app_sources += {'example-tap': files('examples/tap.c')}
+endif

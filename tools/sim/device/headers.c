@@ -143,12 +143,12 @@ const uint8_t *headers_addresses(const struct headers *headers, uint32_t *addres
     return headers->frame + headers->l3 + (headers->ip_version == 4 ? 12 : 8);
 }
 
+/* Adding a number to itself turned by half its width leaves the halves' sum, and carry, on top. */
 static uint32_t fold(uint64_t sum)
 {
-    sum = (sum & UINT32_MAX) + (sum >> 32);
-    for (int i = 0; i < 3; i++)
-        sum = (sum & 0xffff) + (sum >> 16);
-    return (uint32_t)sum;
+    uint32_t half = (uint32_t)((sum + (sum << 32 | sum >> 32)) >> 32);
+
+    return (half + (half << 16 | half >> 16)) >> 16;
 }
 
 uint32_t checksum_add(uint32_t sum, const uint8_t *bytes, uint32_t length)
@@ -160,7 +160,8 @@ uint32_t checksum_add(uint32_t sum, const uint8_t *bytes, uint32_t length)
         uint64_t word;
 
         memcpy(&word, bytes, sizeof(word));
-        bulk += (word & UINT32_MAX) + (word >> 32);
+        bulk += word;
+        bulk += bulk < word;
     }
     for (; length >= 2; bytes += 2, length -= 2)
         rest += load16(bytes);

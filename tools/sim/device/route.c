@@ -13,6 +13,8 @@ static const struct flow_entry *look_up(const struct flow_table *table, struct m
     for (const struct flow_group *group = table->groups; group; group = group->next) {
         if (!group->mask.used_count && group->entries[0])
             return group->entries[0];
+        if (!group->object.users)
+            continue;
         const union match *bits = match_extract(key, &group->mask);
 
         for (const struct flow_entry *entry = *bucket_of(group, bits); entry; entry = entry->next)

@@ -100,7 +100,7 @@ static void plan_room(struct rxq *queue)
     const uint32_t data_room = queue->base.pool->data_room;
 
     queue->room = queue->segments * data_room;
-    queue->past_room = UINT32_MAX << (log2_up(data_room + 1) - 1);
+    queue->past_room = UINT32_MAX << (31 - __builtin_clz(data_room));
     /* In one format the length's first byte is the mark's. */
     queue->mini_past_room =
         htobe64(queue->past_room & (queue->format == MINI_MARK ? 0xffffff : UINT32_MAX));

@@ -155,7 +155,8 @@ def test_queues_fail_again_and_again_in_both_directions(folder, keys, runtime):
         wait_for_frames(outcome, capture, 10000)
     assert_exact_sums(outcome)
     first, second = (port["counters"] for port in outcome.stats["ports"])
-    assert first["rx_queue_rebuilds"] and second["rx_queue_rebuilds"] and second["tx_queue_rebuilds"]
+    assert first["rx_queue_rebuilds"] and second["rx_queue_rebuilds"]
+    assert second["tx_queue_rebuilds"]
 
 
 @pytest.mark.parametrize("app", ["spinwire-bridge", "example-forward", "example-pipeline"])
@@ -242,7 +243,8 @@ def test_a_dead_card_fails_its_port_alone(result, card, fault):
     ports, wires = outcome.stats["ports"], outcome.report["nics"]
     words, syndrome = DEATHS[fault]
     assert any(part in ports[0]["failure"] for part in words.split("|"))
-    assert ports[0]["syndrome"] == syndrome and ["failure" in port for port in ports].count(True) == 1
+    assert ports[0]["syndrome"] == syndrome
+    assert ["failure" in port for port in ports] == [True, False, False]
     assert_circumstances_are_logged(outcome.stderr, 0)
     assert "(failed)" in outcome.stdout.split("Final statistics")[1] and stop_seconds < 10
     assert outcome.stats["buffers_abandoned"] <= 1024

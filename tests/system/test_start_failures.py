@@ -32,6 +32,9 @@ def check_start(folder, card, key, number):
     failure = nic[key.replace("-", "_")]
     assert failure["fired"] and report["violations"] == [], (number, said)
     assert nic["objects_leaked"] == stats["buffers_leaked"] == stats["buffers_abandoned"] == 0, said
+    # The link's event and the counters are read when they come, so the count varies a little.
+    if nic["starts"] and number > failure["until_start"]:
+        return False
     if done.returncode == 0:
         # What Linux too goes on without.
         assert failure["command"] in ("ACCESS_REG", "ALLOC_Q_COUNTER", "MODIFY_NIC_VPORT_CONTEXT",

@@ -81,6 +81,7 @@ static struct rxq *make_queue(uint8_t choice)
     struct rxq *queue =
         alloc_lines(sizeof(*queue) + sizeof(struct spw_packet *) * plan.entries * plan.segments);
 
+    require(queue);
     queue->base.port = device.port = port_get(0);
     queue->base.pool = device.port->config.pool = pool;
     device.port->config.mtu = plan.segments > 1 ? CHAINED_MTU : 1500;
@@ -90,6 +91,7 @@ static struct rxq *make_queue(uint8_t choice)
     queue->cq = (struct cq){.entries = alloc_lines(CQ_ENTRIES * sizeof(struct cqe)),
                             .record = &records[1],
                             .size = CQ_ENTRIES};
+    require(queue->wqes && queue->cq.entries);
     mark_unwritten(queue->cq.entries, CQ_ENTRIES);
     mlx5_fill_rxq(queue);
     return queue;
@@ -135,6 +137,7 @@ static void receive(struct rxq *queue, unsigned n)
 
     require(count <= n && rx_outstanding(queue) <= queue->size);
     for (unsigned i = 0; i < count; i++) {
+        require(packets[i]);
         for (const struct spw_packet *segment = packets[i]; segment;
              segment = spw_packet_next(segment))
             check_segment(segment);

@@ -27,7 +27,7 @@ static int convert(uint32_t blocks, bool protect)
         .to = protect ? signing : plain, .from = protect ? plain : signing, .len = blocks * BLOCK};
     struct spw_copy_result results[2];
 
-    if (spw_copyq_configure(queue, signing, &layout, 0))
+    if (spw_mkey_configure(signing, queue, &layout, 0))
         return fprintf(stderr, "%s\n", spw_error());
     for (unsigned left = 1 + spw_copyq_burst(queue, &copy, 1); left;)
         left -= spw_copyq_poll(queue, &results[2 - left], left);
@@ -44,7 +44,7 @@ static void locate(const struct spw_signature_error *error)
 
     printf("block %" PRIu64 " is bad: its field has %#" PRIx64 ", not %#" PRIx64 "\n", block,
            error->actual, error->expected);
-    for (unsigned bit = 0; error->fault == SPW_SIGNATURE_BAD_GUARD && bit < 8 * BLOCK; bit++) {
+    for (unsigned bit = 0; error->fault == SPW_SIGNATURE_FAULT_GUARD && bit < 8 * BLOCK; bit++) {
         if (difference == (error->actual ^ error->expected))
             printf("flipping bit %u of byte %" PRIu64 " would mend it\n", bit % 8,
                    block * SIGNED_BLOCK + BLOCK - 1 - bit / 8);
@@ -65,16 +65,16 @@ static int run(const char *in_path, const char *out_path)
     uint32_t blocks = (uint32_t)((size + unit - 1) / unit);
     if (fclose(file) || !fits)
         return fprintf(stderr, "%s is not from 1 to %d blocks of %zu\n", in_path, MAX_BLOCKS, unit);
-    if (convert(blocks, out_path) || spw_mkey_check(signing, &error))
+    if (convert(blocks, out_path))
         return 1;
-    if (error.fault)
+    if (spw_mkey_check(signing, &error))
         locate(&error);
     else if (!out_path)
         printf("%u blocks are good\n", blocks);
     else if (!(file = fopen(out_path, "wb")) ||
              (fwrite(memory + HALF, SIGNED_BLOCK, blocks, file) != blocks) | fclose(file))
         return fprintf(stderr, "cannot write %s: %m\n", out_path);
-    return error.fault != SPW_SIGNATURE_GOOD;
+    return error.fault != SPW_SIGNATURE_FAULT_NONE;
 }
 
 int main(int argc, char **argv)

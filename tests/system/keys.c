@@ -5,6 +5,7 @@
  * the status and more numbers, then '|' and a message.
  */
 #include <dlfcn.h>
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -71,6 +72,7 @@ static int do_create(void)
     struct spw_mkey_config config = {.size = sizeof(config), .entries = next32()};
 
     config.signatures = next();
+    config.remote_invalidate = next();
     say(key_count);
     return spw_mkey_create(0, &keys[key_count++], &config);
 }
@@ -86,6 +88,17 @@ static int do_info(void)
     int err = spw_mkey_info(keys[next()], &info);
 
     say(info.lkey), say(info.rkey), say(info.entries), say(info.len);
+    return err;
+}
+
+/* The card's own context of a key, by QUERY_MKEY. */
+static int do_query(void)
+{
+    uint32_t in[4] = {htobe32(0x201 << 16), 0, htobe32(next32() >> 8)}, out[76];
+    int err = spw_mlx5_command(0, in, sizeof(in), out, sizeof(out));
+
+    for (size_t i = 4; !err && i < 20; i++)
+        say(be32toh(out[i]));
     return err;
 }
 
@@ -137,14 +150,14 @@ static int do_configure(void)
     signature.check_mask = (uint8_t)next();
     signature.has_copy_mask = next();
     signature.copy_mask = (uint8_t)next();
-    return spw_copyq_configure(queue, key, &layout, UINT32_MAX);
+    return spw_mkey_configure(key, queue, &layout, UINT32_MAX);
 }
 
 static int do_invalidate(void)
 {
     struct spw_copyq *queue = queues[next()];
 
-    return spw_copyq_invalidate(queue, keys[next()], UINT32_MAX);
+    return spw_mkey_invalidate(keys[next()], queue, UINT32_MAX);
 }
 
 static void read_copy(struct spw_copy *copy)
@@ -194,7 +207,7 @@ static int do_check(void)
     int err = spw_mkey_check(keys[next()], &error);
 
     say(error.fault), say(error.actual), say(error.expected), say(error.offset);
-    return err;
+    return err == (error.fault ? -EBADMSG : 0) ? 0 : err ? err : -EPROTO;
 }
 
 /* A worker copies piece after piece, in bursts. */
@@ -252,6 +265,7 @@ static void obey(char *line)
         {"configure", do_configure}, {"invalidate", do_invalidate},
         {"burst", do_burst},         {"poll", do_poll},
         {"check", do_check},         {"stream", do_stream},
+        {"query", do_query},
     };
     const char *word = strtok_r(line, " ", &rest);
     int err = -ENOSYS;

@@ -90,6 +90,13 @@ def test_the_real_number_of_entries_is_reported(card):
             card.create(asked, signatures)
 
 
+def test_the_flags_reach_the_card(card):
+    for signatures, remote_invalidate in (0, 1), (1, 0):
+        key = card.call("create", 0, signatures, remote_invalidate)[0]
+        flags = card.call("query", card.call("info", key)[0])[3]
+        assert (flags >> 30 & 1, flags >> 24 & 1) == (signatures, remote_invalidate)
+
+
 def test_a_bad_copy_fails_alone(card):
     source, target = card.place(b"abcd"), card.place(8)
     read_only, invalid = card.register(target, 8, access=0), card.create()

@@ -19,6 +19,7 @@ from key_support import (
     DIF_CHECKSUM,
     DIF_CRC,
     GOOD,
+    MEMORY,
     NONE,
     Domain,
     Refused,
@@ -234,6 +235,9 @@ def test_refusals(card):
     ]:
         with pytest.raises(Refused, match="EINVAL.*" + words):
             card.signed(size, **signature)
+    with pytest.raises(Refused, match="within 1 GiB"):
+        large = card.configure(card.create(8), [(card.whole, 0, MEMORY)] * 8)
+        card.post_layout(card.create(8, True), [(large, 0, 8 * MEMORY)] * 8, wire=DIF)
     key, _ = card.signed(DIF.sign(A * 2), memory=DIF, wire=DIF)
     for offset, length in [(520, 520), (0, 512), (0, 600)]:
         assert card.copy(card.whole, 0, key, offset, length) == EINVAL

@@ -63,7 +63,11 @@ enum spw_signature_type {
 };
 
 /* Which incoming T10-DIF fields go unchecked: those in which these tags are all ones. */
-enum spw_signature_escape { SPW_ESCAPE_NONE, SPW_ESCAPE_APP_TAG, SPW_ESCAPE_BOTH_TAGS };
+enum spw_t10dif_escape {
+    SPW_T10DIF_ESCAPE_NONE,
+    SPW_T10DIF_ESCAPE_APP_TAG,
+    SPW_T10DIF_ESCAPE_BOTH_TAGS
+};
 
 struct spw_signature_domain {
     enum spw_signature_type type;
@@ -73,16 +77,16 @@ struct spw_signature_domain {
     bool remap; /* the reference tag goes up by one with each block */
     uint16_t app_tag;
     uint32_t ref_tag;
-    enum spw_signature_escape escape;
+    enum spw_t10dif_escape escape;
 };
 
 /* A mask has a bit for each byte of a field, the highest for the first. */
 enum {
-    SPW_MASK_GUARD = 0xc0,
-    SPW_MASK_APP_TAG = 0x30,
-    SPW_MASK_REF_TAG = 0x0f,
-    SPW_MASK_CRC32 = 0xf0,
-    SPW_MASK_CRC64 = 0xff,
+    SPW_SIGNATURE_MASK_GUARD = 0xc0,
+    SPW_SIGNATURE_MASK_APP_TAG = 0x30,
+    SPW_SIGNATURE_MASK_REF_TAG = 0x0f,
+    SPW_SIGNATURE_MASK_CRC32 = 0xf0,
+    SPW_SIGNATURE_MASK_CRC64 = 0xff,
 };
 
 /*
@@ -127,11 +131,11 @@ int spw_copyq_destroy(struct spw_copyq *queue);
  * Posts a key's whole new layout; a copy on the same queue may follow at once. Returns -EAGAIN if
  * the queue is full or recovering, or the key has an unpolled operation: poll, and try again.
  */
-int spw_copyq_configure(struct spw_copyq *queue, struct spw_mkey *key,
-                        const struct spw_mkey_layout *layout, uint64_t cookie);
+int spw_mkey_configure(struct spw_mkey *key, struct spw_copyq *queue,
+                       const struct spw_mkey_layout *layout, uint64_t cookie);
 
 /* The same, to make the key useless until it is configured again. */
-int spw_copyq_invalidate(struct spw_copyq *queue, struct spw_mkey *key, uint64_t cookie);
+int spw_mkey_invalidate(struct spw_mkey *key, struct spw_copyq *queue, uint64_t cookie);
 
 /* Through a key with a signature, a copy is of whole blocks from offset 0. */
 struct spw_copy {
@@ -163,10 +167,10 @@ struct spw_copy_result {
 unsigned spw_copyq_poll(struct spw_copyq *queue, struct spw_copy_result *results, unsigned n);
 
 enum spw_signature_fault {
-    SPW_SIGNATURE_GOOD,
-    SPW_SIGNATURE_BAD_GUARD, /* or CRC */
-    SPW_SIGNATURE_BAD_REF_TAG,
-    SPW_SIGNATURE_BAD_APP_TAG,
+    SPW_SIGNATURE_FAULT_NONE,
+    SPW_SIGNATURE_FAULT_GUARD, /* or CRC */
+    SPW_SIGNATURE_FAULT_REF_TAG,
+    SPW_SIGNATURE_FAULT_APP_TAG,
 };
 
 struct spw_signature_error {
@@ -177,7 +181,10 @@ struct spw_signature_error {
     uint64_t offset;   /* of the field's last byte */
 };
 
-/* Tells of the first wrong field in the key's latest polled copy that had one, and forgets it. */
+/*
+ * Returns -EBADMSG if a polled copy has found a wrong field since the last call, and tells of the
+ * first such field in the latest such copy.
+ */
 int spw_mkey_check(struct spw_mkey *key, struct spw_signature_error *error);
 
 SPW_END_DECLS

@@ -27,6 +27,8 @@ enum {
 enum { UMR_HEAD_SIZE = 2 * BLOCK_SIZE, BSF_SIZE = BLOCK_SIZE };
 enum { MAX_ENTRIES = (MAX_WQE_SEGMENTS * SEGMENT_SIZE - UMR_HEAD_SIZE) / SEGMENT_SIZE };
 
+enum { LOG_LONGEST_COPY = 30, LONGEST_COPY = 1 << LOG_LONGEST_COPY };
+
 enum domain { MEMORY, WIRE, DOMAINS };
 
 /* A signature as the card takes it. A domain that has none has a `field` of 0. */

@@ -130,8 +130,8 @@ static void end_change(struct spw_copyq *queue, struct spw_mkey *key, uint64_t c
     ring_doorbell(queue);
 }
 
-int spw_copyq_configure(struct spw_copyq *queue, struct spw_mkey *key,
-                        const struct spw_mkey_layout *theirs, uint64_t cookie)
+int spw_mkey_configure(struct spw_mkey *key, struct spw_copyq *queue,
+                       const struct spw_mkey_layout *theirs, uint64_t cookie)
 {
     uint8_t wqe[MAX_WQE_SEGMENTS * SEGMENT_SIZE] = {0}, *context = wqe + UMR_CONTEXT;
     uint64_t changes = CHANGE_LENGTH | CHANGE_ACCESS;
@@ -160,7 +160,7 @@ int spw_copyq_configure(struct spw_copyq *queue, struct spw_mkey *key,
     return 0;
 }
 
-int spw_copyq_invalidate(struct spw_copyq *queue, struct spw_mkey *key, uint64_t cookie)
+int spw_mkey_invalidate(struct spw_mkey *key, struct spw_copyq *queue, uint64_t cookie)
 {
     uint8_t wqe[UMR_HEAD_SIZE] = {[UMR_FLAGS] = UMR_HAS_OFFSET | UMR_CHECK_QPN};
     int err = check_change(queue, key);
@@ -180,7 +180,7 @@ static const char *fault_of_side(const struct spw_copyq *queue, const struct spw
     if (!key || key->device != queue->device)
         return "a copy needs two keys of the queue's port; register the memory there";
     if (!key->reach.wire_len)
-        return "a key of the copy is not configured; call spw_copyq_configure() first";
+        return "a key of the copy is not configured; call spw_mkey_configure() first";
     if (offset > key->reach.wire_len || len > key->reach.wire_len - offset)
         return "the copy passes the end of a key; keep within the len of spw_mkey_info()";
     if (key->reach.is_signed && (offset || !mlx5_is_whole_blocks(&key->reach.signing, len)))

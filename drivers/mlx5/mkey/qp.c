@@ -5,7 +5,7 @@
 #include "control.h"
 
 enum { DEFAULT_DEPTH = 256, MAX_DEPTH = 4096, BLOCKS_PER_OPERATION = 4, MIN_BLOCKS = 64 };
-enum { CAP_ROCE = 4, LOG_LONGEST_COPY = 30, RECORD_SEND = 1 };
+enum { CAP_ROCE = 4, RECORD_SEND = 1 };
 enum { PATH_MIGRATED = 3, NO_RQ = 3, MTU_1024 = 3, RETRY_FOR_EVER = 7, ACK_TIMEOUT_67_MS = 14 };
 
 /* Which capability counts depends on whether RoCE is on, and an Ethernet port turns it off. */

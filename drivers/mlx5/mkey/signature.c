@@ -48,7 +48,8 @@ static int check_domain(const struct device *device, const struct spw_signature_
 {
     const char *lacking = NULL;
 
-    if ((size_t)domain->type >= ARRAY_SIZE(types) || (size_t)domain->escape > SPW_ESCAPE_BOTH_TAGS)
+    if ((size_t)domain->type >= ARRAY_SIZE(types) ||
+        (size_t)domain->escape > SPW_T10DIF_ESCAPE_BOTH_TAGS)
         return fail(EINVAL, "the %s domain's type or escape is unknown; use those of mkey.h", name);
     if (!block_selector(domain->block_size))
         return fail(
@@ -74,7 +75,8 @@ static int check_domain(const struct device *device, const struct spw_signature_
 /* Returns what its PSV starts from. */
 static uint64_t describe_dif(uint8_t *dif, const struct spw_signature_domain *domain)
 {
-    static_assert(SPW_ESCAPE_APP_TAG == 1 && SPW_ESCAPE_BOTH_TAGS == 2, "they are the card's bits");
+    static_assert(SPW_T10DIF_ESCAPE_APP_TAG == 1 && SPW_T10DIF_ESCAPE_BOTH_TAGS == 2,
+                  "they are the card's bits");
     store_be32(dif, (uint32_t)DIF_VALID_AND_REFRESH << 16 | domain->app_tag);
     store_be32(dif + 4, domain->ref_tag);
     dif[8] = types[domain->type].guard;
@@ -118,16 +120,19 @@ static uint8_t parts_alike(const struct spw_signature_domain *a,
     const bool same_sum = a->type == b->type && a->seed_ones == b->seed_ones;
 
     if (!types[a->type].guard)
-        return !same_sum ? 0 : types[a->type].field == 4 ? SPW_MASK_CRC32 : SPW_MASK_CRC64;
-    return (same_sum ? SPW_MASK_GUARD : 0) | (a->app_tag == b->app_tag ? SPW_MASK_APP_TAG : 0) |
-           (a->ref_tag == b->ref_tag && a->remap == b->remap ? SPW_MASK_REF_TAG : 0);
+        return !same_sum                   ? 0
+               : types[a->type].field == 4 ? SPW_SIGNATURE_MASK_CRC32
+                                           : SPW_SIGNATURE_MASK_CRC64;
+    return (same_sum ? SPW_SIGNATURE_MASK_GUARD : 0) |
+           (a->app_tag == b->app_tag ? SPW_SIGNATURE_MASK_APP_TAG : 0) |
+           (a->ref_tag == b->ref_tag && a->remap == b->remap ? SPW_SIGNATURE_MASK_REF_TAG : 0);
 }
 
 static int describe_masks(struct signing *signing, const struct spw_signature *signature)
 {
     const bool long_field =
         signing->domains[MEMORY].field == 8 || signing->domains[WIRE].field == 8;
-    const uint8_t whole = long_field ? SPW_MASK_CRC64 : SPW_MASK_CRC32;
+    const uint8_t whole = long_field ? SPW_SIGNATURE_MASK_CRC64 : SPW_SIGNATURE_MASK_CRC32;
 
     signing->bsf[BSF_CHECK_MASK] = signature->has_check_mask ? signature->check_mask : whole;
     if ((signature->check_mask && !signature->has_check_mask) ||
@@ -153,9 +158,6 @@ static int measure(struct reach *reach)
     const uint32_t wire_block = signing->domains[WIRE].block;
     uint64_t data = reach->memory_len;
 
-    if (data > UINT32_MAX)
-        return fail(EINVAL,
-                    "a key with a signature cannot have %" PRIu64 " bytes; keep below 4 GiB", data);
     if (in_memory && data % in_memory)
         return fail(EINVAL,
                     "%" PRIu64 " bytes are not whole blocks with their fields; lay out a multiple "
@@ -168,6 +170,12 @@ static int measure(struct reach *reach)
                     "%" PRIu64 " bytes of data are not whole wire blocks; lay out a multiple of %u",
                     data, wire_block);
     reach->wire_len = data + (wire_block ? data / wire_block * signing->domains[WIRE].field : 0);
+    /* It must fit in one copy, as each starts from offset 0. */
+    if (reach->wire_len > LONGEST_COPY)
+        return fail(EINVAL,
+                    "a key with a signature cannot have %" PRIu64
+                    " wire bytes; keep within 1 GiB, and use several keys",
+                    reach->wire_len);
     return 0;
 }
 
@@ -235,12 +243,12 @@ void mlx5_note_signature_error(struct spw_mkey *key, const uint8_t *cqe)
     /* The part of the field that is wrong, in bits. */
     uint32_t start = 0, width = 16;
 
-    error->fault = SPW_SIGNATURE_BAD_GUARD;
+    error->fault = SPW_SIGNATURE_FAULT_GUARD;
     if (syndrome & SYNDROME_REF_TAG) {
-        error->fault = SPW_SIGNATURE_BAD_REF_TAG;
+        error->fault = SPW_SIGNATURE_FAULT_REF_TAG;
         start = width = 32;
     } else if (syndrome & SYNDROME_APP_TAG) {
-        error->fault = SPW_SIGNATURE_BAD_APP_TAG;
+        error->fault = SPW_SIGNATURE_FAULT_APP_TAG;
         start = 16;
     } else if (!signing->domains[domain].is_dif) {
         width = signing->domains[domain].field == 4 ? 32 : 64;
@@ -261,8 +269,13 @@ int spw_mkey_check(struct spw_mkey *key, struct spw_signature_error *error)
     if (!key->psvs[MEMORY])
         return fail(EINVAL, "key %#x has no signature to check; create it with `signatures`",
                     key->number);
-    int err = sized_out(error, &key->error, sizeof(key->error), "spw_signature_error");
-    if (!err)
-        key->error = (struct spw_signature_error){0};
-    return err;
+    const struct spw_signature_error found = key->error;
+    int err = sized_out(error, &found, sizeof(found), "spw_signature_error");
+    if (err || !found.fault)
+        return err;
+    key->error = (struct spw_signature_error){0};
+    return fail(EBADMSG,
+                "key %#x found %#" PRIx64 " and not %#" PRIx64
+                " in the field that ends at byte %" PRIu64 "; treat that block as damaged",
+                key->number, found.actual, found.expected, found.offset);
 }

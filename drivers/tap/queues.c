@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "tap.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "headers.h"
+#include "packet.h"
+
+/* A quiet TAP usually shares its worker with a busy card, which should not pay a call each turn. */
+#define REST_NS (20 * NS_PER_US)
+enum { MAX_SEGMENTS = 64, MOST_QUEUED = 1 << 16 };
+
+/* The kernel cuts a frame to fit and does not say so; a byte of overflow shows it. */
+static ssize_t read_frame(const struct tap_rxq *queue, struct spw_packet *buffer)
+{
+    uint8_t overflow;
+    const struct iovec parts[] = {
+        {(uint8_t *)buffer + PACKET_DATA_OFFSET, port_max_frame(queue->base.port)},
+        {&overflow, 1},
+    };
+
+    return readv(queue->fd, parts, ARRAY_SIZE(parts));
+}
+
+static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsigned n)
+{
+    struct tap_rxq *queue = (struct tap_rxq *)base;
+    struct port *port = base->port;
+    struct spw_packet *packet;
+    unsigned count = 0;
+
+    if (read_cycles() < queue->rest_until || port->state != PORT_STARTED)
+        return 0;
+    for (unsigned tries = 0; tries < n && pool_get(base->pool, &packet, 1); tries++) {
+        ssize_t len = read_frame(queue, packet);
+
+        if (len <= 0) {
+            pool_put(base->pool, &packet, 1);
+            queue->rest_until = read_cycles() + queue->rest_cycles;
+            break;
+        }
+        if (!port_can_send(port, (uint32_t)len)) {
+            pool_put(base->pool, &packet, 1);
+            port_count_drops(
+                port, len < ETH_HEADER_LEN ? SPW_DROP_RX_BAD_FRAME : SPW_DROP_RX_OVERSIZE, 1);
+            continue;
+        }
+        packets_stamp(&packet, 1, &queue->model);
+        packet->len_ = (uint32_t)len;
+        packet->rx_type_ = headers_rx_type(parse_headers(spw_packet_data(packet), packet->len_));
+        counter_add(&base->bytes, packet->len_);
+        packets[count++] = packet;
+    }
+    counter_add(&base->packets, count);
+    return count;
+}
+
+/* The descriptor of an interface that was deleted is always ready. */
+static int arm(struct spw_rxq *base)
+{
+    struct tap_rxq *queue = (struct tap_rxq *)base;
+
+    queue->rest_until = 0;
+    return base->port->state == PORT_STARTED && !base->port->failed ? queue->fd : -1;
+}
+
+static void write_frame(struct tap_txq *queue, const struct spw_packet *packet)
+{
+    struct port *port = queue->base.port;
+    const struct spw_packet *rest = packet;
+    struct iovec parts[MAX_SEGMENTS];
+    uint32_t len = 0;
+    int count = 0;
+
+    for (; rest && count < MAX_SEGMENTS; rest = spw_packet_next(rest)) {
+        parts[count++] = (struct iovec){spw_packet_data(rest), rest->len_};
+        len += rest->len_;
+    }
+    if (rest || !port_can_send(port, len) || packet->flags_ & PACKET_OFFLOADS) {
+        port_count_drops(port, SPW_DROP_TX_INVALID, 1);
+        return;
+    }
+    counter_add(&queue->base.packets, 1);
+    counter_add(&queue->base.bytes, len);
+    if (tap_of(port)->unplugged)
+        txq_count_lost(&queue->base, SPW_DROP_TX_LINK_DOWN, 1);
+    else if (writev(queue->fd, parts, count) < 0)
+        txq_count_lost(&queue->base, errno == EIO ? SPW_DROP_TX_LINK_DOWN : SPW_DROP_TX_ERROR, 1);
+}
+
+static unsigned transmit(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n)
+{
+    for (unsigned i = 0; i < n; i++)
+        write_frame((struct tap_txq *)queue, packets[i]);
+    spw_packet_free_bulk(packets, n);
+    return n;
+}
+
+int tap_make_queues(struct port *port)
+{
+    int err = port_alloc_queues(port, sizeof(struct tap_rxq), sizeof(struct tap_txq));
+
+    for (uint32_t i = 0; port->rxqs && i < port->config.rx_queues && port->rxqs[i]; i++) {
+        struct tap_rxq *queue = tap_rxq(port, i);
+
+        queue->base.receive = receive;
+        queue->base.arm = arm;
+        queue->model = port_packet_model(port);
+        queue->fd = -1;
+        queue->rest_cycles = ns_to_cycles(REST_NS);
+    }
+    for (uint32_t i = 0; !err && i < port->config.tx_queues; i++)
+        port->txqs[i]->transmit = transmit;
+    return err;
+}
+
+void tap_drain(struct port *port)
+{
+    for (uint32_t i = 0; i < port->config.rx_queues; i++) {
+        uint8_t start;
+        unsigned count = 0;
+
+        while (count < MOST_QUEUED && read(tap_rxq(port, i)->fd, &start, 1) > 0)
+            count++;
+        port_count_drops(port, SPW_DROP_RX_STOPPED, count);
+    }
+}

@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Making the interface, and following its state. */
+#include "tap.h"
+
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if_arp.h>
+#include <netinet/ether.h>
+#include <netpacket/packet.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <linux/if_link.h>
+#include <linux/if_tun.h>
+
+#include "util.h"
+
+#define CLONE_DEVICE "/dev/net/tun"
+enum { MAX_QUEUES = 256, FLAG_LOWER_UP = 1 << 16 /* which <net/if.h> lacks */ };
+
+struct settings {
+    char name[IFNAMSIZ];
+    bool persist;
+    bool has_mac;
+    struct ether_addr mac;
+};
+
+static int read_mac(struct port *port, struct settings *settings)
+{
+    static const struct ether_addr zero;
+    const char *text = devargs_text(&port->args, "mac");
+
+    /* DPDK's word for an address that is the same in every run, as ours is anyway. */
+    if (!text || !strcmp(text, "fixed"))
+        return 0;
+    settings->has_mac = true;
+    if (strlen(text) != 3 * SPW_MAC_LEN - 1 || text[strspn(text, "0123456789abcdefABCDEF:")] ||
+        !ether_aton_r(text, &settings->mac) || settings->mac.ether_addr_octet[0] & 1 ||
+        !memcmp(&settings->mac, &zero, sizeof(zero)))
+        return fail(EINVAL, "%s: mac=%s is no unicast address; give one such as 02:00:00:00:00:01",
+                    port->device, text);
+    return 0;
+}
+
+static int probe(struct port *port)
+{
+    struct settings *settings = port->settings = calloc(1, sizeof(*settings));
+    const char *name = devargs_text(&port->args, "iface");
+    char usual[sizeof(port->device)];
+
+    if (!settings)
+        return fail_no_memory();
+    snprintf(usual, sizeof(usual), "d%s", port->device + strlen("net_"));
+    name = name ? name : usual;
+    int err = interface_check_name(port, name);
+    if (err)
+        return err;
+    memcpy(settings->name, name, strlen(name));
+    err = devargs_bool(&port->args, "persist", &settings->persist);
+    return err ? err : read_mac(port, settings);
+}
+
+struct sighting {
+    int index; /* 0 if there is no such interface in this namespace */
+    bool has_carrier;
+    uint32_t dropped; /* of what the kernel sent to it */
+};
+
+static struct sighting look_for(const char *name)
+{
+    struct sighting found = {0};
+    struct ifaddrs *all;
+
+    if (getifaddrs(&all))
+        return found;
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next)
+        if (one->ifa_data && one->ifa_addr && one->ifa_addr->sa_family == AF_PACKET &&
+            !strcmp(one->ifa_name, name))
+            found = (struct sighting){((const struct sockaddr_ll *)one->ifa_addr)->sll_ifindex,
+                                      one->ifa_flags & FLAG_LOWER_UP,
+                                      ((const struct rtnl_link_stats *)one->ifa_data)->tx_dropped};
+    freeifaddrs(all);
+    return found;
+}
+
+static int refuse(const struct port *port, int code)
+{
+    const char *name = ((const struct settings *)port->settings)->name;
+
+    if (code == EBUSY)
+        return fail(EBUSY, "%s: %s is in use by another port or program; give another iface=",
+                    port->device, name);
+    if (code == EINVAL)
+        return fail(EINVAL, "%s: %s exists, and is not a %sTAP; delete it, or give another iface=",
+                    port->device, name, port->config.rx_queues > 1 ? "multi_queue " : "");
+    return fail(code,
+                "%s: cannot make %s: %s; run with CAP_NET_ADMIN, or have root run `ip tuntap add "
+                "%s mode tap user %u%s` and bring it up",
+                port->device, name, strerror(code), name, geteuid(),
+                port->config.rx_queues > 1 ? " multi_queue" : "");
+}
+
+/* The first queue makes the interface, unless it was made beforehand, perhaps with multi_queue. */
+static int attach_queue(struct port *port, struct tap_rxq *queue)
+{
+    struct ifreq request = {.ifr_flags = IFF_TAP | IFF_NO_PI};
+
+    queue->fd = open(CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (queue->fd < 0 && errno == EMFILE)
+        return fail_no_descriptor();
+    if (queue->fd < 0)
+        return fail(ENODEV,
+                    "%s: cannot open " CLONE_DEVICE ": %s; run `modprobe tun`, and give a "
+                    "container that device",
+                    port->device, strerror(errno));
+    memcpy(request.ifr_name, ((const struct settings *)port->settings)->name, IFNAMSIZ);
+    if (port->config.rx_queues == 1) {
+        if (!ioctl(queue->fd, TUNSETIFF, &request))
+            return 0;
+        if (errno != EINVAL)
+            return refuse(port, errno);
+    }
+    request.ifr_flags |= IFF_MULTI_QUEUE;
+    return ioctl(queue->fd, TUNSETIFF, &request) ? refuse(port, errno) : 0;
+}
+
+static int attach(struct port *port, struct sighting before)
+{
+    int err = 0;
+
+    for (uint32_t i = 0; !err && i < port->config.rx_queues; i++) {
+        err = attach_queue(port, tap_rxq(port, i));
+        /* The kernel would let us share a multi_queue TAP, and each would miss some frames. */
+        if (!err && before.has_carrier)
+            err = refuse(port, EBUSY);
+    }
+    for (uint32_t i = 0; !err && i < port->config.tx_queues; i++)
+        ((struct tap_txq *)port->txqs[i])->fd = tap_rxq(port, i % port->config.rx_queues)->fd;
+    return err;
+}
+
+static int change(const struct port *port, const char *what, unsigned long code,
+                  struct ifreq request)
+{
+    const struct interface *interface = &tap_of(port)->interface;
+    int err = interface_ioctl(interface, code, &request);
+
+    if (err)
+        error_set("%s: cannot set %s's %s: %s; run with CAP_NET_ADMIN, or set it beforehand with "
+                  "`ip link set`",
+                  port->device, interface->name, what, strerror(-err));
+    return err;
+}
+
+/* It changes only what differs, so that an interface that root has made ready needs no rights. */
+static int configure(struct port *port, bool is_new)
+{
+    const struct settings *settings = port->settings;
+    const struct interface *interface = &tap_of(port)->interface;
+    struct ifreq address = {.ifr_hwaddr.sa_family = ARPHRD_ETHER}, state = {0};
+    int err = 0;
+
+    port_make_up_mac(port);
+    if (settings->has_mac || !is_new)
+        memcpy(port->mac, settings->has_mac ? settings->mac.ether_addr_octet : interface->mac,
+               SPW_MAC_LEN);
+    memcpy(address.ifr_hwaddr.sa_data, port->mac, SPW_MAC_LEN);
+    if (memcmp(port->mac, interface->mac, SPW_MAC_LEN) != 0)
+        err = change(port, "address", SIOCSIFHWADDR, address);
+    if (!err && interface->mtu != port->config.mtu)
+        err = change(port, "MTU", SIOCSIFMTU, (struct ifreq){.ifr_mtu = (int)port->config.mtu});
+    /* This one needs root of the whole host; in a user namespace the kernel's 1000 will do. */
+    if (!err && is_new)
+        interface_ioctl(interface, SIOCSIFTXQLEN,
+                        &(struct ifreq){.ifr_qlen = (int)port->config.rx_descriptors});
+    if (err || (!interface_ioctl(interface, SIOCGIFFLAGS, &state) && state.ifr_flags & IFF_UP))
+        return err;
+    state.ifr_flags |= IFF_UP;
+    return change(port, "state to up", SIOCSIFFLAGS, state);
+}
+
+static int open_port(struct port *port)
+{
+    const struct settings *settings = port->settings;
+
+    if (port->config.rx_queues > MAX_QUEUES)
+        return fail(EINVAL, "%s: a TAP cannot have %u receive queues; ask for at most %d",
+                    port->device, port->config.rx_queues, MAX_QUEUES);
+    struct tap_port *tap = port->state_of_driver = alloc_lines(sizeof(*tap));
+    if (!tap)
+        return fail_no_memory();
+    const struct sighting before = look_for(settings->name);
+    tap->interface.socket = -1;
+    tap->dropped_count = before.dropped;
+
+    int err = tap_make_queues(port);
+    if (!err)
+        err = attach(port, before);
+    if (!err)
+        err = interface_open(&tap->interface, port, settings->name);
+    if (!err)
+        err = configure(port, !before.index);
+    if (!err && settings->persist && ioctl(tap_rxq(port, 0)->fd, TUNSETPERSIST, 1))
+        err = refuse(port, errno);
+    return err;
+}
+
+static bool close_port(struct port *port)
+{
+    for (uint32_t i = 0; port->rxqs && i < port->config.rx_queues && port->rxqs[i]; i++)
+        if (tap_rxq(port, i)->fd >= 0)
+            close(tap_rxq(port, i)->fd);
+    if (tap_of(port))
+        interface_close(&tap_of(port)->interface);
+    free(tap_of(port));
+    return true;
+}
+
+/* The descriptor is writable while the interface is up, whichever namespace that has moved to. */
+static void tend(struct port *port)
+{
+    struct pollfd state = {.fd = tap_rxq(port, 0)->fd, .events = POLLOUT};
+
+    if (poll(&state, 1, 0) < 0)
+        return;
+    port_set_link_state(port, state.revents == POLLOUT && !port->link_disabled, 0);
+    if (state.revents & POLLERR) {
+        error_set("%s was deleted; open the port again to make it anew",
+                  tap_of(port)->interface.name);
+        port_fail(port);
+    }
+}
+
+static int set_carrier(const struct port *port, int on)
+{
+    return ioctl(tap_rxq(port, 0)->fd, TUNSETCARRIER, &on);
+}
+
+static int set_link(struct port *port, bool up)
+{
+    struct tap_port *tap = tap_of(port);
+
+    if (tap->unplugged == up && set_carrier(port, up))
+        return fail(ENOTSUP, "%s: cannot set %s's carrier: %s; that needs Linux 5.0 or later",
+                    port->device, tap->interface.name, strerror(errno));
+    tap->unplugged = !up;
+    tend(port);
+    return 0;
+}
+
+static void stop(struct port *port)
+{
+    set_carrier(port, false);
+    tap_drain(port);
+}
+
+/* The count can be read only while the interface is in our namespace. */
+static int add_drops(struct port *port, struct spw_port_stats *stats)
+{
+    struct tap_port *tap = tap_of(port);
+    struct ifreq current = {0};
+
+    if (!ioctl(tap_rxq(port, 0)->fd, TUNGETIFF, &current)) {
+        const struct sighting now = look_for(current.ifr_name);
+
+        if (now.index == tap->interface.index) {
+            tap->dropped += now.dropped - tap->dropped_count;
+            tap->dropped_count = now.dropped;
+        }
+    }
+    stats->drops[SPW_DROP_RX_NO_BUFFER] += tap->dropped;
+    return 0;
+}
+
+const struct driver tap_driver = {
+    .name = "tap",
+    .probe = probe,
+    .open = open_port,
+    .close = close_port,
+    .stop = stop,
+    .set_link = set_link,
+    .add_drops = add_drops,
+    .tend = tend,
+};

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "rig.h"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <netpacket/packet.h>
+#include <pcap/pcap.h>
+
+static int packet_socket = -1;
+static pcap_t *sent_file;
+
+void far_prepare(unsigned to_come)
+{
+    if (kind->far_end != FILES)
+        return;
+    pcap_t *format = pcap_open_dead(DLT_EN10MB, MAX_FRAME);
+    pcap_dumper_t *file = pcap_dump_open(format, "in.pcap");
+
+    assert_non_null(file);
+    for (unsigned i = 0; i < to_come; i++) {
+        uint8_t frame[MAX_FRAME];
+        uint32_t len = write_frame(frame, i);
+
+        pcap_dump((u_char *)file, &(struct pcap_pkthdr){.caplen = len, .len = len}, frame);
+    }
+    pcap_dump_close(file);
+    pcap_close(format);
+}
+
+/* One socket serves throughout, as closing one takes the kernel long. */
+static void bind_socket(void)
+{
+    const struct sockaddr_ll address = {.sll_family = AF_PACKET,
+                                        .sll_protocol = htons(0x88b5),
+                                        .sll_ifindex = (int)if_nametoindex("far0")};
+    const int room = 8 << 20;
+    int stale;
+
+    if (packet_socket < 0)
+        packet_socket = socket(AF_PACKET, SOCK_RAW, 0);
+    assert_ok(setsockopt(packet_socket, SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof(room)));
+    assert_ok(bind(packet_socket, (const struct sockaddr *)&address, sizeof(address)));
+    while (recv(packet_socket, &stale, 1, MSG_DONTWAIT) >= 0 || errno == ENETDOWN) {
+    }
+}
+
+void far_open(const struct spw_port_config *near)
+{
+    const struct spw_port_config config = {.size = sizeof(config),
+                                           .promiscuous = true,
+                                           .rx_queues = near->tx_queues,
+                                           .tx_queues = near->rx_queues};
+    char why[PCAP_ERRBUF_SIZE];
+
+    if (kind->far_end == FILES && !(sent_file = pcap_open_offline("out.pcap", why)))
+        fail_msg("%s", why);
+    if (kind->far_end == INTERFACE)
+        bind_socket();
+    if (kind->far_end == PORT && !port_info(FAR).open) {
+        assert_ok(spw_port_open(FAR, &config));
+        assert_ok(spw_port_start(FAR));
+    }
+}
+
+void far_close(void)
+{
+    if (sent_file)
+        pcap_close(sent_file);
+    sent_file = NULL;
+}
+
+static unsigned offer_by_port(unsigned first, unsigned count)
+{
+    struct spw_pool *pool = port_info(FAR).pool;
+    struct spw_packet *packets[MAX_BURST];
+
+    assert_true(count <= MAX_BURST);
+    for (unsigned i = 0; i < count; i++)
+        packets[i] = make_packet(pool, first + i);
+    unsigned taken = tx_burst(FAR, 0, packets, count);
+    spw_packet_free_bulk(packets + taken, count - taken);
+    return taken;
+}
+
+unsigned far_offer(unsigned first, unsigned count)
+{
+    if (kind->far_end == PORT)
+        return offer_by_port(first, count);
+    for (unsigned i = 0; kind->far_end == INTERFACE && i < count; i++) {
+        uint8_t frame[MAX_FRAME];
+
+        if (send(packet_socket, frame, write_frame(frame, first + i), 0) < 0 && errno != ENOBUFS)
+            fail_msg("cannot send on far0: %s", strerror(errno));
+    }
+    return count;
+}
+
+/* Returns the length of the next frame that the port has sent, or 0 if there is none yet. */
+static uint32_t take(uint8_t *frame, uint32_t room)
+{
+    struct pcap_pkthdr *header;
+    struct spw_packet *packet;
+    const uint8_t *record;
+
+    if (kind->far_end == INTERFACE) {
+        ssize_t len = recv(packet_socket, frame, room, MSG_DONTWAIT);
+
+        return len < 0 ? 0 : (uint32_t)len;
+    }
+    if (kind->far_end == FILES) {
+        assert_int_equal(pcap_next_ex(sent_file, &header, &record), 1);
+        assert_true(header->caplen <= room);
+        memcpy(frame, record, header->caplen);
+        return header->caplen;
+    }
+    for (unsigned queue = 0; queue < port_info(FAR).rx_queues; queue++) {
+        if (rx_burst(FAR, queue, &packet, 1)) {
+            uint32_t len = spw_packet_read(packet, 0, frame, room);
+
+            spw_packet_free(packet);
+            return len;
+        }
+    }
+    return 0;
+}
+
+void far_expect(unsigned first, unsigned count)
+{
+    for (unsigned i = first; kind->far_end != NOTHING && i < first + count; i++) {
+        uint8_t frame[2 * MAX_FRAME];
+        uint32_t len;
+
+        wait_until(len = take(frame, sizeof(frame)));
+        if (!is_frame(frame, len, i))
+            fail_msg("the far end got %u bytes that are not frame %u", len, i);
+    }
+}

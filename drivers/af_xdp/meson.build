@@ -1,1 +1,11 @@
-library_args += '-DHAVE_AF_XDP=0'
+xdp_deps = [dependency('libxdp', required: get_option('af_xdp')),
+            dependency('libbpf', version: '>=0.7', required: get_option('af_xdp'))]
+have_af_xdp = xdp_deps[0].found() and xdp_deps[1].found()
+library_args += '-DHAVE_AF_XDP=@0@'.format(have_af_xdp.to_int())
+if have_af_xdp
+  library_deps += xdp_deps
+  library_sources += files('af_xdp.c', 'channel.c', 'filter.c', 'program.c', 'queues.c', 'umem.c')
+  if not have_tap
+    library_sources += files('../interface.c')
+  endif
+endif

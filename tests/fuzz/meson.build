@@ -17,6 +17,9 @@ flags = ['-std=gnu11', '-O1', '-g1', '-D_GNU_SOURCE', '-DSPW_VERSION="fuzz"',
          '-fsanitize=address,undefined', '-fno-sanitize-recover=all']
 libraries = ['-libverbs', '-lmlx5', '-ljansson', '-lurcu-qsbr', '-lurcu-common', '-lnuma',
              '-lhugetlbfs', '-lpcap']
+if have_af_xdp
+  libraries += ['-lxdp', '-lbpf']
+endif
 compile = generator(clang, output: '@BASENAME@.o', depfile: '@BASENAME@.d',
                     arguments: flags + ['-fsanitize=fuzzer-no-link', '-MD', '-MF', '@DEPFILE@',
                                         '-c', '@INPUT@', '-o', '@OUTPUT@'])

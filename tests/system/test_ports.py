@@ -16,7 +16,7 @@ def assert_passes(folder, *command):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("kind", ["null", "pcap", "tap"])
+@pytest.mark.parametrize("kind", ["null", "pcap", "tap", "af_xdp"])
 def test_a_software_port(folder, kind):
     assert_passes(folder, SUITE, kind)
 

@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* net_memif: rings in shared memory, to DPDK, VPP or another Spinwire. */
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "memif.h"
+
+#define HURRY_NS (5 * NS_PER_MS)
+
+static int check_sizes(const struct port *port)
+{
+    const struct memif_settings *settings = port->settings;
+    const uint32_t ring_count[2] = {
+        [TO_CLIENT] = port->config.rx_queues, [TO_SERVER] = port->config.tx_queues};
+
+    if (ring_count[TO_CLIENT] > MEMIF_MAX_RINGS || ring_count[TO_SERVER] > MEMIF_MAX_RINGS)
+        return fail(EINVAL, "%s can have at most %d queues each way; ask for fewer", port->device,
+                    MEMIF_MAX_RINGS);
+    if (settings->is_server)
+        return 0;
+    if (memif_region_size(settings, settings->log2_slots, ring_count) > UINT32_MAX)
+        return fail(EINVAL, "%s would share over 4 GiB; lower rsize, bsize or the number of queues",
+                    port->device);
+    if (settings->buffer_len << settings->log2_slots < port_max_frame(port))
+        return fail(EINVAL,
+                    "%s: a whole ring cannot hold a frame of %u bytes; raise rsize or bsize",
+                    port->device, port_max_frame(port));
+    return 0;
+}
+
+static int make_queues(struct port *port)
+{
+    int err = port_alloc_queues(port, sizeof(struct memif_rxq), sizeof(struct memif_txq));
+
+    for (uint32_t i = 0; !err && i < port->config.rx_queues; i++) {
+        struct memif_rxq *queue = (struct memif_rxq *)port->rxqs[i];
+
+        queue->model = port_packet_model(port);
+        queue->max_len = port_max_frame(port);
+        queue->wants_type = port->config.rx_metadata & SPW_RX_TYPE;
+        queue->base.receive = memif_receive;
+        queue->epoll = -1;
+        if (!workers_may_sleep())
+            continue;
+        if ((queue->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0)
+            return fail_no_descriptor();
+        queue->base.arm = memif_arm;
+    }
+    for (uint32_t i = 0; !err && i < port->config.tx_queues; i++) {
+        struct memif_txq *queue = (struct memif_txq *)port->txqs[i];
+
+        queue->max_len = port_max_frame(port);
+        queue->base.transmit = memif_transmit;
+        queue->base.reclaim = memif_announce;
+    }
+    return err;
+}
+
+static int open_port(struct port *port)
+{
+    const struct memif_settings *settings = port->settings;
+    struct memif_port *memif = port->state_of_driver = calloc(1, sizeof(*memif));
+
+    if (!memif)
+        return fail_no_memory();
+    memif->port = port;
+    memif->settings = settings;
+    port_make_up_mac(port);
+    if (settings->has_mac)
+        memcpy(port->mac, settings->mac, SPW_MAC_LEN);
+    int err = check_sizes(port);
+    if (!err)
+        err = make_queues(port);
+    return err || !settings->is_server ? err : memif_listen(memif);
+}
+
+static bool close_port(struct port *port)
+{
+    struct memif_port *memif = memif_of(port);
+
+    for (uint32_t i = 0; port->rxqs && i < port->config.rx_queues; i++)
+        if (port->rxqs[i] && port->rxqs[i]->arm)
+            close(((struct memif_rxq *)port->rxqs[i])->epoll);
+    if (memif)
+        memif_stop_listening(memif);
+    port->state_of_driver = NULL;
+    free(memif);
+    return true;
+}
+
+static void stop(struct port *port)
+{
+    memif_of(port)->enabled = false;
+    memif_link_close(memif_of(port), "the port has stopped");
+}
+
+static int set_link(struct port *port, bool up)
+{
+    memif_of(port)->enabled = up && port->state != PORT_STOPPED;
+    if (!up)
+        memif_link_close(memif_of(port), "the link was set down");
+    return 0;
+}
+
+static bool step(struct memif_port *memif)
+{
+    if (!memif || !memif->enabled)
+        return false;
+    bool progress = memif_link_step(memif);
+    return (memif->listener && memif_listener_step(memif->listener)) || progress;
+}
+
+/* Every port, since the peer may be one of them. */
+static bool step_all(void)
+{
+    bool progress = false;
+
+    for (unsigned id = 0; id < spw_port_count(); id++)
+        progress |= step(memif_of(port_get(id)));
+    return progress;
+}
+
+/* A handshake has a round trip for each ring, so it is followed for longer than one step a tick. */
+static void hurry(void)
+{
+    const uint64_t deadline_ns = now_ns() + HURRY_NS;
+
+    for (int quiet = 0; quiet < 3 && now_ns() < deadline_ns;) {
+        quiet = step_all() ? 0 : quiet + 1;
+        if (quiet)
+            nap(100 * NS_PER_US);
+    }
+}
+
+static void tend(struct port *port)
+{
+    if (step(memif_of(port)))
+        hurry();
+}
+
+/* The start holds the lock while it waits here, so the control thread tends no port meanwhile. */
+static int poll_link(struct port *port)
+{
+    (void)port;
+    if (step_all())
+        hurry();
+    return 0;
+}
+
+static int read_counters(struct port *port, struct spw_counter *counters, unsigned n)
+{
+    const struct memif_port *memif = memif_of(port);
+    uint64_t interrupts = 0;
+
+    for (uint32_t i = 0; i < port->config.tx_queues; i++)
+        interrupts += counter_read(&((struct memif_txq *)port->txqs[i])->interrupts);
+    const struct spw_counter all[] = {{"connections", memif->connections},
+                                      {"peer_faults", memif->peer_faults},
+                                      {"tx_interrupts", interrupts}};
+    for (size_t i = 0; i < min_u64(n, ARRAY_SIZE(all)); i++)
+        counters[i] = all[i];
+    return ARRAY_SIZE(all);
+}
+
+const struct driver memif_driver = {
+    .name = "memif",
+    .probe = memif_probe,
+    .open = open_port,
+    .close = close_port,
+    .stop = stop,
+    .set_link = set_link,
+    .poll_link = poll_link,
+    .read_counters = read_counters,
+    .tend = tend,
+};

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* net_memif's control side, all of it under the control lock. No call here waits for the peer. */
+#ifndef MEMIF_MEMIF_H
+#define MEMIF_MEMIF_H
+
+#define LOG_COMPONENT "memif"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "log.h"
+#include "ring.h"
+
+struct memif_settings {
+    bool is_server;
+    bool is_abstract;
+    bool has_mac;
+    uint8_t mac[SPW_MAC_LEN];
+    uint32_t id;
+    uint32_t buffer_len, log2_slots; /* a client's */
+    uint32_t owner, group;           /* of a server's socket file; UINT32_MAX leaves them */
+    char secret[MEMIF_SECRET_LEN];
+    const char *path;
+    struct sockaddr_un address;
+    socklen_t address_len;
+};
+
+/* One connection, from its first message to its end. */
+struct session {
+    struct ring rings[2][MEMIF_MAX_RINGS]; /* by direction */
+    uint32_t ring_count[2];
+    struct shared_memory memory;
+    const struct port *port;
+    bool is_server;
+    bool connected;
+    int socket;
+    int region_fd; /* a client's */
+    uint32_t sent; /* messages of the handshake */
+    char program[MEMIF_NAME_LEN + 1];
+};
+
+enum link_phase {
+    LINK_IDLE,      /* there is no session */
+    LINK_GREETING,  /* it is in its handshake */
+    LINK_UP,        /* the queues have its rings */
+    LINK_FINISHING, /* the peer has gone, and the workers are reading what it left */
+};
+
+struct memif_port {
+    struct port *port;
+    const struct memif_settings *settings;
+    struct listener *listener; /* a server's */
+    struct session *session;
+    enum link_phase phase;
+    bool enabled;
+    uint64_t due_ns; /* the end of the phase; when idle, a client's next try */
+    uint64_t connections, peer_faults;
+    char last_complaint[ERROR_MAX];
+};
+
+extern const struct driver memif_driver;
+
+/* NULL for a port of another kind, or one that is closed. */
+static inline struct memif_port *memif_of(const struct port *port)
+{
+    return port->driver == &memif_driver ? port->state_of_driver : NULL;
+}
+
+static inline enum direction inward(const struct session *session)
+{
+    return session->is_server ? TO_SERVER : TO_CLIENT;
+}
+
+static inline enum direction outward(const struct session *session)
+{
+    return session->is_server ? TO_CLIENT : TO_SERVER;
+}
+
+/* settings.c */
+int memif_probe(struct port *port);
+
+/* channel.c. A descriptor of -1 is none. */
+
+int memif_socket(void);
+int memif_send(int socket, const struct message *message, int fd);
+void memif_send_disconnect(int socket, const char *reason);
+
+/* -EAGAIN if there is none yet, and -ECONNRESET if the peer has gone. *fd becomes the caller's. */
+int memif_next_message(int socket, struct message *message, int *fd);
+
+/* Makes a peer's text fit for the log. `to` has room for len + 1. */
+void memif_copy_text(char *to, const char *from, size_t len);
+
+/* session.c */
+
+/* The session owns the socket if it is made. */
+struct session *memif_session_create(const struct port *port, int socket);
+void memif_session_destroy(struct session *session);
+
+/* The bytes that a client shares. */
+uint64_t memif_region_size(const struct memif_settings *settings, uint32_t log2_slots,
+                           const uint32_t ring_count[2]);
+
+/* A client's region and rings. */
+int memif_session_furnish(struct session *session, uint32_t log2_slots,
+                          const uint32_t ring_count[2]);
+
+/* The next ring of a direction, in memory that has been checked. It takes the eventfd. */
+struct ring *memif_session_add_ring(struct session *session, enum direction direction,
+                                    uint8_t *start, uint32_t log2_slots, int interrupt);
+
+/* Whether the receiver has taken every frame, if the shared indices are to be believed. */
+bool memif_session_is_drained(struct session *session, enum direction direction);
+
+/* What the workers have caught the peer at, or NULL. */
+const char *memif_session_fault(const struct session *session);
+
+/* handshake.c */
+
+int memif_send_hello(int socket);
+
+/* Whether a port's settings let in a client that has sent this INIT. */
+int memif_check_init(const struct memif_settings *settings, const struct message *init);
+
+/*
+ * Acts on a message and answers it; a server's first is the INIT that was checked. It sets *fd to
+ * -1 if it keeps it. -ECONNRESET is a peer that has said goodbye.
+ */
+int memif_handle_message(struct session *session, const struct message *message, int *fd);
+
+/* listener.c: server ports with one socket share it, and are told apart by their ids. */
+
+int memif_listen(struct memif_port *memif);
+void memif_stop_listening(struct memif_port *memif);
+
+/* Returns whether anything happened, as does memif_link_step(). */
+bool memif_listener_step(struct listener *listener);
+
+/* link.c */
+
+bool memif_link_step(struct memif_port *memif);
+
+/* Offers a server port a client, whose socket is the port's if this succeeds. */
+int memif_link_accept(struct memif_port *memif, int socket, const struct message *init);
+
+/* Gives the peer a moment to take what was sent, and hangs up. */
+void memif_link_close(struct memif_port *memif, const char *reason);
+
+/* Logs spw_error(), unless that is what it logged last. */
+void memif_complain(struct memif_port *memif);
+
+#endif

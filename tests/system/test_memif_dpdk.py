@@ -1,0 +1,68 @@
+"""spinwire-l2fwd sends back over memif what dpdk-testpmd plays to it from a capture."""
+
+import contextlib
+import shutil
+import subprocess
+
+import pytest
+
+from captures import assert_same_frames, random_frames, read_pcap, write_pcap
+from programs import CPUS, L2FWD, ONE_WORKER, TIMEOUT, started, wait_until, words
+
+pytestmark = pytest.mark.skipif(not shutil.which("dpdk-testpmd"), reason="needs dpdk-testpmd")
+
+
+@contextlib.contextmanager
+def running_testpmd(folder, memif, files, queues):
+    """It forwards once its links are up, and is ended with SIGKILL."""
+    command = words(
+        "dpdk-testpmd", "--lcores", f"0@{CPUS[0]},1@{CPUS[0]}", "--no-pci", "--no-huge", "-m", 128,
+        "--no-shconf", "--no-telemetry", "--vdev", f"net_pcap0,{files}", "--vdev", memif, "--",
+        "--no-flush-rx", "--no-lsc-interrupt", "--no-mlockall", "--total-num-mbufs=2048",
+        "--mbuf-size=9400", f"--rxq={queues}", f"--txq={queues}")
+    with open(folder / "testpmd", "w") as log, subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=log, stderr=log) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+            process.wait(TIMEOUT)
+
+
+def exchange(folder, memif, seed, queues=2):
+    """A ring holds a whole capture, so nothing is lost however the two are scheduled."""
+    plays, records, sent = [], [], []
+    for queue in range(queues):
+        frames = random_frames(400, seed=seed * queues + queue)
+        frames[50::50] = [(frame * 200)[:length] for frame, length in
+                          zip(frames[50::50], [64, 65, 2048, 2049, 4096, 8999, 9014])]
+        sent.append(frames)
+        plays.append(write_pcap(folder / f"in-{seed}-{queue}", frames))
+        records.append(folder / f"out-{seed}-{queue}")
+    files = ",".join(f"rx_pcap={play},tx_pcap={record}" for play, record in zip(plays, records))
+    with running_testpmd(folder, memif, files, queues) as process:
+        wait_until(lambda: process.poll() is not None or all(
+            record.exists() and record.stat().st_size >= play.stat().st_size
+            for play, record in zip(plays, records)))
+        assert process.poll() is None, (folder / "testpmd").read_text()
+    for frames, record in zip(sent, records):
+        assert_same_frames(read_pcap(record), frames)
+    return sum(map(len, sent))
+
+
+@pytest.mark.parametrize("ours, theirs", [("server", "client"), ("client", "server")])
+def test_a_capture_comes_back_whole_and_again_after_testpmd_is_killed(folder, ours, theirs):
+    keys = f"socket={folder.parent.name}-{folder.name[-8:]}-{folder.stat().st_ino},id=7,secret=word"
+    runtime = [*ONE_WORKER, "--no-pci", "--idle", "sleep", "--link-wait", 0, "--vdev",
+               f"net_memif0,role={ours},{keys}"]
+    own = ["--no-mac-updating", "--queues", 2, "--mtu", 9000]
+    with started(folder, [], L2FWD, runtime, own) as outcome:
+        outcome.wait_for_message("no link yet")
+        count = 0
+        for life in (1, 2):
+            count += exchange(folder, f"net_memif0,role={theirs},{keys}", seed=life)
+            outcome.wait_for(lambda: outcome.stderr.count("link down") == life)
+    port = outcome.stats["ports"][0]
+    assert port["rx_packets"] == port["tx_packets"] == count and outcome.drops(0) == {}
+    assert port["link_flaps"] == port["counters"]["connections"] == 2
+    assert port["counters"]["peer_faults"] == 0

@@ -139,11 +139,6 @@ static void give_up(struct memif_port *memif, int err)
         memif->due_ns = now_ns() + DRAIN_NS;
         return;
     }
-    /* A server that ended before it had greeted us has refused nothing. */
-    if (err == -ECONNRESET && !memif->session->sent) {
-        end_session(memif, NULL, NS_PER_MS);
-        return;
-    }
     snprintf(reason, sizeof(reason), "%s", spw_error());
     memif->peer_faults += err == -EPROTO;
     memif_complain(memif);
@@ -194,6 +189,11 @@ static bool converse(struct memif_port *memif)
         if (memif->phase == LINK_UP || !memif->due_ns || now_ns() < memif->due_ns)
             return false;
         err = fail(EPROTO, "the peer did not finish connecting");
+    }
+    /* A server that ended before it had greeted us has refused nothing. */
+    if (err == -ECONNRESET && !session->sent) {
+        end_session(memif, NULL, NS_PER_MS);
+        return true;
     }
     if (!err)
         err = memif_handle_message(session, &message, &fd);

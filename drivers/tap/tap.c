@@ -56,7 +56,11 @@ static int probe(struct port *port)
     if (err)
         return err;
     memcpy(settings->name, name, strlen(name));
-    err = devargs_bool(&port->args, "persist", &settings->persist);
+    /* DPDK takes this key with no value. */
+    const char *persist = devargs_text(&port->args, "persist");
+    settings->persist = persist;
+    if (persist && *persist)
+        err = devargs_bool(&port->args, "persist", &settings->persist);
     return err ? err : read_mac(port, settings);
 }
 

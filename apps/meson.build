@@ -5,14 +5,24 @@ l2fwd_poller = files('l2fwd/forward.c')
 app_sources = {
   'spinwire-l2fwd': app_common + l2fwd_poller + files('l2fwd/main.c', 'l2fwd/options.c'),
   'spinwire-bridge': app_common + files('bridge/main.c', 'bridge/mac_table.c'),
+  'spinwire-pktgen': app_common + files(
+    'pktgen/frames.c', 'pktgen/histogram.c', 'pktgen/main.c', 'pktgen/options.c',
+    'pktgen/receiver.c', 'pktgen/replay.c', 'pktgen/report.c', 'pktgen/rig.c', 'pktgen/search.c',
+    'pktgen/sender.c', 'pktgen/trial.c'),
   'example-devx': files('examples/devx.c'),
   'example-events': files('examples/events.c'),
   'example-pipeline': files('examples/pipeline.c'),
   'example-protect': files('examples/protect.c'),
+  'example-recorder': files('examples/recorder/main.c', 'examples/recorder/files.c'),
   'example-flows': files('examples/flows.c'),
   'example-forward': files('examples/forward.c'),
 }
-app_deps = {'spinwire-bridge': [urcu, dependency('liburcu-cds')]}
+app_deps = {
+  'spinwire-bridge': [urcu, dependency('liburcu-cds')],
+  'spinwire-pktgen': [jansson, pcap,
+                      declare_dependency(compile_args: '-DHAVE_PCAP=@0@'.format(pcap.found().to_int()))],
+  'example-recorder': [threads],
+}
 if import('fs').exists('examples/tap.c')
   app_sources += {'example-tap': files('examples/tap.c')}
 endif

@@ -37,16 +37,15 @@ int app_number(const char *option, const char *text, unsigned min, unsigned max,
     return 0;
 }
 
-static int take_port_mask(const char *text)
+int app_mask(const char *option, const char *text, uint64_t *mask)
 {
     char *end;
 
     errno = 0;
-    common.port_mask = strtoull(text, &end, 16);
-    common.has_port_mask = true;
-    if (!isxdigit((unsigned char)*text) || *end || errno || !common.port_mask)
-        return app_fail("-p '%s' is not a mask of ports; write it in hex, not zero, as in -p 3",
-                        text);
+    *mask = strtoull(text, &end, 16);
+    if (!isxdigit((unsigned char)*text) || *end || errno || !*mask)
+        return app_fail("%s '%s' is not a mask of ports; write it in hex, not zero, as in %s 3",
+                        option, text, option);
     return 0;
 }
 
@@ -54,7 +53,8 @@ static int take_option(const struct app *app, int option, const char *word)
 {
     switch (option) {
     case 'p':
-        return take_port_mask(optarg);
+        common.has_port_mask = true;
+        return app_mask("-p", optarg, &common.port_mask);
     case 'T':
         return app_number("-T", optarg, 0, 86400, &common.period_s);
     case ':':
@@ -99,11 +99,13 @@ static bool answered_help(const struct app *app, int argc, char **argv)
     if (find_word(argc, argv, "--help") < argc || find_word(argc, argv, "-h") < argc)
         printf("Usage: %s [RUNTIME OPTIONS] -- [OPTIONS]\n\n"
                "Options, after \"--\":\n"
-               "  -p MASK                   the ports to use, in hex. Default: all\n"
+               "  -p MASK                   %s\n"
                "  -T SECONDS                how often to print statistics. Default 10; 0: only at "
                "exit\n"
                "%s\n%s\n",
-               app->name, app->usage, spw_usage());
+               app->name,
+               app->mask_usage ? app->mask_usage : "the ports to use, in hex. Default: all",
+               app->usage, spw_usage());
     else if (find_word(argc, argv, "--version") < argc)
         printf("%s %s\n", app->name, spw_version());
     else
@@ -142,7 +144,7 @@ int app_main(const struct app *app, int argc, char **argv)
     /* The app's own options come first, so that a slip in them is found before any device is. */
     if ((own < argc && parse_own_options(app, argc - own, argv + own)) ||
         spw_init(&argc, &argv, NULL) || check_port_mask() || app->set_up() ||
-        run_with_statistics(app->wind_down))
+        (app->run ? app->run() : run_with_statistics(app->wind_down)))
         app_fail("%s", spw_error());
     if (spw_cleanup())
         app_fail("%s", spw_error());

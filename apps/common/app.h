@@ -16,6 +16,8 @@ struct app {
     int (*take_option)(int option, const char *value);
     int (*set_up)(void);     /* opens ports and adds pollers */
     void (*wind_down)(void); /* optional: once the workers have ended */
+    int (*run)(void);        /* optional: starts and waits, in place of run_with_statistics() */
+    const char *mask_usage;  /* optional: what -p means, if not "the ports to use" */
 };
 
 /* Every app has -p and -T. */
@@ -34,6 +36,9 @@ int app_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Reads an option's decimal value. */
 int app_number(const char *option, const char *text, unsigned min, unsigned max, unsigned *value);
+
+/* Reads an option's mask of ports. */
+int app_mask(const char *option, const char *text, uint64_t *mask);
 
 static inline bool port_enabled(unsigned port)
 {

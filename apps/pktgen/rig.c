@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "rig.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "replay.h"
+
+/* Each receiver has a window for each sender. */
+enum { MAX_QUEUES_IN_ALL = 256, RX_DESCRIPTORS = 4096, TX_DESCRIPTORS = 1024 };
+
+struct rig rig;
+
+static struct {
+    _Atomic enum phase phase;
+    atomic_uint followers; /* the workers that have entered it */
+    atomic_bool dismissed;
+    struct plan plan;
+    uint16_t trial;
+} orders;
+
+static void follow(unsigned worker, enum phase phase)
+{
+    for (struct sender *sender = rig.senders; sender < rig.senders + rig.sender_count; sender++) {
+        if (sender->worker == worker && phase == PREPARING)
+            sender_prepare(sender, &orders.plan, orders.trial);
+        if (sender->worker == worker && phase == DRAINING)
+            sender_halt(sender);
+    }
+    for (unsigned i = 0; phase == PREPARING && i < rig.receiver_count; i++)
+        if (rig.receivers[i].worker == worker)
+            receiver_prepare(&rig.receivers[i], orders.trial);
+    orders.followers++;
+}
+
+static unsigned discard(struct spw_rxq *queue)
+{
+    struct spw_packet *packets[RECEIVE_BURST];
+    const unsigned n = spw_rx_burst(queue, packets, RECEIVE_BURST);
+
+    spw_packet_free_bulk(packets, n);
+    return n;
+}
+
+/* The senders, and then the receivers, are dealt out to the workers in turn. */
+static void work(void *arg)
+{
+    const unsigned self = (unsigned)spw_worker_self(), workers = spw_worker_count();
+    const unsigned first_receiver = (self + workers - rig.sender_count % workers) % workers;
+    enum phase phase = RESTING;
+    unsigned done;
+
+    (void)arg;
+    do {
+        const enum phase ordered = orders.phase;
+
+        done = ordered != phase;
+        if (done)
+            follow(self, phase = ordered);
+        for (unsigned i = self; phase == SENDING && i < rig.sender_count; i += workers)
+            done += sender_poll(&rig.senders[i]);
+        for (unsigned i = first_receiver; i < rig.receiver_count; i += workers)
+            done += phase == RESTING ? discard(rig.receivers[i].queue)
+                                     : receiver_poll(&rig.receivers[i]);
+    } while (spw_service(done) || !orders.dismissed);
+}
+
+void rig_pause(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+}
+
+void rig_enter(enum phase phase, const struct plan *plan)
+{
+    if (phase == PREPARING) {
+        orders.plan = *plan;
+        orders.trial++;
+    }
+    orders.followers = 0;
+    orders.phase = phase;
+    for (unsigned worker = 0; worker < spw_worker_count(); worker++)
+        spw_worker_wake(worker);
+    while (orders.followers < spw_worker_count())
+        rig_pause();
+}
+
+void rig_dismiss(void)
+{
+    orders.dismissed = true;
+}
+
+double rig_line_speed(void)
+{
+    uint32_t slowest = UINT32_MAX;
+
+    for (unsigned port = 0; port < spw_port_count(); port++) {
+        struct spw_link link = {.size = sizeof(link)};
+
+        if (port_enabled(port) && !spw_port_link(port, &link) && link.speed_mbps < slowest)
+            slowest = link.speed_mbps;
+    }
+    return slowest * 1e6;
+}
+
+static uint32_t needed_mtu(void)
+{
+    uint32_t longest = replay.longest > 1514 ? replay.longest : 1514;
+
+    for (unsigned i = 0; i < options.size_count; i++)
+        if (largest_size(options.sizes[i]) - FCS_LEN > longest)
+            longest = largest_size(options.sizes[i]) - FCS_LEN;
+    return longest - 14;
+}
+
+/* Promiscuous, since a forwarder may send the frames back to any address. */
+static int open_port(unsigned port, uint16_t run)
+{
+    bool timestamps = !options.software_timestamps && !options.replay;
+    struct spw_port_config config = {.size = sizeof(config),
+                                     .promiscuous = true,
+                                     .rx_metadata = timestamps ? SPW_RX_TIMESTAMP : SPW_RX_NOTHING,
+                                     .mtu = needed_mtu(),
+                                     .rx_queues = options.queues,
+                                     .rx_descriptors = RX_DESCRIPTORS,
+                                     .tx_descriptors = TX_DESCRIPTORS,
+                                     .held_packets = options.queues * SEND_BURST};
+    int err = spw_port_open(port, &config);
+
+    if (err == -ENOTSUP && timestamps) {
+        timestamps = false;
+        config.rx_metadata = SPW_RX_NOTHING;
+        err = spw_port_open(port, &config);
+    }
+    if (err)
+        return err;
+    rig.hardware_timestamps &= timestamps;
+    for (unsigned queue = 0; queue < options.queues; queue++) {
+        struct receiver *receiver = &rig.receivers[rig.receiver_count];
+
+        *receiver = (struct receiver){.queue = spw_port_rxq(port, queue),
+                                      .port = port,
+                                      .worker = (rig.sender_count + rig.receiver_count++) %
+                                                spw_worker_count(),
+                                      .timestamps = timestamps,
+                                      .run = run,
+                                      .streams = rig.sender_count,
+                                      .windows = calloc(rig.sender_count, sizeof(struct window))};
+        if (!receiver->windows)
+            return app_fail("out of memory; free some, or ask for fewer queues");
+    }
+    return 0;
+}
+
+/* The open ports pair up in rising order. Returns -1 for an odd one out. */
+static int partner_of(unsigned port)
+{
+    const uint64_t below = rig.port_mask & ((UINT64_C(1) << port) - 1);
+    const uint64_t above = rig.port_mask >> port >> 1;
+
+    if (__builtin_popcountll(below) % 2)
+        return 63 - __builtin_clzll(below);
+    return above ? (int)port + 1 + __builtin_ctzll(above) : -1;
+}
+
+/* The port is the nth that sends. */
+static int add_senders(unsigned port, unsigned nth, uint16_t run)
+{
+    struct spw_port_info own = {.size = sizeof(own)},
+                         partner = {.size = sizeof(partner), .mac = {0x02}};
+
+    if (spw_port_info(port, &own) ||
+        (partner_of(port) >= 0 && spw_port_info((unsigned)partner_of(port), &partner)))
+        return -1;
+    for (unsigned queue = 0; queue < options.queues; queue++) {
+        const unsigned stream = nth * options.queues + queue;
+        struct sender *sender = &rig.senders[stream];
+
+        *sender = (struct sender){.queue = spw_port_txq(port, queue),
+                                  .pool = own.pool,
+                                  .worker = stream % spw_worker_count(),
+                                  .queue_index = queue,
+                                  .stamp = {.run = run, .stream = (uint16_t)stream}};
+        frames_init(&sender->frames, own.mac,
+                    options.mac_count ? options.macs[nth % options.mac_count] : partner.mac);
+    }
+    return 0;
+}
+
+/* Never all zeros or all ones, which are common in other frames. */
+static uint16_t choose_run(void)
+{
+    uint32_t number;
+
+    if (getrandom(&number, sizeof(number), GRND_NONBLOCK) != sizeof(number))
+        number = (uint32_t)spw_cycles();
+    return (uint16_t)(1 + number % (UINT16_MAX - 1));
+}
+
+int rig_set_up(void)
+{
+    const uint16_t run = choose_run();
+
+    rig.port_mask = common.port_mask | options.listen_mask;
+    rig.sending_ports = (unsigned)__builtin_popcountll(common.port_mask);
+    rig.sender_count = rig.sending_ports * options.queues;
+    rig.hardware_timestamps = true;
+    const unsigned queues = (unsigned)__builtin_popcountll(rig.port_mask) * options.queues;
+
+    if (queues > MAX_QUEUES_IN_ALL)
+        return app_fail("--queues %u makes %u on all ports together; ask for at most %d in all",
+                        options.queues, queues, MAX_QUEUES_IN_ALL);
+    rig.senders = aligned_alloc(_Alignof(struct sender), rig.sender_count * sizeof(struct sender));
+    rig.receivers = aligned_alloc(_Alignof(struct receiver), queues * sizeof(struct receiver));
+    if (!rig.senders || !rig.receivers)
+        return app_fail("out of memory; free some, or ask for fewer queues");
+    for (unsigned port = 0; port < spw_port_count(); port++)
+        if (rig.port_mask >> port & 1 && open_port(port, run))
+            return -1;
+    for (unsigned port = 0, nth = 0; port < spw_port_count(); port++)
+        if (port_enabled(port) && add_senders(port, nth++, run))
+            return -1;
+    for (unsigned worker = 0; worker < spw_worker_count(); worker++)
+        if (spw_worker_set_loop(worker, work, NULL))
+            return -1;
+    return 0;
+}
+
+void rig_free(void)
+{
+    for (unsigned i = 0; i < rig.receiver_count; i++)
+        free(rig.receivers[i].windows);
+    free(rig.receivers);
+    free(rig.senders);
+}

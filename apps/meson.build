@@ -14,6 +14,7 @@ app_sources = {
   'example-pipeline': files('examples/pipeline.c'),
   'example-protect': files('examples/protect.c'),
   'example-recorder': files('examples/recorder/main.c', 'examples/recorder/files.c'),
+  'example-tap': files('examples/tap.c'),
   'example-flows': files('examples/flows.c'),
   'example-forward': files('examples/forward.c'),
 }
@@ -23,6 +24,3 @@ app_deps = {
                       declare_dependency(compile_args: '-DHAVE_PCAP=@0@'.format(pcap.found().to_int()))],
   'example-recorder': [threads],
 }
-if import('fs').exists('examples/tap.c')
-  app_sources += {'example-tap': files('examples/tap.c')}
-endif

@@ -18,7 +18,7 @@ subdir('core')
 subdir('drivers')
 subdir('tools/sim')
 
-# The library's objects with every symbol in reach, for the unit tests.
+# The library's objects with every symbol in reach, for the command and the unit tests.
 internals = static_library('spinwire-internals', library_sources,
                            c_args: strict_args + library_args,
                            include_directories: [public_includes, core_includes],
@@ -29,17 +29,27 @@ spinwire = declare_dependency(link_with: libspinwire, include_directories: publi
 meson.override_dependency('spinwire', spinwire)
 import('pkgconfig').generate(libspinwire, description: 'Polled-mode packet framework for ConnectX')
 
+# A parent project gets the library, and spinwire and spinwire-sim from find_program().
+is_main = not meson.is_subproject()
+programs = []
+# Under /usr the loader finds the library by itself.
+rpath = get_option('prefix') == '/usr' ? '' : '$ORIGIN/..' / get_option('libdir')
+
 subdir('apps')
-foreach name, sources : app_sources
-  executable(name, sources, c_args: strict_args, include_directories: app_includes,
-             dependencies: [spinwire, app_deps.get(name, [])], install: name.startswith('spinwire-'),
-             install_rpath: '$ORIGIN/..' / get_option('libdir'))
+foreach name, sources : is_main ? app_sources : {}
+  is_installed = name.startswith('spinwire-')
+  app = executable(name, sources, c_args: strict_args, include_directories: app_includes,
+                   dependencies: [spinwire, app_deps.get(name, [])], install: is_installed,
+                   install_rpath: rpath)
+  programs += is_installed ? [app] : []
 endforeach
 
+# The command has its own copy of the library, as the doctor runs checks that are not exported.
 subdir('tools/cli')
-executable('spinwire', cli_sources, c_args: strict_args + cli_args,
-           dependencies: [spinwire, cli_deps], install: true,
-           install_rpath: '$ORIGIN/..' / get_option('libdir'))
+cli = executable('spinwire', cli_sources, c_args: strict_args + cli_args, link_with: internals,
+                 include_directories: public_includes, dependencies: cli_deps, install: true)
+meson.override_find_program('spinwire', cli)
+programs += cli
 
 if pcap.found()
   sim_model = shared_module('spinwire-sim', sim_model_sources, c_args: strict_args + sim_args,
@@ -47,10 +57,19 @@ if pcap.found()
                             gnu_symbol_visibility: 'hidden', install: true,
                             install_dir: get_option('libdir') / 'spinwire')
   sim_launcher = executable('spinwire-sim', sim_launcher_sources, c_args: strict_args + sim_args,
-             include_directories: sim_includes, dependencies: sim_deps, install: true)
+             include_directories: sim_includes, dependencies: sim_deps, install: true,
+             link_depends: sim_model)
+  meson.override_find_program('spinwire-sim', sim_launcher)
+  programs += sim_launcher
 endif
 
-cmocka = dependency('cmocka', required: get_option('tests'))
+man = get_option('man').disable_auto_if(not is_main or not meson.can_run_host_binaries())
+if find_program('help2man', required: man).found()
+  custom_target('man', output: 'man1', command: [files('tools/man'), '@OUTPUT@', programs],
+                install: true, install_dir: get_option('mandir'))
+endif
+
+cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(not is_main))
 if cmocka.found() and pcap.found()
   subdir('tests')
   subdir('tools/cli/test')

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cgroup.h"
 #include "error.h"
 #include "text.h"
 
@@ -139,28 +140,82 @@ void lcores_default(struct lcores *lcores, const cpu_set_t *allowed)
         CPU_CLR(cpu_set_first(allowed), &lcores->ids);
 }
 
-int lcores_check(const struct lcores *lcores, const cpu_set_t *allowed, cpu_set_t *spare)
+void lcores_cpus(const struct lcores *lcores, cpu_set_t *cpus)
 {
-    cpu_set_t used, differ, refused;
-
-    CPU_ZERO(&used);
+    CPU_ZERO(cpus);
     for (size_t id = 0; id < MAX_LCORES; id++)
         if (CPU_ISSET(id, &lcores->ids))
-            CPU_OR(&used, &used, &lcores->cpus[id]);
-    CPU_XOR(&differ, &used, allowed);
-    CPU_AND(&refused, &differ, &used);
+            CPU_OR(cpus, cpus, &lcores->cpus[id]);
+}
+
+static void isolated_in_cpuset(cpu_set_t *isolated)
+{
+    struct cgroup group;
+    cpu_set_t cpuset;
+
+    cpu_set_isolated(isolated);
+    cgroup_find(&group, "cpuset");
+    while (!cpu_set_read(&cpuset, group.path,
+                         group.v1 ? "cpuset.effective_cpus" : "cpuset.cpus.effective"))
+        if (!cgroup_to_parent(&group))
+            return;
+    CPU_AND(isolated, isolated, &cpuset);
+}
+
+int lcores_check(const struct lcores *lcores, const cpu_set_t *allowed, cpu_set_t *spare)
+{
+    cpu_set_t used, usable, refused;
+
+    lcores_cpus(lcores, &used);
+    isolated_in_cpuset(&usable);
+    CPU_OR(&usable, &usable, allowed);
+    refused = used;
+    cpu_set_remove(&refused, &usable);
     if (CPU_COUNT(&refused)) {
         char bad[256], good[256];
 
         cpu_set_format(&refused, bad, sizeof(bad));
-        cpu_set_format(allowed, good, sizeof(good));
+        cpu_set_format(&usable, good, sizeof(good));
         return fail(EINVAL,
                     "this process may not run on CPU %s; its allowed CPUs are %s, so choose among "
                     "those with -l, or widen its cpuset or taskset",
                     bad, good);
     }
-    *spare = CPU_COUNT(&differ) ? differ : *allowed;
+    *spare = *allowed;
+    cpu_set_remove(spare, &used);
+    if (!CPU_COUNT(spare))
+        *spare = *allowed;
     return 0;
+}
+
+bool cpu_set_read(cpu_set_t *set, const char *directory, const char *file)
+{
+    char line[4096];
+    const char *at = line;
+
+    CPU_ZERO(set);
+    if (!read_line(line, sizeof(line), "%s/%s", directory, file))
+        return false;
+    while (scan_range(&at, set) && take(&at, ','))
+        continue;
+    return true;
+}
+
+void cpu_set_isolated(cpu_set_t *set)
+{
+    cpu_set_t partitions;
+
+    cpu_set_read(set, "/sys/devices/system/cpu", "isolated");
+    cpu_set_read(&partitions, "/sys/fs/cgroup", "cpuset.cpus.isolated");
+    CPU_OR(set, set, &partitions);
+}
+
+void cpu_set_remove(cpu_set_t *set, const cpu_set_t *others)
+{
+    cpu_set_t differ;
+
+    CPU_XOR(&differ, set, others);
+    CPU_AND(set, set, &differ);
 }
 
 unsigned cpu_set_first(const cpu_set_t *set)

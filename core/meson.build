@@ -12,5 +12,6 @@ library_sources = files(
   'report.c', 'rss.c', 'runtime.c', 'stats.c', 'text.c', 'timer.c', 'worker.c', 'worker_loop.c',
   'worker_sleep.c', 'watchdog.c',
 )
+library_sources += files('allotment.c', 'cgroup.c')
 subdir('flow')
 subdir('ring')

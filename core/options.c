@@ -15,7 +15,8 @@ static const char usage[] =
     "  -l, --lcores LIST         workers' CPUs: 0-3,8 or ID@CPU,... Default: all but the lowest\n"
     "  -c MASK                   the same, as a hex mask\n"
     "  --main-lcore ID           the lcore that is worker 0\n"
-    "  -a, --allow PCI[,K=V...]  a card to use. Default: every ConnectX on vfio-pci\n"
+    "  -a, --allow PCI[,K=V...]  a card to use. Default: those in PCIDEVICE_* variables,\n"
+    "                            or else every ConnectX on vfio-pci\n"
     "  -b, --block PCI           a card to leave out of that default\n"
     "  --no-pci                  use no cards\n"
     "  --vdev NAME[,K=V...]      a software port\n"
@@ -113,13 +114,23 @@ static bool scan_size(const char **text, size_t *bytes)
     return true;
 }
 
-static int take_memory(struct options *options, const char *name, const char *value)
+int options_parse_size(const char *name, const char *value, size_t *bytes)
 {
     const char *at = value;
 
-    if (!scan_size(&at, &options->memory.limit) || *at || !options->memory.limit)
+    if (!scan_size(&at, bytes) || *at)
         return fail(EINVAL, "%s '%s' is not a size; give megabytes, as in 512 or 2G", name, value);
     return 0;
+}
+
+static int take_memory(struct options *options, const char *name, const char *value)
+{
+    int err = options_parse_size(name, value, &options->memory.limit);
+
+    if (!err && !options->memory.limit)
+        return fail(EINVAL, "%s '%s' is not a size; give more than zero, as in 512 or 2G", name,
+                    value);
+    return err;
 }
 
 static int take_socket_memory(struct options *options, const char *name, const char *value)

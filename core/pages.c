@@ -11,15 +11,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "cgroup.h"
 #include "error.h"
 #include "log.h"
 #include "text.h"
 #include "util.h"
-
-#define SMALL_HUGEPAGE (2 * MIB)
-#define LARGE_HUGEPAGE (1024 * MIB)
-#define POOL_FILE "/sys/kernel/mm/hugepages/hugepages-%zukB/%s"
-#define NODE_FILE "/sys/devices/system/node/node%d/hugepages/hugepages-%zukB/%s"
 
 int node_of_cpu(unsigned cpu)
 {
@@ -69,10 +65,20 @@ static void prefer_node(const struct pages *pages, int node)
     mbind(pages->base, pages->size, MPOL_PREFERRED, &mask, sizeof(mask) * CHAR_BIT + 1, 0);
 }
 
+static int fail_short_node(size_t shortfall, size_t page, int node)
+{
+    char command[256];
+
+    reserve_command(command, sizeof(command), shortfall, page, node);
+    return fail(ENOMEM,
+                "NUMA node %d is %zu MiB short of hugepages, so slower ones of another node are "
+                "used; reserve more with: %s",
+                node, shortfall / MIB, command);
+}
+
 static void warn_if_remote(const struct pages *pages, size_t page, int node)
 {
     size_t remote = 0;
-    char command[256];
 
     for (size_t offset = 0; offset < pages->size; offset += page) {
         int actual;
@@ -81,12 +87,8 @@ static void warn_if_remote(const struct pages *pages, size_t page, int node)
             actual != node)
             remote += page;
     }
-    if (!remote)
-        return;
-    reserve_command(command, sizeof(command), remote, page, node);
-    log_warning("NUMA node %d is %zu MiB short of hugepages, so slower ones of another node are "
-                "used; reserve more with: %s",
-                node, remote / MIB, command);
+    if (remote && fail_short_node(remote, page, node))
+        log_warning("%s", spw_error());
 }
 
 /* The kernel touches each page, so that a cgroup's limit gives an error and not SIGBUS. */
@@ -149,28 +151,51 @@ static uint8_t *map_for_dma(uint8_t *(*map)(size_t, size_t), size_t size, size_t
     return base;
 }
 
-/* The size to use: large pages for large needs, or if they are all that there is. 0: neither. */
-static size_t choose_page(size_t size)
+/* The size to use: large pages for large needs, or if they are all that is free and allowed. */
+static int choose_page(size_t size, int node, size_t *page)
 {
-    bool small = have_free(size, SMALL_HUGEPAGE), large = have_free(size, LARGE_HUGEPAGE);
+    bool large_first = size >= LARGE_HUGEPAGE / 2;
+    char command[256];
+    int err = 0;
 
-    if (large && (!small || size >= LARGE_HUGEPAGE / 2))
-        return LARGE_HUGEPAGE;
-    return small ? SMALL_HUGEPAGE : 0;
+    for (int attempt = 0; attempt < 2; attempt++) {
+        *page = large_first == !attempt ? LARGE_HUGEPAGE : SMALL_HUGEPAGE;
+        if (!have_free(size, *page))
+            continue;
+        if (err)
+            KEEPING_ERROR(err = cgroup_check_hugetlb(round_up(size, *page), *page));
+        else
+            err = cgroup_check_hugetlb(round_up(size, *page), *page);
+        if (!err)
+            return 0;
+    }
+    if (err)
+        return err;
+    size = round_up(size, SMALL_HUGEPAGE);
+    reserve_command(command, sizeof(command), size, SMALL_HUGEPAGE, node);
+    return fail(ENOMEM, "too few hugepages are free for %zu MiB; reserve some with: %s", size / MIB,
+                command);
+}
+
+int pages_check_huge(size_t size, int node)
+{
+    size_t page;
+    long count;
+    int err = choose_page(size, node, &page);
+
+    if (err || !read_integer(&count, NODE_FILE, node, page / 1024, "free_hugepages"))
+        return err;
+    size_t need = round_up(size, page), local = (size_t)count * page;
+    return local < need ? fail_short_node(need - local, page, node) : 0;
 }
 
 int pages_map_huge(struct pages *pages, size_t size, int node)
 {
-    size_t page = choose_page(size);
+    size_t page;
+    int err = choose_page(size, node, &page);
 
-    if (!page) {
-        char command[256];
-
-        size = round_up(size, SMALL_HUGEPAGE);
-        reserve_command(command, sizeof(command), size, SMALL_HUGEPAGE, node);
-        return fail(ENOMEM, "too few hugepages are free for %zu MiB; reserve some with: %s",
-                    size / MIB, command);
-    }
+    if (err)
+        return err;
     *pages = (struct pages){.size = round_up(size, page), .huge = true};
     pages->base = map_for_dma(map_hugetlb, pages->size, page);
     if (pages->base) {
@@ -192,6 +217,10 @@ int pages_map_huge(struct pages *pages, size_t size, int node)
 int pages_map_transparent(struct pages *pages, size_t size, int node)
 {
     *pages = (struct pages){.size = round_up(size, SMALL_HUGEPAGE)};
+    /* Past its cgroup's limit the process would be killed, with no word of why. */
+    int err = cgroup_check_memory(pages->size);
+    if (err)
+        return err;
     pages->base = map_for_dma(map_aligned, pages->size, SMALL_HUGEPAGE);
     if (!pages->base)
         return fail(ENOMEM, "cannot map %zu MiB: %s; use smaller pools or fewer queues",

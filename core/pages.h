@@ -5,6 +5,12 @@
 
 #include <spinwire/base.h>
 
+#define SMALL_HUGEPAGE ((size_t)2 << 20)
+#define LARGE_HUGEPAGE ((size_t)1 << 30)
+/* A file of a pool of hugepages: the host's, or a node's. The page size is in KiB. */
+#define POOL_FILE "/sys/kernel/mm/hugepages/hugepages-%zukB/%s"
+#define NODE_FILE "/sys/devices/system/node/node%d/hugepages/hugepages-%zukB/%s"
+
 struct pages {
     uint8_t *base;
     size_t size;
@@ -18,6 +24,9 @@ struct pages {
 int pages_map_huge(struct pages *pages, size_t size, int node);
 int pages_map_transparent(struct pages *pages, size_t size, int node);
 void pages_unmap(const struct pages *pages);
+
+/* Says, in the same words and without mapping, what pages_map_huge() would fail at or warn of. */
+int pages_check_huge(size_t size, int node);
 
 /* The CPU's NUMA node, or 0 if the kernel has no NUMA. */
 int node_of_cpu(unsigned cpu);

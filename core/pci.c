@@ -11,12 +11,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "driver.h"
 #include "error.h"
 #include "text.h"
 #include "util.h"
 
-#define DEVICE_FILE "/sys/bus/pci/devices/%s/%s"
-enum { CLASS_NETWORK = 0x02, NAME_LEN = 64, MAX_GROUP_MEMBERS = 256 };
+enum { CLASS_NETWORK = 0x02, CLASS_BRIDGE = 0x06, SUBCLASS_INFINIBAND = 0x0207 };
 
 /* Reads 1 to `digits` hex digits and the character that must follow them. */
 static bool scan_hex(const char **text, size_t digits, char after, unsigned *value)
@@ -45,24 +45,51 @@ bool pci_parse_address(const char *text, char address[PCI_ADDRESS_LEN])
     return true;
 }
 
+/* ConnectX-3 and older cards have the vendor's id, but another command interface. */
+static bool is_too_old(long id)
+{
+    return id < 0x1011 || (id >= 0x6340 && id < 0x6800);
+}
+
 int pci_describe(const char *address, struct pci_device *device)
 {
     long vendor, id = 0, class = 0, node = -1;
 
-    if (!read_integer(&vendor, DEVICE_FILE, address, "vendor"))
+    if (!read_integer(&vendor, PCI_FILE, address, "vendor"))
         return fail(
             ENODEV,
             "there is no PCI device %s; find a ConnectX with \"lspci -D -d 15b3:\", or with "
             "no card run under: spinwire-sim --nic %s -- COMMAND",
             address, address);
-    read_integer(&id, DEVICE_FILE, address, "device");
-    read_integer(&class, DEVICE_FILE, address, "class");
-    read_integer(&node, DEVICE_FILE, address, "numa_node");
+    read_integer(&id, PCI_FILE, address, "device");
+    read_integer(&class, PCI_FILE, address, "class");
+    read_integer(&node, PCI_FILE, address, "numa_node");
     *device = (struct pci_device){.vendor = (uint16_t)vendor,
                                   .id = (uint16_t)id,
-                                  .is_network = class >> 16 == CLASS_NETWORK,
+                                  .is_bridge = class >> 16 == CLASS_BRIDGE,
+                                  .is_infiniband = class >> 8 == SUBCLASS_INFINIBAND,
                                   .numa_node = (int)node};
+    if (class >> 16 != CLASS_NETWORK || is_too_old(id))
+        return 0;
+    for (const struct driver *const *driver = drivers; *driver; driver++)
+        if ((*driver)->pci_vendor && (*driver)->pci_vendor == vendor)
+            device->driver = *driver;
     return 0;
+}
+
+int pci_check_card(const char *address, const struct pci_device *device)
+{
+    if (device->driver)
+        return 0;
+    return fail(ENODEV,
+                "%s (%04x:%04x) is not a card that Spinwire drives; find a ConnectX-4 or later "
+                "with: spinwire devices",
+                address, device->vendor, device->id);
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(a, b);
 }
 
 static size_t list_addresses(const char *path, char (*addresses)[PCI_ADDRESS_LEN], size_t room)
@@ -75,6 +102,7 @@ static size_t list_addresses(const char *path, char (*addresses)[PCI_ADDRESS_LEN
     for (const struct dirent *entry; count < room && (entry = readdir(directory));)
         count += pci_parse_address(entry->d_name, addresses[count]);
     closedir(directory);
+    qsort(addresses, count, sizeof(*addresses), by_text);
     return count;
 }
 
@@ -86,84 +114,172 @@ size_t pci_list_bound(const char *kernel_driver, char (*addresses)[PCI_ADDRESS_L
     return list_addresses(path, addresses, room);
 }
 
-/* The last part of where one of the device's links leads; empty if it has no such link. */
-static void read_link_name(const char *address, const char *link, char name[NAME_LEN])
+size_t pci_list_group(int group, char (*addresses)[PCI_ADDRESS_LEN], size_t room)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "/sys/kernel/iommu_groups/%d/devices", group);
+    return list_addresses(path, addresses, room);
+}
+
+void pci_link_name(const char *address, const char *link, char name[PCI_NAME_LEN])
 {
     char path[PATH_MAX], target[PATH_MAX] = "";
 
-    snprintf(path, sizeof(path), DEVICE_FILE, address, link);
+    snprintf(path, sizeof(path), PCI_FILE, address, link);
     const char *slash =
         readlink(path, target, sizeof(target) - 1) > 0 ? strrchr(target, '/') : NULL;
-    snprintf(name, NAME_LEN, "%.*s", NAME_LEN - 1, slash ? slash + 1 : target);
+    snprintf(name, PCI_NAME_LEN, "%.*s", PCI_NAME_LEN - 1, slash ? slash + 1 : target);
 }
 
 int pci_iommu_group(const char *address)
 {
-    char name[NAME_LEN];
+    char name[PCI_NAME_LEN];
     uint64_t group;
 
-    read_link_name(address, "iommu_group", name);
+    pci_link_name(address, "iommu_group", name);
     return parse_number(name, 0, INT_MAX, &group) ? (int)group : -1;
 }
 
-/* VFIO hands out whole groups, so no member may be with a driver that does DMA. */
-static int check_group_members(const char *address, int group)
+bool pci_is_on_vfio(const char *address)
 {
-    char path[PATH_MAX], members[MAX_GROUP_MEMBERS][PCI_ADDRESS_LEN], list[ERROR_MAX / 2] = "";
-    const char *culprit = NULL;
+    char driver[PCI_NAME_LEN];
 
-    snprintf(path, sizeof(path), "/sys/kernel/iommu_groups/%d/devices", group);
-    size_t count = list_addresses(path, members, ARRAY_SIZE(members));
-    for (size_t i = 0; i < count; i++) {
-        char driver[NAME_LEN];
+    pci_link_name(address, "driver", driver);
+    return strstr(driver, "vfio");
+}
 
-        read_link_name(members[i], "driver", driver);
-        append_text(list, sizeof(list), "%s%s (%s)", i ? ", " : "", members[i],
-                    *driver ? driver : "no driver");
-        if (*driver && !strstr(driver, "vfio") && strcmp(driver, "pci-stub") != 0 &&
-            strcmp(driver, "pcieport") != 0)
-            culprit = members[i];
-    }
-    if (culprit)
-        return fail(EBUSY, "%s shares IOMMU group %d, which has %s; bind %s to vfio-pci as well",
-                    address, group, list, culprit);
+int pci_check_iommu(const char *address)
+{
+    const char *remedy = "turn on VT-d or AMD-Vi in the firmware, and boot with intel_iommu=on "
+                         "iommu=pt (AMD needs only the latter)";
+    int group = pci_iommu_group(address);
+    char name[PCI_NAME_LEN];
+
+    if (group < 0)
+        return fail(ENODEV, "%s is behind no IOMMU; %s", address, remedy);
+    if (read_line(name, sizeof(name), "/sys/kernel/iommu_groups/%d/name", group) &&
+        !strcmp(name, "vfio-noiommu"))
+        return fail(ENODEV,
+                    "%s is in VFIO's noiommu mode, which libmlx5 cannot use; take "
+                    "enable_unsafe_noiommu_mode out of vfio's options, %s",
+                    address, remedy);
     return 0;
 }
 
-static int check_device_node(const char *address, const char *node)
+int pci_check_driver(const char *address)
+{
+    char driver[PCI_NAME_LEN];
+
+    if (pci_is_on_vfio(address))
+        return 0;
+    pci_link_name(address, "driver", driver);
+    return fail(ENODEV,
+                "%s is bound to %s, not vfio-pci; if the host can do without it, run: sudo "
+                "spinwire bind %s",
+                address, *driver ? driver : "no driver", address);
+}
+
+/* VFIO hands out whole groups, so no member may be with a driver that does DMA. */
+int pci_check_group(const char *address)
+{
+    char members[PCI_MAX_GROUP][PCI_ADDRESS_LEN], list[ERROR_MAX / 2] = "",
+                                                                   culprits[ERROR_MAX / 4] = "";
+    int group = pci_iommu_group(address);
+    size_t count = pci_list_group(group, members, ARRAY_SIZE(members));
+
+    for (size_t i = 0; i < count; i++) {
+        struct pci_device member;
+        char driver[PCI_NAME_LEN];
+
+        pci_link_name(members[i], "driver", driver);
+        append_text(list, sizeof(list), "%s%s (%s)", i ? ", " : "", members[i],
+                    *driver ? driver : "no driver");
+        if (!*driver || !strcmp(driver, "pci-stub") || !strcmp(members[i], address) ||
+            pci_is_on_vfio(members[i]) || pci_describe(members[i], &member) || member.is_bridge)
+            continue;
+        if (strlen(culprits) + PCI_ADDRESS_LEN < sizeof(culprits))
+            append_text(culprits, sizeof(culprits), " %s", members[i]);
+    }
+    if (*culprits)
+        return fail(EBUSY,
+                    "%s shares IOMMU group %d, which has %s; VFIO takes a whole group, so run: "
+                    "sudo spinwire bind%s",
+                    address, group, list, culprits);
+    return 0;
+}
+
+static int check_device_node(const char *address, const char *node, const char *remedy)
 {
     if (!access(node, R_OK | W_OK))
         return 0;
     if (errno == ENOENT)
         return fail(ENODEV,
-                    "%s needs %s, which is missing; run \"modprobe vfio-pci\" with the IOMMU on "
-                    "(noiommu mode will not do), or pass that file into the container",
+                    "%s needs %s, which is missing; pass that file into the container, or run: "
+                    "sudo modprobe vfio-pci",
                     address, node);
-    return fail(EACCES, "%s needs %s, which this user may not open; run: sudo chown $USER %s",
-                address, node, node);
+    return fail(EACCES, "%s needs %s, which this user may not open; run: sudo %s %s", address, node,
+                remedy, node);
+}
+
+int pci_check_access(const char *address)
+{
+    char node[PCI_NAME_LEN];
+    /* The container's file gives no device by itself, and is meant to be open to all. */
+    int err = check_device_node(address, "/dev/vfio/vfio", "chmod 666");
+
+    snprintf(node, sizeof(node), "/dev/vfio/%d", pci_iommu_group(address));
+    return err ? err : check_device_node(address, node, "chown $USER");
 }
 
 int pci_check_vfio(const char *address)
 {
-    int group = pci_iommu_group(address);
-    char driver[NAME_LEN], node[NAME_LEN];
+    int err = pci_check_iommu(address);
 
-    if (group < 0)
-        return fail(ENODEV,
-                    "%s is behind no IOMMU; turn on VT-d or AMD-Vi in the firmware, and boot with "
-                    "intel_iommu=on or amd_iommu=on",
-                    address);
-    read_link_name(address, "driver", driver);
-    if (!strstr(driver, "vfio"))
-        return fail(ENODEV,
-                    "%s is bound to %s, not vfio-pci; if the host can do without it, run: sudo "
-                    "driverctl set-override %s vfio-pci",
-                    address, *driver ? driver : "no driver", address);
-    snprintf(node, sizeof(node), "/dev/vfio/%d", group);
-    int err = check_group_members(address, group);
     if (!err)
-        err = check_device_node(address, "/dev/vfio/vfio");
-    return err ? err : check_device_node(address, node);
+        err = pci_check_driver(address);
+    if (!err)
+        err = pci_check_group(address);
+    return err ? err : pci_check_access(address);
+}
+
+int pci_fail_infiniband(const char *address)
+{
+    return fail(ENOTSUP,
+                "%s is an InfiniBand port; make it Ethernet with \"mstconfig -d %s set "
+                "LINK_TYPE_P1=ETH\" (or P2), and reboot",
+                address, address);
+}
+
+int pci_fail_same_group(const char *address, const char *other)
+{
+    return fail(EBUSY,
+                "%s and %s are both in IOMMU group %d, and libmlx5 opens one function of a "
+                "group; turn on ACS in the host's firmware, or use VFs",
+                address, other, pci_iommu_group(address));
+}
+
+int pci_fail_busy(const char *address)
+{
+    int holder = pci_find_holder(address);
+
+    if (holder)
+        return fail(EBUSY, "%s is open in process %d; stop that, or use another card", address,
+                    holder);
+    return fail(EBUSY, "%s is open in another process; stop that, or use another card", address);
+}
+
+/* VFIO heeds no capability of a user namespace, such as a rootless container's. */
+static bool in_user_namespace(void)
+{
+    FILE *map = fopen("/proc/self/uid_map", "re");
+    char line[64];
+
+    if (!map)
+        return false;
+    bool maps_all = fgets(line, sizeof(line), map) && strstr(line, " 4294967295");
+    fclose(map);
+    return !maps_all;
 }
 
 static bool may_lock_any_amount(void)
@@ -171,7 +287,8 @@ static bool may_lock_any_amount(void)
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
 
-    return !syscall(SYS_capget, &header, sets) && sets[0].effective & 1U << CAP_IPC_LOCK;
+    return !syscall(SYS_capget, &header, sets) && sets[0].effective & 1U << CAP_IPC_LOCK &&
+           !in_user_namespace();
 }
 
 int pci_check_memlock(size_t bytes)
@@ -189,7 +306,7 @@ int pci_check_memlock(size_t bytes)
 
 int pci_find_holder(const char *address)
 {
-    char wanted[NAME_LEN];
+    char wanted[PCI_NAME_LEN];
     glob_t descriptors;
     int holder = 0;
 
@@ -197,7 +314,7 @@ int pci_find_holder(const char *address)
     if (glob("/proc/[0-9]*/fd/*", GLOB_NOSORT, NULL, &descriptors))
         return 0;
     for (size_t i = 0; !holder && i < descriptors.gl_pathc; i++) {
-        char target[NAME_LEN] = "";
+        char target[PCI_NAME_LEN] = "";
 
         if (readlink(descriptors.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
             !strcmp(target, wanted))

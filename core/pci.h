@@ -5,13 +5,17 @@
 
 #include <spinwire/base.h>
 
-enum { PCI_ADDRESS_LEN = 20 };
+enum { PCI_ADDRESS_LEN = 20, PCI_NAME_LEN = 64, PCI_MAX_GROUP = 256 };
+
+#define PCI_FILE "/sys/bus/pci/devices/%s/%s"
 
 struct pci_device {
     uint16_t vendor;
     uint16_t id;
-    bool is_network;
-    int numa_node; /* negative if the host does not say */
+    bool is_bridge;
+    bool is_infiniband;
+    const struct driver *driver; /* ours; NULL if we have none for it */
+    int numa_node;               /* negative if the host does not say */
 };
 
 /* Turns "[domain:]bus:device.function" into the spelling that sysfs has. */
@@ -19,14 +23,34 @@ bool pci_parse_address(const char *text, char address[PCI_ADDRESS_LEN]);
 
 int pci_describe(const char *address, struct pci_device *device);
 
-/* The functions that a kernel driver has; returns how many were written. */
+/* The functions of a kernel driver, or of an IOMMU group, in order. Return how many were written.
+ */
 size_t pci_list_bound(const char *kernel_driver, char (*addresses)[PCI_ADDRESS_LEN], size_t room);
+size_t pci_list_group(int group, char (*addresses)[PCI_ADDRESS_LEN], size_t room);
+
+/* The last part of where one of the function's links leads; empty if it has no such link. */
+void pci_link_name(const char *address, const char *link, char name[PCI_NAME_LEN]);
 
 /* The function's IOMMU group, or -1. */
 int pci_iommu_group(const char *address);
 
-/* Checks the binding, the IOMMU group and the permissions, each with its own remedy. */
+/* Whether the function is with vfio-pci, or with one of its variants. */
+bool pci_is_on_vfio(const char *address);
+
+/* Checks that a driver of ours is for it. */
+int pci_check_card(const char *address, const struct pci_device *device);
+
+/* What VFIO needs, each with its own remedy. pci_check_vfio() gives the first that fails. */
+int pci_check_iommu(const char *address);
+int pci_check_driver(const char *address);
+int pci_check_group(const char *address);
+int pci_check_access(const char *address);
 int pci_check_vfio(const char *address);
+
+/* Each fails, with the words for something that its caller has found. */
+int pci_fail_infiniband(const char *address);
+int pci_fail_same_group(const char *address, const char *other);
+int pci_fail_busy(const char *address);
 
 /* Checks that the process may pin that much memory for DMA. */
 int pci_check_memlock(size_t bytes);

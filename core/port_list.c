@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Which ports there are: from -a, --vdev and what is bound to vfio-pci. */
+/* Which ports there are: from -a, --vdev, a device plugin and what is bound to vfio-pci. */
 #include <ctype.h>
 #include <stdio.h>
 
+#include "allotment.h"
 #include "control.h"
 #include "log.h"
 #include "options.h"
@@ -15,7 +16,7 @@
 static struct {
     struct port *all[SPW_MAX_PORTS];
     unsigned count;
-    char why_none[ERROR_MAX / 2];
+    char why_none[ERROR_MAX - 128];
 } ports;
 
 unsigned spw_port_count(void)
@@ -77,16 +78,9 @@ static int identify_card(struct port *port)
                     "-a '%s' is not a PCI address; write it as lspci -D does, as in 0000:3b:00.0",
                     port->args.device);
     int err = pci_describe(port->device, &card);
-    if (err)
+    if (err || (err = pci_check_card(port->device, &card)))
         return err;
-    for (const struct driver *const *driver = drivers; *driver; driver++)
-        if ((*driver)->pci_vendor && (*driver)->pci_vendor == card.vendor && card.is_network)
-            port->driver = *driver;
-    if (!port->driver)
-        return fail(ENODEV,
-                    "%s (%04x:%04x) is not a card that Spinwire drives; find a ConnectX with: "
-                    "lspci -D -d 15b3:",
-                    port->device, card.vendor, card.id);
+    port->driver = card.driver;
     if (card.numa_node >= 0)
         port->numa_node = card.numa_node;
     return pci_check_vfio(port->device);
@@ -212,10 +206,33 @@ static void find_cards_on(const char *kernel_driver, uint16_t vendor,
     }
 }
 
+/* The pod asked for each of these, so one that is not usable is an error. */
+static int take_allotted(const struct allotment *allotment, const struct argument_list *blocked)
+{
+    int err = 0;
+
+    for (unsigned i = 0; !err && i < allotment->count; i++) {
+        const struct allotted *card = &allotment->cards[i];
+        char text[sizeof(*card) + sizeof(",name=")];
+
+        snprintf(text, sizeof(text), "%s,name=%s", card->address, card->name);
+        if (!is_blocked(blocked, card->address))
+            err = add_port(text, identify_card);
+    }
+    snprintf(ports.why_none, sizeof(ports.why_none),
+             "the PCIDEVICE_ variables give no ConnectX; ask for one in the pod's resources");
+    return err;
+}
+
 static int find_cards(const struct argument_list *blocked)
 {
-    if (is_blocked(blocked, "") < 0)
-        return -EINVAL;
+    struct allotment allotment;
+    int err = is_blocked(blocked, "") < 0 ? -EINVAL : allotment_read(&allotment);
+
+    if (err)
+        return err;
+    if (allotment.present)
+        return take_allotted(&allotment, blocked);
     for (const struct driver *const *driver = drivers; *driver; driver++) {
         if (!(*driver)->pci_vendor)
             continue;
@@ -224,7 +241,8 @@ static int find_cards(const struct argument_list *blocked)
     }
     if (!*ports.why_none)
         snprintf(ports.why_none, sizeof(ports.why_none),
-                 "no ConnectX is bound to vfio-pci; bind one as docs/cards.md shows");
+                 "no ConnectX is bound to vfio-pci; find one with \"spinwire devices\", then run "
+                 "\"sudo spinwire bind PCI\"");
     return 0;
 }
 

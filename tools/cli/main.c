@@ -15,16 +15,29 @@ static const struct command selftest_commands[] = {
 
 static const struct command *const tables[] = {host_commands, selftest_commands, live_commands};
 
-#define FOR_EACH_COMMAND(command)                                               \
-    for (size_t table = 0; table < sizeof(tables) / sizeof(tables[0]); table++) \
+/* Counts through all the tables; NULL past the end. */
+static const struct command *command_at(size_t index)
+{
+    for (size_t table = 0; table < sizeof(tables) / sizeof(tables[0]); table++)
         for (const struct command *command = tables[table]; command && command->name; command++)
+            if (!index--)
+                return command;
+    return NULL;
+}
+
+static int print_version(void)
+{
+    printf("spinwire %s\n", spw_version());
+    return EXIT_SUCCESS;
+}
 
 static void print_usage(void)
 {
     printf("Usage: spinwire COMMAND [ARGUMENT]...\n"
-           "       spinwire --help | --version\n\n");
-    FOR_EACH_COMMAND(command)
-    printf("  %-10s  %s\n", command->name, command->summary);
+           "  or:  spinwire --help | --version\n"
+           "Set up a host for Spinwire, and look inside its running apps.\n\nCommands:\n");
+    for (size_t i = 0; command_at(i); i++)
+        printf("  %-10s  %s\n", command_at(i)->name, command_at(i)->summary);
     printf("\n\"spinwire COMMAND --help\" describes a command.\n");
 }
 
@@ -38,13 +51,15 @@ int main(int argc, char **argv)
         print_usage();
         return EXIT_SUCCESS;
     }
-    if (!strcmp(argv[1], "--version")) {
-        printf("spinwire %s\n", spw_version());
-        return EXIT_SUCCESS;
+    if (!strcmp(argv[1], "--version"))
+        return print_version();
+    for (size_t i = 0; command_at(i); i++) {
+        if (strcmp(argv[1], command_at(i)->name) != 0)
+            continue;
+        if (argc == 3 && !strcmp(argv[2], "--version"))
+            return print_version();
+        return command_at(i)->run(argc - 1, argv + 1);
     }
-    FOR_EACH_COMMAND(command)
-    if (!strcmp(argv[1], command->name))
-        return command->run(argc - 1, argv + 1);
     fprintf(stderr, "spinwire: '%s' is not a command; \"spinwire --help\" lists them\n", argv[1]);
     return EXIT_FAILURE;
 }

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The devices that Kubernetes' SR-IOV device plugin gave this container, in PCIDEVICE_ variables.
+ */
+#ifndef CORE_ALLOTMENT_H
+#define CORE_ALLOTMENT_H
+
+#include <spinwire/port.h>
+
+#include "pci.h"
+
+struct allotment {
+    bool present; /* even with no cards: the host's other cards are then other pods' */
+    unsigned count;
+    struct allotted {
+        char address[PCI_ADDRESS_LEN];
+        char name[128]; /* the resource in lower case; with _0, _1, ... if it has several */
+    } cards[SPW_MAX_PORTS];
+};
+
+/* Leaves out devices that no driver of ours is for, such as accelerators. */
+int allotment_read(struct allotment *allotment);
+
+#endif

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the host has of a PCI function, and would lose with it. */
+#ifndef CLI_HOST_LOSSES_H
+#define CLI_HOST_LOSSES_H
+
+#include <stdbool.h>
+
+/* By IPv4 or IPv6, on its own interface or on one above it, such as a bond or a VLAN. */
+bool carries_default_route(const char *address);
+
+void print_losses(const char *address);
+
+#endif

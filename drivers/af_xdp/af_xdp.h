@@ -59,6 +59,8 @@ struct channel {
     _Alignas(CACHE_LINE) struct xsk_ring_cons rx;
     struct xsk_ring_prod fill;
     uint32_t receiving;
+    bool has_received;
+    bool runs_driver; /* busy polling has an effect */
 
     _Alignas(CACHE_LINE) struct xsk_ring_prod tx;
     struct xsk_ring_cons completions;
@@ -128,6 +130,9 @@ void umem_close(struct port *port);
 /* channel.c */
 
 int channel_open(struct port *port, uint32_t index);
+
+/* Not every driver can be busy-polled, and on older kernels only a first frame shows which. */
+bool channel_runs_driver(const struct channel *channel);
 void channel_read_drops(struct channel *channel);
 void channel_close(struct channel *channel);
 

@@ -43,6 +43,15 @@ static int set_option(const struct channel *channel, int name, uint32_t value)
     return setsockopt(channel->fd, SOL_SOCKET, name, &value, sizeof(value));
 }
 
+bool channel_runs_driver(const struct channel *channel)
+{
+    uint32_t id = 0;
+
+    if (channel->busy_polls)
+        getsockopt(channel->fd, SOL_SOCKET, SO_INCOMING_NAPI_ID, &id, &(socklen_t){sizeof(id)});
+    return id;
+}
+
 static int ask_for_busy_polling(const struct port *port, struct channel *channel)
 {
     const struct settings *settings = port->settings;
@@ -57,6 +66,7 @@ static int ask_for_busy_polling(const struct port *port, struct channel *channel
                     "%s: cannot busy-poll: %s; run with CAP_NET_ADMIN on Linux 5.11 or later, or "
                     "give busy_budget=0",
                     port->device, strerror(errno));
+    channel->runs_driver = channel_runs_driver(channel);
     return 0;
 }
 

@@ -15,15 +15,16 @@ static struct spw_packet *buffer_of(const struct umem *umem, uint64_t address)
     return (struct spw_packet *)(umem->memory + xsk_umem__extract_addr(address) - CHUNK_OFFSET);
 }
 
+/* Only by whole batches: each takes the ring's cache lines from the kernel's CPU. */
 static void refill(struct xdp_rxq *queue)
 {
     const struct port *port = queue->base.port;
     const struct umem *umem = &xdp_of(port)->umem;
     struct channel *channel = queue->channel;
     struct spw_packet *buffers[BATCH];
-    uint32_t n, at = 0;
+    uint32_t n = min_u32(port->config.rx_descriptors / 8, BATCH), at = 0;
 
-    while ((n = min_u32(port->config.rx_descriptors - channel->receiving, BATCH)) &&
+    while (channel->receiving + n <= port->config.rx_descriptors &&
            xsk_prod_nb_free(&channel->fill, n) >= n && pool_get(umem->pool, buffers, n)) {
         xsk_ring_prod__reserve(&channel->fill, n, &at);
         for (uint32_t i = 0; i < n; i++) {
@@ -78,10 +79,14 @@ static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsig
 
     if (!found) {
         refill(queue);
-        if (channel->busy_polls || xsk_ring_prod__needs_wakeup(&channel->fill))
+        if (channel->runs_driver || xsk_ring_prod__needs_wakeup(&channel->fill))
             recv(channel->fd, NULL, 0, MSG_DONTWAIT);
         if (!(found = xsk_ring_cons__peek(&channel->rx, n, &at)))
             return 0;
+    }
+    if (unlikely(!channel->has_received)) {
+        channel->has_received = true;
+        channel->runs_driver = channel_runs_driver(channel);
     }
     unsigned count = take_frames(queue, packets, at, found);
     xsk_ring_cons__release(&channel->rx, found);

@@ -279,6 +279,8 @@ int xdp_make_queues(struct port *port)
         queue->model = port_packet_model(port);
         queue->channel = &channels[i];
         refill(queue);
+        for (uint32_t tx = i; tx < port->config.tx_queues; tx += port->config.rx_queues)
+            ((struct xdp_txq *)port->txqs[tx])->channel = &channels[i];
     }
     for (uint32_t i = 0; !err && i < port->config.tx_queues; i++) {
         struct xdp_txq *queue = (struct xdp_txq *)port->txqs[i];
@@ -286,7 +288,6 @@ int xdp_make_queues(struct port *port)
         queue->base.transmit = transmit;
         queue->base.reclaim = reclaim;
         queue->base.count_held = i < port->config.rx_queues ? count_sending : NULL;
-        queue->channel = &channels[i % port->config.rx_queues];
     }
     return err;
 }

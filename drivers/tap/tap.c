@@ -55,7 +55,7 @@ static int probe(struct port *port)
     int err = interface_check_name(port, name);
     if (err)
         return err;
-    memcpy(settings->name, name, strlen(name));
+    memcpy(settings->name, name, strlen(name) + 1);
     /* DPDK takes this key with no value. */
     const char *persist = devargs_text(&port->args, "persist");
     settings->persist = persist;
@@ -137,9 +137,9 @@ static int attach(struct port *port, struct sighting before)
         /* The kernel would let us share a multi_queue TAP, and each would miss some frames. */
         if (!err && before.has_carrier)
             err = refuse(port, EBUSY);
+        for (uint32_t tx = i; tx < port->config.tx_queues; tx += port->config.rx_queues)
+            ((struct tap_txq *)port->txqs[tx])->fd = tap_rxq(port, i)->fd;
     }
-    for (uint32_t i = 0; !err && i < port->config.tx_queues; i++)
-        ((struct tap_txq *)port->txqs[i])->fd = tap_rxq(port, i % port->config.rx_queues)->fd;
     return err;
 }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from bench_packets import CPUS, dpdk_memory
 from harness import BenchError, Result, benchmark, compile_ours, figure, interleave, run
 
+PERIOD = "--stats-period=1"
 LIMIT = 30  # seconds after which any of these programs ends by itself
 
 
@@ -25,9 +26,9 @@ def veth_pair() -> Iterator[list[str]]:
     run("ip", "netns", "add", namespace)
     try:
         quiet = "f=/proc/sys/net/ipv6/conf/default/disable_ipv6; [ ! -e $f ] || echo 1 >$f"
-        queues = ["numrxqueues", 1, "numtxqueues", 1]
+        one = ["numrxqueues", 1, "numtxqueues", 1]
         run(*inside, "sh", "-c", quiet)
-        run(*inside, "ip", "link", "add", "send", *queues, "type", "veth", "peer", "receive", *queues)
+        run(*inside, "ip", "link", "add", "send", *one, "type", "veth", "peer", "receive", *one)
         for name in "send", "receive":
             run(*inside, "ip", "link", "set", name, "up")
         yield inside
@@ -71,8 +72,8 @@ def testpmd() -> float:
 
     def command(end: str, cpu: int, mode: str) -> list[object]:
         runtime = ["--lcores", f"0@{cpu},1@{cpu}", "--no-telemetry", *dpdk_memory(), *port(end)]
-        own = [f"--forward-mode={mode}", "--burst=32", "--total-num-mbufs=16383", "--stats-period=1"]
-        return [*inside, "stdbuf", "-oL", "dpdk-testpmd", *runtime, "--", *own]
+        own = [f"--forward-mode={mode}", "--burst=32", "--total-num-mbufs=16383"]
+        return [*inside, "stdbuf", "-oL", "dpdk-testpmd", *runtime, "--", *own, PERIOD]
 
     output = ""
     with (

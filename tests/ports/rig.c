@@ -103,7 +103,7 @@ void send_all(unsigned port, unsigned queue, struct spw_packet **packets, unsign
     wait_until((sent += tx_burst(port, queue, packets + sent, n - sent)) == n);
 }
 
-static bool has_link(unsigned port)
+bool has_link(unsigned port)
 {
     struct spw_link link = {.size = sizeof(link)};
 
@@ -111,12 +111,24 @@ static bool has_link(unsigned port)
     return link.up;
 }
 
-void rig_open(void)
+void rig_open_alone(void)
 {
     assert_ok(spw_port_open(NEAR, &port_config));
     assert_ok(spw_port_start(NEAR));
+}
+
+void rig_open(void)
+{
+    rig_open_alone();
     far_open(&port_config);
     wait_until(has_link(NEAR) && (kind->far_end != PORT || has_link(FAR)));
+}
+
+void rig_reopen_with(struct spw_pool *pool)
+{
+    rig_close();
+    port_config.pool = pool;
+    rig_open();
 }
 
 void rig_close(void)

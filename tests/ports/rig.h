@@ -37,7 +37,10 @@ struct spw_packet *make_packet(struct spw_pool *pool, unsigned number);
 /* Starts the runtime and opens the wire. `to_come` is how many frames the test will offer. */
 void rig_start(struct spw_port_config config, unsigned to_come);
 void rig_open(void);
+void rig_open_alone(void); /* with no wait for the far end or the link */
 void rig_close(void);
+void rig_reopen_with(struct spw_pool *pool);
+bool has_link(unsigned port);
 
 /* A teardown, which fails if a buffer has leaked. */
 int rig_finish(void **state);

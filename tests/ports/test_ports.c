@@ -10,7 +10,8 @@
 enum { SKIPPED = 77 };
 
 static const struct kind kinds[] = {
-    {"mlx5", "-a 0000:7f:00.0 -a 0000:7f:00.1,owner=1", PORT, NULL},
+    {"mlx5", "-a 0000:7f:00.0,init_link_down=1 -a 0000:7f:00.1,init_link_down=1,owner=1", PORT,
+     NULL},
     {"null", "--no-pci --vdev net_null0", NOTHING, NULL},
     {"pcap", "--no-pci --vdev net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap", FILES, NULL},
     {"tap", "--no-pci --vdev net_tap0,iface=far0", INTERFACE, "true"},
@@ -148,6 +149,24 @@ static void received_packets_stay_the_apps_through_traffic_and_closing(void **st
     for (unsigned i = 0; i < 20; i++)
         check_packet(kept[i], i);
     spw_packet_free_bulk(kept, 20);
+}
+
+static void the_apps_own_pool_is_used_and_is_whole_after_closing(void **state)
+{
+    struct spw_packet *packets[30];
+
+    (void)state;
+    rig_start((struct spw_port_config){.rx_descriptors = 64}, 30);
+    struct spw_pool *pool = make_pool(512, 0);
+    rig_reopen_with(pool);
+    offer(0, 30);
+    receive(packets, 0, 30);
+    assert_int_equal(pool_stats(pool).in_app, 30);
+    send_all(NEAR, 0, packets, 30);
+    far_expect(0, 30);
+    assert_refused(spw_pool_destroy(pool), EBUSY, "port 0");
+    rig_close();
+    assert_ok(spw_pool_destroy(pool));
 }
 
 static void count_release(void *count)
@@ -316,6 +335,26 @@ static void every_queue_sends_and_none_loses_a_frame(void **state)
     assert_int_equal(port_stats(NEAR).dropped, 0);
 }
 
+static void dropping_the_link_is_refused_or_loses_only_what_is_counted(void **state)
+{
+    (void)state;
+    rig_start(defaults, 0);
+    int err = spw_port_set_link(NEAR, false);
+    if (err) {
+        assert_int_equal(err, -ENOTSUP);
+        assert_true(has_link(NEAR));
+    } else {
+        wait_until(!has_link(NEAR));
+        send_frames(0, 100, 5);
+        wait_until(port_stats(NEAR).drops[SPW_DROP_TX_LINK_DOWN] == 5);
+        assert_ok(spw_port_set_link(NEAR, true));
+        wait_until(has_link(NEAR) && (kind->far_end != PORT || has_link(FAR)));
+    }
+    send_frames(0, 0, 5);
+    far_expect(0, 5);
+    assert_int_equal(port_stats(NEAR).tx_packets, 5);
+}
+
 static struct spw_worker_stats worker_stats(void)
 {
     struct spw_worker_stats stats = {.size = sizeof(stats)};
@@ -409,6 +448,11 @@ static void a_hundred_openings_leak_nothing_and_keep_the_counters(void **state)
     const struct holdings before = holdings_when_closed();
     for (unsigned i = 0; i < 100; i++) {
         rig_close();
+        /* A link takes long to come up, so most openings end before it has. */
+        if (i % 10 != 9) {
+            rig_open_alone();
+            continue;
+        }
         rig_open();
         offer(0, 1);
         receive_and_free(0, 1);
@@ -423,8 +467,8 @@ static void a_hundred_openings_leak_nothing_and_keep_the_counters(void **state)
     assert_in_range(after.other_mappings, 0, before.other_mappings + 20); /* malloc's arenas */
 #endif
     const struct spw_port_stats stats = port_stats(NEAR);
-    assert_int_equal(stats.rx_packets, 100);
-    assert_int_equal(stats.tx_packets, 100);
+    assert_int_equal(stats.rx_packets, 10);
+    assert_int_equal(stats.tx_packets, 10);
     assert_int_equal(stats.dropped, 0);
 }
 
@@ -448,6 +492,7 @@ int main(int argc, char **argv)
         port_test(bursts_of_any_size_are_sent_in_order_and_counted),
         port_test(small_queues_wrap_as_what_came_is_sent_back),
         port_test(received_packets_stay_the_apps_through_traffic_and_closing),
+        port_test(the_apps_own_pool_is_used_and_is_whole_after_closing),
         port_test(every_shape_of_packet_is_sent_whole_and_freed_once),
         port_test(unsendable_packets_are_taken_and_counted_and_spare_the_rest),
         port_test(what_a_full_queue_leaves_is_still_the_callers),
@@ -455,6 +500,7 @@ int main(int argc, char **argv)
         port_test(frames_left_in_a_closing_port_are_counted),
         port_test(an_empty_pool_delays_traffic_but_does_not_end_it),
         port_test(every_queue_sends_and_none_loses_a_frame),
+        port_test(dropping_the_link_is_refused_or_loses_only_what_is_counted),
         port_test(a_worker_sleeps_until_a_frame_comes),
         port_test(a_hundred_openings_leak_nothing_and_keep_the_counters),
     };

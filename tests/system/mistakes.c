@@ -69,7 +69,21 @@ int mlx5dv_devx_general_cmd(struct ibv_context *context, const void *in, size_t 
     return REAL(mlx5dv_devx_general_cmd)(context, in, in_size, out, out_size);
 }
 
-/* Not a mistake either: the close may return long after it has unmapped the BAR. */
+/* Nor this: one of the two rings that follow the first four, and so are a rebuild's, is refused. */
+struct mlx5dv_devx_umem *mlx5dv_devx_umem_reg(struct ibv_context *context, void *address,
+                                              size_t size, uint32_t access)
+{
+    static unsigned rings;
+
+    rings++;
+    if ((rings == 5 && planted("no-new-cq")) || (rings == 6 && planted("no-new-wq"))) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    return REAL(mlx5dv_devx_umem_reg)(context, address, size, access);
+}
+
+/* Nor this: the close may return long after it has unmapped the BAR. */
 int ibv_close_device(struct ibv_context *context)
 {
     int result = REAL(ibv_close_device)(context);

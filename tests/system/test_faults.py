@@ -171,19 +171,6 @@ def test_every_app_accounts_for_every_packet(folder, app):
     assert_exact_sums(outcome, int(copies[1]) if app == "spinwire-bridge" else 0)
 
 
-@pytest.mark.parametrize("fault", ["rx-error", "tx-error"])
-def test_a_rebuild_that_fails_at_any_mapping_fails_the_port(folder, fault):
-    runtime = SLEEPING + ["--duration", 0.001]
-    mappings = finished(folder, nics(""), L2FWD, runtime).report["nics"][0]["fail_map"]["total"]
-    for number in mappings + 1, mappings + 2:
-        cards = nics(f"{LOAD},fault={fault}@0.01,fail-map={number}")
-        with started(folder, cards, L2FWD, SLEEPING, status=1) as outcome:
-            outcome.wait_for_message("queue 0 could not be rebuilt")
-        port = outcome.stats["ports"][0]
-        assert port["syndrome"] == 4 and outcome.stats["buffers_abandoned"] == 0
-        assert_exact_sums(outcome)
-
-
 def test_each_reason_for_a_drop_is_in_the_manual(folder):
     runtime = ["--no-pci", "--no-huge", "--vdev", "net_null0", "--duration", 0.001]
     reasons = finished(folder, [], L2FWD, runtime).stats["ports"][0]["drops"]

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from accounts import assert_exact_sums
 from programs import (HELPERS, L2FWD, MMIO_MODES, SIM, TIMEOUT, drained, needs_x86, nics, run,
                       started, words)
 
@@ -64,6 +65,16 @@ def test_a_queue_that_no_rebuild_cures_is_reported_once_a_second(folder):
     warnings = outcome.stderr.count("warning: port 0")
     assert warnings <= outcome.stats["seconds"] + 1
     assert warnings < outcome.stats["ports"][0]["counters"]["rx_queue_rebuilds"]
+
+
+@pytest.mark.parametrize("fault", ["rx-error", "tx-error"])
+@pytest.mark.parametrize("trouble", ["no-new-cq", "no-new-wq"])
+def test_a_rebuild_that_fails_fails_the_port_and_loses_nothing(folder, fault, trouble):
+    cards = nics(f"gen=64,pps=20000,fault={fault}@0.01")
+    with started(folder, cards, planting(trouble), status=1) as outcome:
+        outcome.wait_for_message("queue 0 could not be rebuilt")
+    assert outcome.stats["ports"][0]["syndrome"] == 4 and outcome.stats["buffers_abandoned"] == 0
+    assert_exact_sums(outcome)
 
 
 def test_a_cq_destroyed_in_use(folder):

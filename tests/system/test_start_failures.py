@@ -3,11 +3,12 @@
 import concurrent.futures
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from programs import CARDS, L2FWD, ONE_WORKER, SIM, nics, run
+from programs import CARDS, L2FWD, ONE_WORKER, SIM, nics, run, wait_until, words
 
 RULES = ["--flow", "0 udp.dst=53 => count, drop", "--flow", "0 udp.dst=54 => queue 0"]
 RUNTIME = ["--no-huge", "--idle", "sleep", "--link-wait", 0, "--duration", 0.001, *ONE_WORKER]
@@ -60,3 +61,17 @@ def test_each_failure_is_explained_and_leaks_nothing(folder, card, key, at_least
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         ended = list(pool.map(lambda n: check_start(folder, card, key, n), range(1, count + 1)))
     assert ended.count(True) >= at_least
+
+
+def test_pages_for_firmware_that_cannot_be_mapped_fail_the_port_and_not_the_process(folder):
+    mappings = start(folder, CARDS[0], "fail-map", 1000000)[2]["nics"][0]["fail_map"]
+    command = words(SIM, nics(f"fail-map={mappings['until_start'] + 1}"), "--", L2FWD,
+                    "--no-huge", "--idle", "sleep", RULES)
+    said = folder / "said"
+    with open(said, "w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+        try:
+            wait_until(lambda: "port 0 failed" in said.read_text() or process.poll() is not None)
+        finally:
+            process.terminate()
+    assert process.returncode == 1 and "Final statistics" in said.read_text(), said.read_text()
+    assert "memory" in said.read_text().splitlines()[-1] and "Sanitizer" not in said.read_text()

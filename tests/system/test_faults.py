@@ -233,7 +233,8 @@ def test_a_dead_card_fails_its_port_alone(result, card, fault):
     assert ports[0]["syndrome"] == syndrome
     assert ["failure" in port for port in ports] == [True, False, False]
     assert_circumstances_are_logged(outcome.stderr, 0)
-    assert "(failed)" in outcome.stdout.split("Final statistics")[1] and stop_seconds < 10
+    assert "(failed)" in outcome.stdout.split("Final statistics")[1]
+    assert stop_seconds < 55, "closing a dead card takes libmlx5 60 s for each command"
     assert outcome.stats["buffers_abandoned"] <= 1024
 
     for port in 1, 2:

@@ -7,7 +7,8 @@
 
 #define RETRY_AFTER_TROUBLE_NS (500 * NS_PER_MS)
 #define HANDSHAKE_NS (10 * NS_PER_SECOND)
-#define DRAIN_NS (100 * NS_PER_MS)
+#define FINISH_NS NS_PER_SECOND /* for our workers to read what a peer has left */
+#define DRAIN_NS (100 * NS_PER_MS) /* for a peer to read what we leave */
 
 static struct memif_rxq *rxq_of(const struct port *port, uint32_t ring)
 {
@@ -21,7 +22,7 @@ static struct memif_txq *txq_of(const struct port *port, uint32_t index)
 
 void memif_complain(struct memif_port *memif)
 {
-    if (!strcmp(memif->last_complaint, spw_error()))
+    if (!strcmp(memif->last_complaint, spw_error()) || now_ns() < memif->port->quiet_until_ns)
         return;
     snprintf(memif->last_complaint, sizeof(memif->last_complaint), "%s", spw_error());
     error_set("%s; check the other end of socket=%s, and that both have the same id, secret and "
@@ -92,7 +93,9 @@ static void stop_sending(const struct memif_port *memif)
 {
     for (uint32_t i = 0; i < memif->port->config.tx_queues; i++)
         atomic_store(&txq_of(memif->port, i)->ring, NULL);
-    port_set_link_state(memif->port, false, 0);
+    /* A stop is no flap. */
+    if (memif->enabled || memif->port->link_disabled)
+        port_set_link_state(memif->port, false, 0);
 }
 
 static void detach(const struct memif_port *memif)
@@ -135,8 +138,9 @@ static void give_up(struct memif_port *memif, int err)
     if (err == -ECONNRESET && memif->phase == LINK_UP) {
         log_info("port %u (%s): %s", memif->port->id, memif->port->name, spw_error());
         stop_sending(memif);
+        meet_workers(memif->port);
         memif->phase = LINK_FINISHING;
-        memif->due_ns = now_ns() + DRAIN_NS;
+        memif->due_ns = now_ns() + FINISH_NS;
         return;
     }
     snprintf(reason, sizeof(reason), "%s", spw_error());

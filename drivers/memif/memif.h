@@ -146,7 +146,7 @@ int memif_link_accept(struct memif_port *memif, int socket, const struct message
 /* Gives the peer a moment to take what was sent, and hangs up. */
 void memif_link_close(struct memif_port *memif, const char *reason);
 
-/* Logs spw_error(), unless that is what it logged last. */
+/* Logs spw_error(), at most once a second, and not if that is what it logged last. */
 void memif_complain(struct memif_port *memif);
 
 #endif

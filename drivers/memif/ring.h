@@ -10,7 +10,7 @@
 enum {
     BATCH = 64,            /* frames whose cache lines are asked for together */
     SMALL_BUFFER_LEN = 64, /* see struct ring */
-    DESCRIPTOR_NOT_PLAIN = DESCRIPTOR_CONTINUES | -MEMIF_MAX_REGIONS * 0x10000,
+    SLOTS_PER_LINE = CACHE_LINE / sizeof(struct descriptor),
 };
 
 /* While a queue has it, only that queue's worker writes to it. */
@@ -85,6 +85,19 @@ static inline struct descriptor *ring_slot(const struct ring *ring, uint32_t pos
     return &ring->shared->slots[position & ring->mask];
 }
 
+/* How many of n slots can be handled in one go: those that are ready, short of the ring's end. */
+static inline size_t ring_batch(const struct ring *ring, size_t n)
+{
+    return min_u64(min_u64(min_u64(n, BATCH), ring->ready),
+                   ring_slots(ring) - (ring->position & ring->mask));
+}
+
+/* Slots are fetched for a batch of n and for the next, but none while it is still the peer's. */
+static inline size_t ring_lookahead(const struct ring *ring, size_t n)
+{
+    return min_u64(min_u64(2 * n, ring->ready), ring_slots(ring) - (ring->position & ring->mask));
+}
+
 static inline bool ring_is_broken(const struct ring *ring)
 {
     return atomic_load_explicit(&ring->fault, memory_order_relaxed);
@@ -119,6 +132,14 @@ static inline void ring_publish(const struct ring *ring)
                           memory_order_release);
 }
 
+/* The region that a slot names; an empty one if there is none, or if the slot starts a chain. */
+static inline struct shared_region plain_region(const struct ring *ring, uint32_t flags_and_region)
+{
+    if (flags_and_region & DESCRIPTOR_CONTINUES || flags_and_region >> 16 >= MEMIF_MAX_REGIONS)
+        return (struct shared_region){0};
+    return ring->memory->regions[flags_and_region >> 16];
+}
+
 static inline void descriptor_write(struct descriptor *slot, uint32_t flags_and_region,
                                     uint32_t offset, uint32_t len)
 {
@@ -131,18 +152,26 @@ static inline void descriptor_write(struct descriptor *slot, uint32_t flags_and_
 static inline void prefetch_to_write(const void *address)
 {
 #if defined(__x86_64__)
-    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+    __asm__ volatile("prefetchw %a0" : : "p"(address));
 #else
     __builtin_prefetch(address, 1);
 #endif
 }
 
+/* From 32 to 64 bytes, which two overlapping copies cover. */
+static inline bool is_short(size_t len)
+{
+    return len - SMALL_BUFFER_LEN / 2 <= SMALL_BUFFER_LEN / 2;
+}
+
 /* Exactly len bytes, so that nothing beyond a frame is shown to the peer. */
 static inline void copy_frame(uint8_t *to, const uint8_t *from, size_t len)
 {
-    if (likely(len - 32 <= 32)) {
-        memcpy(to, from, 32);
-        memcpy(to + len - 32, from + len - 32, 32);
+    const size_t half = SMALL_BUFFER_LEN / 2;
+
+    if (likely(is_short(len))) {
+        memcpy(to, from, half);
+        memcpy(to + len - half, from + len - half, half);
     } else {
         memcpy(to, from, len);
     }

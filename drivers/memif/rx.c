@@ -23,30 +23,31 @@ static inline uint8_t type_of(const uint8_t *frame, uint32_t len)
     return headers_rx_type(parse_headers(frame, len));
 }
 
-/* Checks up to n slots, as far as each is one good frame, and starts to fetch those frames. */
+/* Checks up to n slots, as far as each is one good frame in one region, and starts to fetch those.
+ */
 static size_t find_plain(const struct ring *ring, uint32_t max_len, struct frame *frames, size_t n)
 {
-    const struct shared_region *shared = ring->memory->regions;
-    const struct descriptor *slot = ring_slot(ring, ring->position);
-    struct frame *frame = frames;
+    const struct descriptor *slots = ring_slot(ring, ring->position);
 
-    for (size_t i = 0; i < n; i += CACHE_LINE / sizeof(*slot))
-        __builtin_prefetch((const void *)&slot[i]);
-    for (const struct descriptor *end = slot + n; slot < end; slot++) {
-        uint32_t first = slot->flags_and_region;
-        size_t len = slot->len, offset = slot->offset;
+    for (size_t i = 0, end = ring_lookahead(ring, n); i < end; i += SLOTS_PER_LINE)
+        __builtin_prefetch((const void *)&slots[i]);
+    const uint32_t first = slots->flags_and_region;
+    const struct shared_region region = plain_region(ring, first);
 
-        if (unlikely(first & (uint32_t)DESCRIPTOR_NOT_PLAIN ||
-                     len - ETH_HEADER_LEN > max_len - ETH_HEADER_LEN ||
-                     offset + len > shared[first >> 16].size))
-            break;
-        *frame = (struct frame){shared[first >> 16].start + offset, len};
-        __builtin_prefetch(frame++->data);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < n; i++) {
+        size_t len = slots[i].len, offset = slots[i].offset;
+
+        if (unlikely(slots[i].flags_and_region != first ||
+                     len - ETH_HEADER_LEN > max_len - ETH_HEADER_LEN || offset + len > region.size))
+            return i;
+        frames[i] = (struct frame){region.start + offset, len};
+        __builtin_prefetch(frames[i].data);
     }
-    return (size_t)(frame - frames);
+    return n;
 }
 
-/* Takes up to n frames of one slot each, short of the ring's end. Returns how many. */
+/* Takes up to n frames of one slot each, and returns how many. */
 static size_t take_plain(const struct memif_rxq *queue, struct ring *ring,
                          struct spw_packet **packets, size_t n, uint64_t *bytes)
 {
@@ -56,10 +57,10 @@ static size_t take_plain(const struct memif_rxq *queue, struct ring *ring,
     struct frame frames[BATCH];
     uint64_t sum = 0;
 
-    n = min_u64(min_u64(n, BATCH), ring_slots(ring) - (ring->position & ring->mask));
-    n = find_plain(ring, queue->max_len, frames, min_u64(n, ring->ready));
+    n = find_plain(ring, queue->max_len, frames, ring_batch(ring, n));
     if (unlikely(!n || !pool_get(queue->base.pool, packets, n)))
         return 0;
+#pragma GCC unroll 4
     for (size_t i = 0; i < n; i++) {
         struct spw_packet *packet = packets[i];
         uint8_t *data = (uint8_t *)packet + data_offset;
@@ -134,8 +135,11 @@ static void give_back(const struct ring *ring, uint16_t from, uint32_t n)
     const uint32_t len = ring->buffer_len;
     struct descriptor *slots = ring->shared->slots;
 
-    for (uint32_t at = from; ring->is_client && at < from + n; at++)
-        descriptor_write(&slots[at & mask], 0, buffers + (at & mask) * stride, len);
+    if (ring->is_client) {
+#pragma GCC unroll 4
+        for (uint32_t at = from; at != from + n; at++)
+            descriptor_write(&slots[at & mask], 0, buffers + (at & mask) * stride, len);
+    }
     ring_publish(ring);
 }
 

@@ -2,12 +2,41 @@
 /* Sending: frames are copied into shared memory, so the peer never holds a buffer of ours. */
 #include "ring.h"
 
+#define NOT_PLAIN (SPW_CHAINED_ | PACKET_OFFLOADS)
+
+/* A client's run of short frames: where each goes is known, so one pass does. Returns how many. */
+static size_t copy_short_run(const struct ring *ring, struct spw_packet *const *packets, size_t n,
+                             uint64_t *bytes)
+{
+    const uint32_t offset = ring->small_buffers + (ring->position & ring->mask) * SMALL_BUFFER_LEN;
+    struct descriptor *slots = ring_slot(ring, ring->position);
+    uint8_t *to = ring->memory->regions[0].start + offset;
+    uint64_t sum = 0;
+    size_t i;
+
+#pragma GCC unroll 8
+    for (size_t ahead = 0, end = ring_lookahead(ring, n); ahead < end; ahead++)
+        prefetch_to_write(to + ahead * SMALL_BUFFER_LEN);
+#pragma GCC unroll 4
+    for (i = 0; i < n; i++) {
+        const uint32_t len = packets[i]->len_;
+
+        if (unlikely(packets[i]->flags_ & NOT_PLAIN || !is_short(len)))
+            break;
+        copy_frame(to + i * SMALL_BUFFER_LEN, spw_packet_data(packets[i]), len);
+        descriptor_write(&slots[i], 0, offset + (uint32_t)i * SMALL_BUFFER_LEN, len);
+        sum += len;
+    }
+    *bytes += sum;
+    return i;
+}
+
 /* Of the first n packets, how many are of one segment, with no offload and a length that fits. */
 static inline size_t count_plain(struct spw_packet *const *packets, size_t n, uint32_t max_len)
 {
     size_t i = 0;
 
-    while (i < n && likely(!(packets[i]->flags_ & (SPW_CHAINED_ | PACKET_OFFLOADS)) &&
+    while (i < n && likely(!(packets[i]->flags_ & NOT_PLAIN) &&
                            packets[i]->len_ - ETH_HEADER_LEN <= max_len - ETH_HEADER_LEN))
         i++;
     return i;
@@ -28,9 +57,7 @@ static size_t place_as_client(const struct ring *ring, struct spw_packet *const 
 
         places[i] = start + offset;
         prefetch_to_write(places[i]);
-        slots[i].flags_and_region = 0;
-        slots[i].len = len;
-        slots[i].offset = offset;
+        descriptor_write(&slots[i], 0, offset, len);
     }
     return n;
 }
@@ -38,47 +65,62 @@ static size_t place_as_client(const struct ring *ring, struct spw_packet *const 
 static size_t place_as_server(const struct ring *ring, struct spw_packet *const *packets, size_t n,
                               uint8_t **places)
 {
-    const struct shared_region *shared = ring->memory->regions;
     struct descriptor *slots = ring_slot(ring, ring->position);
+    const uint32_t first = slots->flags_and_region;
+    const struct shared_region region = plain_region(ring, first);
 
+#pragma GCC unroll 4
     for (size_t i = 0; i < n; i++) {
-        uint32_t first = slots[i].flags_and_region, len = packets[i]->len_;
+        const uint32_t len = packets[i]->len_;
         size_t room = slots[i].len, offset = slots[i].offset;
 
-        if (unlikely(first & (uint32_t)DESCRIPTOR_NOT_PLAIN || len > room ||
-                     offset + room > shared[first >> 16].size))
+        if (unlikely(slots[i].flags_and_region != first || len > room ||
+                     offset + room > region.size))
             return i;
-        places[i] = shared[first >> 16].start + offset;
+        places[i] = region.start + offset;
         prefetch_to_write(places[i]);
         slots[i].len = len;
     }
     return n;
 }
 
-/* Sends up to n frames of one slot each, short of the ring's end. Returns how many. */
-static size_t put_plain(struct memif_txq *queue, struct ring *ring,
-                        struct spw_packet *const *packets, size_t n)
+/* Frames of any length that one slot holds, in two passes. Returns how many. */
+static size_t copy_plain(const struct ring *ring, uint32_t max_len,
+                         struct spw_packet *const *packets, size_t n, uint64_t *bytes)
 {
-    const struct descriptor *slots = ring_slot(ring, ring->position);
     uint8_t *places[BATCH];
-    uint64_t bytes = 0;
+    uint64_t sum = 0;
 
-    n = min_u64(min_u64(n, BATCH), ring_slots(ring) - (ring->position & ring->mask));
-    n = min_u64(n, ring->ready);
-    for (size_t i = 0; i < n; i += CACHE_LINE / sizeof(*slots))
-        prefetch_to_write((const void *)&slots[i]);
     if (ring->is_client)
         n = place_as_client(ring, packets,
-                            count_plain(packets, n, min_u32(queue->max_len, ring->buffer_len)),
-                            places);
+                            count_plain(packets, n, min_u32(max_len, ring->buffer_len)), places);
     else
-        n = place_as_server(ring, packets, count_plain(packets, n, queue->max_len), places);
+        n = place_as_server(ring, packets, count_plain(packets, n, max_len), places);
+#pragma GCC unroll 4
     for (size_t i = 0; i < n; i++) {
         size_t len = packets[i]->len_;
 
         copy_frame(places[i], spw_packet_data(packets[i]), len);
-        bytes += len;
+        sum += len;
     }
+    *bytes += sum;
+    return n;
+}
+
+/* Sends up to n frames of one slot each, and returns how many. */
+static size_t put_plain(struct memif_txq *queue, struct ring *ring,
+                        struct spw_packet *const *packets, size_t n)
+{
+    const struct descriptor *slots = ring_slot(ring, ring->position);
+    uint64_t bytes = 0;
+
+    n = ring_batch(ring, n);
+    for (size_t i = 0, end = ring_lookahead(ring, n); i < end; i += SLOTS_PER_LINE)
+        prefetch_to_write((const void *)&slots[i]);
+    if (ring->is_client && is_short(packets[0]->len_))
+        n = copy_short_run(ring, packets, n, &bytes);
+    else
+        n = copy_plain(ring, queue->max_len, packets, n, &bytes);
     counter_add(&queue->base.packets, n);
     counter_add(&queue->base.bytes, bytes);
     ring_advance(ring, (uint32_t)n);

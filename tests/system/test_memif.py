@@ -83,7 +83,8 @@ def settle(outcome, path):
 
 @pytest.mark.parametrize("first, second", [("server", "client"), ("client", "server")])
 def test_a_server_and_a_client_in_one_process(folder, path, first, second):
-    frames = random_frames(500) + FRAMES + [JUMBO]
+    wrapping = [FRAMES[0][:56] + number.to_bytes(4, "big") for number in range(1 << 16)]
+    frames = wrapping + random_frames(500) + FRAMES + [JUMBO]
     runtime = [*ONE_WORKER, "--no-pci", "--idle", "sleep",
                "--vdev", f"net_pcap0,rx_pcap={write_pcap(folder / 'in', frames)},stop_at_eof=1",
                *vdev(path, f"role={first},bsize=1000"),

@@ -1,6 +1,7 @@
 """spinwire-l2fwd sends back over memif what dpdk-testpmd plays to it from a capture."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 
@@ -15,9 +16,11 @@ pytestmark = pytest.mark.skipif(not shutil.which("dpdk-testpmd"), reason="needs 
 @contextlib.contextmanager
 def running_testpmd(folder, memif, files, queues):
     """It forwards once its links are up, and is ended with SIGKILL."""
+    memory = (["--in-memory", "--single-file-segments", "--iova-mode=va", "-m", 40]
+              if "zero-copy" in memif else ["--no-huge", "--no-shconf", "-m", 128])
     command = words(
-        "dpdk-testpmd", "--lcores", f"0@{CPUS[0]},1@{CPUS[0]}", "--no-pci", "--no-huge", "-m", 128,
-        "--no-shconf", "--no-telemetry", "--vdev", f"net_pcap0,{files}", "--vdev", memif, "--",
+        "dpdk-testpmd", "--lcores", f"0@{CPUS[0]},1@{CPUS[0]}", "--no-pci", memory,
+        "--no-telemetry", "--vdev", f"net_pcap0,{files}", "--vdev", memif, "--",
         "--no-flush-rx", "--no-lsc-interrupt", "--no-mlockall", "--total-num-mbufs=2048",
         "--mbuf-size=9400", f"--rxq={queues}", f"--txq={queues}")
     with open(folder / "testpmd", "w") as log, subprocess.Popen(
@@ -50,14 +53,27 @@ def exchange(folder, memif, seed, queues=2):
     return sum(map(len, sent))
 
 
-@pytest.mark.parametrize("ours, theirs", [("server", "client"), ("client", "server")])
-def test_a_capture_comes_back_whole_and_again_after_testpmd_is_killed(folder, ours, theirs):
-    keys = f"socket={folder.parent.name}-{folder.name[-8:]}-{folder.stat().st_ino},id=7,secret=word"
-    runtime = [*ONE_WORKER, "--no-pci", "--idle", "sleep", "--link-wait", 0, "--vdev",
-               f"net_memif0,role={ours},{keys}"]
+@contextlib.contextmanager
+def l2fwd(folder, role):
+    """Also gives the keys that its peer needs."""
+    keys = f"socket=spinwire-test-{os.getpid()},id=7,secret=word"
+    runtime = [*ONE_WORKER, "--no-pci", "--no-huge", "--idle", "sleep", "--link-wait", 0,
+               "--vdev", f"net_memif0,role={role},{keys}"]
     own = ["--no-mac-updating", "--queues", 2, "--mtu", 9000]
     with started(folder, [], L2FWD, runtime, own) as outcome:
         outcome.wait_for_message("no link yet")
+        yield outcome, keys
+
+
+def test_a_zero_copy_client_shares_its_hugepages(folder, hugepages):
+    with l2fwd(folder, "server") as (outcome, keys):
+        exchange(folder, f"net_memif0,role=client,zero-copy=yes,{keys}", seed=1, queues=1)
+    assert outcome.drops(0) == {}
+
+
+@pytest.mark.parametrize("ours, theirs", [("server", "client"), ("client", "server")])
+def test_a_capture_comes_back_whole_and_again_after_testpmd_is_killed(folder, ours, theirs):
+    with l2fwd(folder, ours) as (outcome, keys):
         count = 0
         for life in (1, 2):
             count += exchange(folder, f"net_memif0,role={theirs},{keys}", seed=life)

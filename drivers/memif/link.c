@@ -103,7 +103,7 @@ static void detach(const struct memif_port *memif)
     struct session *session = memif->session;
     struct port *port = memif->port;
 
-    for (uint32_t i = 0; i < port->config.rx_queues; i++)
+    for (uint32_t i = 0; i < session->ring_count[inward(session)]; i++)
         atomic_store(&rxq_of(port, i)->ring, NULL);
     stop_sending(memif);
     meet_workers(port);

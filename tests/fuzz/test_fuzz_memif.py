@@ -37,12 +37,13 @@ def conversations():
                          + say(5, "3HIB", way, 0, 0, 1024 * way, 2, descriptor=EVENTFD)
                          for way in (0, 1)) + say(6))
     heads = step(WRITE, 0, HEAD, 4 << 16 | 1) + step(WRITE, 0, 1024 + HEAD, 4 << 16)
+    tail = step(WRITE, 0, TAIL, 3)
     client = b"\0" + say(2, "32s5HB", b"", 0x200, 0x200, 0, 0, 0, 4) + say(1) * 4 + say(7)
     for last in [frames[3], (0, 65, SIZE - 64), (1, 64, 0), (1 << 16, 64, 0), (0, 700, 0)]:
         lots = frames[:3] + [last]
         yield server + slots(0, (0, 64, 4096), last, (0, 200, 6000), (0, 200, 7000)) + slots(
             1024, *lots) + heads + bursts
-        yield client + slots(0, (0, 64, 512), (1, 100, 700), last) + step(WRITE, 0, TAIL, 3) + bursts
+        yield client + slots(0, (0, 64, 512), (1, 100, 700), last) + tail + bursts
     for size in (0, 4096):
         yield server + slots(0, *frames) + slots(1024, *frames) + heads + step(
             SHRINK, 0, size) + bursts

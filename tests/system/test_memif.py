@@ -366,7 +366,8 @@ def test_a_socket_file_is_replaced_only_if_it_is_a_dead_socket(folder, path):
     with listening(path):
         assert_one_message(run(*command), "cannot listen", "role=client")
     assert stat.S_ISSOCK(os.stat(path).st_mode)
-    with echo(folder, path, f"role=server,owner-gid={os.getgid()},mac=02:01:02:03:04:05") as outcome:
+    keys = f"role=server,owner-gid={os.getgid()},mac=02:01:02:03:04:05"
+    with echo(folder, path, keys) as outcome:
         settle(outcome, path)
     assert "02:01:02:03:04:05" in outcome.stdout and not os.path.exists(path)
 

@@ -152,7 +152,7 @@ static inline void descriptor_write(struct descriptor *slot, uint32_t flags_and_
 static inline void prefetch_to_write(const void *address)
 {
 #if defined(__x86_64__)
-    __asm__ volatile("prefetchw %a0" : : "p"(address));
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)address));
 #else
     __builtin_prefetch(address, 1);
 #endif

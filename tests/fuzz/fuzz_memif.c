@@ -54,9 +54,9 @@ static void fence_regions(bool on)
         size_t rest = session->memory.mapped[i] - region->size;
 
         if (on)
-            ASAN_POISON_MEMORY_REGION(region->start + region->size, rest);
+            __asan_poison_memory_region(region->start + region->size, rest);
         else
-            ASAN_UNPOISON_MEMORY_REGION(region->start + region->size, rest);
+            __asan_unpoison_memory_region(region->start + region->size, rest);
     }
 }
 

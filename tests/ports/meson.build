@@ -1,3 +1,6 @@
 # tests/system/test_ports.py runs it for each kind of port.
 executable('test_ports', 'far_end.c', 'rig.c', 'test_ports.c', '../unit/support.c',
            include_directories: '../unit', dependencies: [unit_test, pcap])
+
+# tools/bench compiles this itself. It is listed so that the linters can.
+static_library('veth_ends', '../bench/veth_ends.c', dependencies: spinwire, build_by_default: false)

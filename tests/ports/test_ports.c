@@ -355,18 +355,11 @@ static void dropping_the_link_is_refused_or_loses_only_what_is_counted(void **st
     assert_int_equal(port_stats(NEAR).tx_packets, 5);
 }
 
-static struct spw_worker_stats worker_stats(void)
+static uint64_t full_sleeps(void)
 {
     struct spw_worker_stats stats = {.size = sizeof(stats)};
 
     assert_ok(spw_worker_stats(NEAR, &stats));
-    return stats;
-}
-
-static uint64_t full_sleeps(void)
-{
-    const struct spw_worker_stats stats = worker_stats();
-
     return stats.sleeps - stats.wakeups;
 }
 
@@ -400,13 +393,13 @@ static void a_worker_sleeps_until_a_frame_comes(void **state)
     }
     assert_in_range(slept_through, 0, 10);
 
-    /* Once the wire is quiet, it neither spins nor naps by the millisecond. */
+    /* On a quiet wire it neither spins nor naps by the millisecond, though firmware may wake it. */
     uint64_t before = full_sleeps();
     wait_until(full_sleeps() > before);
-    uint64_t sleeps = worker_stats().sleeps, start = spw_cycles();
+    uint64_t sleeps = full_sleeps(), start = spw_cycles();
     usleep(100000);
-    sleeps = worker_stats().sleeps - sleeps;
-    assert_in_range(sleeps, 0, 200 * (spw_cycles() - start) / spw_cycles_per_second());
+    uint64_t after = full_sleeps();
+    assert_true(after <= sleeps + 200 * (spw_cycles() - start) / spw_cycles_per_second());
     assert_ok(spw_poller_remove(NEAR, swallow, spw_port_rxq(NEAR, 0)));
 }
 

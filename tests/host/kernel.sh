@@ -7,7 +7,7 @@ device=/sys/bus/pci/devices/$2
 case $1 in
 */driver_override) echo "${2:-(null)}" >"$1" ;;
 */sriov_numvfs) rm "${1%/*}"/virtfn* ;;
-*/unbind) rm -r "$device/driver" "${1%/*}/$2" && rm -rf "$device/net" ;;
+*/unbind) rm -r "$device/driver" "${1%/*}/${2:?}" && rm -rf "$device/net" ;;
 */drivers_probe)
     driver=$(cat "$device/driver_override")
     [ "$driver" != "(null)" ] || driver=$(cat "$device/made-up-driver")

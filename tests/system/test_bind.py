@@ -45,7 +45,8 @@ def test_devices(host):
         ["PCI", "CARD", "NODE", "GROUP", "DRIVER", "USE"],
         [CARD, "ConnectX-6 Dx", "1", "12", "mlx5_core", "ens1f0, default route, 1 VF"],
         [OTHER, "ConnectX-5", "-", "-", "-", "InfiniBand"],
-        [THIRD, "ConnectX VF", "0", "14", "vfio-pci", f"process {host.read('holder')}, VF of {CARD}"],
+        [THIRD, "ConnectX VF", "0", "14", "vfio-pci",
+         f"process {host.read('holder')}, VF of {CARD}"],
     ]
 
 
@@ -96,7 +97,8 @@ def test_the_default_route_is_kept_unless_forced(host, family, interface):
         # Linux makes such a route on loopback an unreachable one, so this is written out.
         zero = "0" * 32
         host.write("proc/net/ipv6_route",
-                   f"{zero} 00 {zero} 00 fe80{1:028} 00000400 00000001 00000000 00000003 {interface}\n"
+                   f"{zero} 00 {zero} 00 fe80{1:028} 00000400 00000001 00000000 00000003 "
+                   f"{interface}\n"
                    f"{zero} 00 {zero} 00 {zero} ffffffff 00000001 00000000 00200200 ens1f1\n"
                    f"fe80{0:028} 40 {zero} 00 {zero} 00000100 00000001 00000000 00000001 ens1f1")
     said = refused(host, ["bind", OTHER, CARD], f"{CARD} carries the default route", "--force")
@@ -183,7 +185,8 @@ def test_hugepages(host):
     succeeds(host, "hugepages", "1G")
     succeeds(host, "hugepages", "--node", 0, "--page-size", "1G", "1500M")
     assert counts() == [128, 512, 2, 0]
-    assert succeeds(host, "hugepages", "--node", 1).split()[5:10] == ["1", "2M", "512", "128", "1024"]
+    table = succeeds(host, "hugepages", "--node", 1)
+    assert table.splitlines()[1].split() == ["1", "2M", "512", "128", "1024"]
     assert_one_message(host.spinwire("hugepages", "4G"), "only 1000 of 2048", "hugepages=1:2048")
     shutil.rmtree(host.root / DEVICE)
     succeeds(host, "hugepages", 0)

@@ -35,7 +35,8 @@ def ports_of(host, *runtime):
 @pytest.mark.parametrize("variables, runtime, expected", [
     ({"X_IO_A": CARD, "X_IO_B": THIRD}, [], [("x_io_a", CARD), ("x_io_b", THIRD)]),
     ({"X_IO_A": THIRD, "X_IO_B": CARD}, [], [("x_io_b", CARD), ("x_io_a", THIRD)]),
-    ({"A": f"{THIRD},{OTHER}", "A_INFO": '{"a":{"vfio":{}}}'}, [], [("a_0", OTHER), ("a_1", THIRD)]),
+    ({"A": f"{THIRD},{OTHER}", "A_INFO": '{"a":{"vfio":{}}}'}, [],
+     [("a_0", OTHER), ("a_1", THIRD)]),
     ({"5G_IO_UP-LINK": CARD, "QAT": "0000:01:00.0"}, [], [("pcidevice_5g_io_up_link", CARD)]),
     ({"A": CARD, "B": OTHER}, ["-b", CARD], [("b", OTHER)]),
     ({"A": "nonsense"}, ["-a", OTHER], [(OTHER, OTHER)]),
@@ -85,7 +86,8 @@ def test_the_daemonset_forwards_and_its_probes_pass(host):
         kill $app; wait $app""")
     assert done.returncode == 0, done.stderr[-2000:]
     stats = json.loads(host.read("stats.json"))
-    assert [port["name"] for port in stats["ports"]] == ["example_com_outside", "example_com_inside"]
+    names = [port["name"] for port in stats["ports"]]
+    assert names == ["example_com_outside", "example_com_inside"]
     workers = CPUS[1:int(limits["cpu"])] or CPUS
     assert [worker["cpu"] for worker in stats["workers"]] == workers
 

@@ -237,7 +237,8 @@ def test_an_app_runs_on_an_isolated_cpu(host):
     ({}, "2,3,10", "siblings", ["CPU 2,10 share", "-l 2-3"]),
     ({}, "4,5", "numa", ["node 0, but no worker is", "-l 0-3,8-11"]),
     ({f"sys/bus/pci/devices/{CARD}/current_link_width": 8}, "2", "pcie", ["x8 at 16", "do x16"]),
-    ({f"sys/bus/pci/devices/{CARD}/current_link_speed": "2.5 GT/s PCIe"}, "2", "pcie", ["2.5 GT"]),
+    ({f"sys/bus/pci/devices/{CARD}/current_link_speed": "2.5 GT/s PCIe"}, "2", "pcie",
+     ["x16 at 2.5 GT/s"]),
 ])
 def test_what_makes_an_app_slow(host, files, cpus, topic, expected):
     host.add(CARD)

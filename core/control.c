@@ -17,6 +17,7 @@
 
 #define TICK_NS (10 * NS_PER_MS)
 #define IDLE_WAIT_NS NS_PER_SECOND
+#define GUEST_PATIENCE_NS (5 * NS_PER_SECOND)
 enum { MAX_QUEUED_CALLS = 1024 };
 
 struct call {
@@ -32,6 +33,8 @@ static struct {
     pthread_t thread;
     struct spw_ring *calls;
     atomic_bool ending;
+    atomic_uint waiting; /* for the lock, and not as guests */
+    _Atomic uint64_t alive_at_ns;
     uint64_t deadline_ns; /* 0: none */
     bool stop_when_idle;
 } control;
@@ -49,13 +52,34 @@ bool is_control_thread(void)
     return pthread_equal(pthread_self(), control.thread);
 }
 
+static void take_lock(void)
+{
+    atomic_fetch_add(&control.waiting, 1);
+    pthread_mutex_lock(&lock);
+    atomic_fetch_sub(&control.waiting, 1);
+}
+
+/* A mutex is not fair, so guests that queued for it could keep the app's own threads out. */
+int control_enter_as_guest(void)
+{
+    const uint64_t deadline_ns = now_ns() + GUEST_PATIENCE_NS;
+
+    while (atomic_load(&control.waiting) || pthread_mutex_trylock(&lock)) {
+        if (now_ns() >= deadline_ns)
+            return fail(EBUSY, "the app is busy setting up, or waits for a stuck worker; try "
+                               "again, or ask \"spinwire health\"");
+        nap(200 * NS_PER_US);
+    }
+    return 0;
+}
+
 int control_enter(const char *caller)
 {
     int err = refuse_worker(caller);
 
     if (err)
         return err;
-    pthread_mutex_lock(&lock);
+    take_lock();
     if (control.ready)
         return 0;
     pthread_mutex_unlock(&lock);
@@ -124,8 +148,21 @@ void control_stop_when_idle(void)
     control_stop_at(now_ns() + IDLE_WAIT_NS);
 }
 
+void control_note_life(void)
+{
+    atomic_store(&control.alive_at_ns, now_ns());
+}
+
+uint64_t control_silence_ns(void)
+{
+    const uint64_t then = atomic_load(&control.alive_at_ns);
+
+    return now_ns() - then;
+}
+
 void control_keep_watch(void)
 {
+    control_note_life();
     workers_watch();
     if (control.deadline_ns && now_ns() >= control.deadline_ns)
         spw_stop();
@@ -133,7 +170,7 @@ void control_keep_watch(void)
 
 static void tick(void)
 {
-    pthread_mutex_lock(&lock);
+    take_lock();
     ports_tend();
     pools_tend();
     control_keep_watch();

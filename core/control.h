@@ -18,6 +18,9 @@
 int control_enter(const char *caller);
 void control_leave(const int *refusal);
 
+/* For outside clients: lets all others go first, and fails with -EBUSY after some seconds. */
+int control_enter_as_guest(void);
+
 /* Returns -EDEADLK, with a message, on a worker. */
 int refuse_worker(const char *caller);
 
@@ -33,6 +36,10 @@ void control_stop_at(uint64_t deadline_ns);
 
 /* For whoever waits long under the lock: keeps that time, and watches the workers, meanwhile. */
 void control_keep_watch(void);
+
+/* How long ago that watch was last kept, or life was noted. Any thread. */
+uint64_t control_silence_ns(void);
+void control_note_life(void);
 
 /* Asks for a stop once the workers have passed on the packets that they have. */
 void control_stop_when_idle(void);

@@ -10,6 +10,8 @@
 
 struct flow_driver;
 struct port;
+struct port_change;
+struct port_phy;
 struct spw_region;
 
 enum { PORT_WAKE_FDS = 2 };
@@ -82,6 +84,8 @@ struct driver {
     int (*set_filter)(struct port *port);
     int (*set_rss)(struct port *port);
     const struct flow_driver *flows;
+    int (*read_phy)(struct port *port, struct port_phy *phy);
+    int (*change_phy)(struct port *port, const struct port_change *change);
 
     /* Gives the device some memory, or takes it back; false if it could not. */
     int (*map)(struct port *port, const struct spw_region *region);
@@ -92,6 +96,10 @@ struct driver {
     int (*read_counters)(struct port *port, struct spw_counter *counters, unsigned n);
     /* Logs a line for each queue, without the help of its worker, which may be stuck. */
     void (*log_queues)(const struct port *port);
+
+    /* On the queue's worker, if it has one: how many packets wait to be taken, or to be sent. */
+    uint32_t (*rx_fill)(const struct spw_rxq *queue);
+    uint32_t (*tx_fill)(const struct spw_txq *queue);
 
     /* On the owning worker, at --service-interval. */
     void (*service)(struct port *port);

@@ -15,3 +15,5 @@ library_sources = files(
 library_sources += files('allotment.c', 'cgroup.c')
 subdir('flow')
 subdir('ring')
+subdir('telemetry')
+library_sources += files('port_phy.c')

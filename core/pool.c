@@ -163,23 +163,25 @@ static int count_on_worker(struct worker *worker, void *arg)
     return 0;
 }
 
-static struct spw_pool_stats take_census(const struct spw_pool *pool)
+void pool_finish_census(const struct spw_pool *pool, int64_t stored, struct spw_pool_stats *stats)
 {
-    struct census census = {.pool = pool};
-    struct spw_pool_stats *stats = &census.stats;
-
-    for (unsigned i = 0; i < spw_worker_count(); i++)
-        worker_call(worker_get(i), count_on_worker, &census, __func__);
-    ports_count_held(NULL, pool, stats);
     stats->in_rx += pool->abandoned;
-
-    int64_t stored = atomic_load(&pool->stored);
     stats->available = stored < 0 ? 0 : (uint32_t)stored;
     uint32_t found = stats->available + stats->cached + stats->in_rx + stats->in_tx;
     stats->packets = pool->packets;
     stats->in_app = found < pool->packets ? pool->packets - found : 0;
     stats->empty_events = atomic_load(&pool->empty_events);
-    return *stats;
+}
+
+static struct spw_pool_stats take_census(const struct spw_pool *pool)
+{
+    struct census census = {.pool = pool};
+
+    for (unsigned i = 0; i < spw_worker_count(); i++)
+        worker_call(worker_get(i), count_on_worker, &census, __func__);
+    ports_count_held(NULL, pool, &census.stats);
+    pool_finish_census(pool, atomic_load(&pool->stored), &census.stats);
+    return census.stats;
 }
 
 /*

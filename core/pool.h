@@ -108,6 +108,9 @@ static inline void pool_put(struct spw_pool *pool, struct spw_packet *const *buf
 /* Buffers that the workers' caches of such a pool may hold between them. */
 uint32_t pool_cached_at_most(uint32_t packets);
 
+/* Fills in the rest, once the store, the caches and the queues have been counted. */
+void pool_finish_census(const struct spw_pool *pool, int64_t stored, struct spw_pool_stats *stats);
+
 /* Lets go of a port's own pool, now or when its last packet is back. */
 void pool_orphan(struct spw_pool *pool);
 

@@ -18,6 +18,7 @@ enum {
     ETH_HEADER_LEN = 14,
     ETH_FRAME_OVERHEAD = 18, /* over the MTU: the header and one VLAN tag */
     MAX_ADDRESSES = 126,
+    MAX_TAPS = 4,
 };
 
 enum port_state { PORT_CLOSED, PORT_OPEN, PORT_STARTED, PORT_STOPPED };
@@ -28,6 +29,13 @@ struct port_filter {
     bool all_multicast;
     unsigned address_count;
     uint8_t addresses[MAX_ADDRESSES][SPW_MAC_LEN];
+};
+
+/* A place for a capture. See telemetry/tap.h. */
+struct tap {
+    _Atomic(struct capture *) capture;
+    atomic_uint visitors;
+    atomic_bool taken;
 };
 
 struct port {
@@ -73,11 +81,21 @@ struct port {
     char failure[ERROR_MAX];      /* the first, of any opening; empty while all is well */
     bool abandoned;               /* its device could not be closed, so cannot be opened again */
     uint64_t quiet_until_ns;      /* port_report_fault()'s */
+
+    /* Any thread. They outlast a closing. */
+    atomic_uint tap_count;
+    struct tap taps[MAX_TAPS];
+    _Atomic uint64_t captured, capture_lost;
 };
 
 static inline bool port_has_queues(const struct port *port)
 {
     return port->config.rx_queues;
+}
+
+static inline bool port_is_tapped(const struct port *port)
+{
+    return atomic_load(&port->tap_count);
 }
 
 static inline uint32_t port_max_frame(const struct port *port)
@@ -152,6 +170,13 @@ void queues_free(struct port *port);
 
 /* An empty packet that this port has received. */
 struct spw_packet port_packet_model(const struct port *port);
+
+/* On a queue's worker: sends its bursts straight to the driver, or by way of the port's taps. */
+void rxq_choose_burst(struct spw_rxq *queue);
+void txq_choose_burst(struct spw_txq *queue);
+
+/* Whether that worker has the queue; with NULL, whether none has. */
+bool queue_belongs_to(const _Atomic(struct worker *) *owner, const struct worker *worker);
 
 /* Takes the queues from their workers. From then on they neither give nor take packets. */
 void queues_retire(struct port *port);

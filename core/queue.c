@@ -2,6 +2,7 @@
 /* The way from an app's burst call to a driver, and which worker has which queue. */
 #include "pool.h"
 #include "port.h"
+#include "telemetry/tap.h"
 
 unsigned spw_rx_burst(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
 {
@@ -38,6 +39,28 @@ static struct worker *claim(_Atomic(struct worker *) *owner, const struct port *
     return before;
 }
 
+static rx_burst_fn *receiver(const struct spw_rxq *queue)
+{
+    return port_is_tapped(queue->port) ? tap_receive : queue->receive;
+}
+
+static tx_burst_fn *transmitter(const struct spw_txq *queue)
+{
+    return port_is_tapped(queue->port) ? tap_transmit : queue->transmit;
+}
+
+void rxq_choose_burst(struct spw_rxq *queue)
+{
+    if (!SPW_CHECKED && !queue_belongs_to(&queue->worker, NULL))
+        queue->burst = receiver(queue);
+}
+
+void txq_choose_burst(struct spw_txq *queue)
+{
+    if (!SPW_CHECKED && !queue_belongs_to(&queue->worker, NULL))
+        queue->burst = transmitter(queue);
+}
+
 static int attach_rxq(struct worker *worker, void *arg)
 {
     struct spw_rxq *queue = arg;
@@ -45,8 +68,7 @@ static int attach_rxq(struct worker *worker, void *arg)
     atomic_store(&queue->worker, worker);
     queue->next = worker->rxqs;
     worker->rxqs = queue;
-    if (!SPW_CHECKED)
-        queue->burst = queue->receive;
+    rxq_choose_burst(queue);
     return 0;
 }
 
@@ -57,8 +79,7 @@ static int attach_txq(struct worker *worker, void *arg)
     atomic_store(&queue->worker, worker);
     queue->next = worker->txqs;
     worker->txqs = queue;
-    if (!SPW_CHECKED)
-        queue->burst = queue->transmit;
+    txq_choose_burst(queue);
     return 0;
 }
 
@@ -73,7 +94,7 @@ static unsigned claim_and_receive(struct spw_rxq *queue, struct spw_packet **pac
         attach_rxq(this_worker, queue);
         this_worker->did_job = true;
     }
-    return queue->receive(queue, packets, n);
+    return receiver(queue)(queue, packets, n);
 }
 
 static unsigned claim_and_transmit(struct spw_txq *queue, struct spw_packet *const *packets,
@@ -86,7 +107,7 @@ static unsigned claim_and_transmit(struct spw_txq *queue, struct spw_packet *con
     for (unsigned i = 0; SPW_CHECKED && i < n; i++)
         pool_check_packet(packets[i]);
     if (before != &nobody)
-        return queue->transmit(queue, packets, n);
+        return transmitter(queue)(queue, packets, n);
     spw_drop(queue->port->id, SPW_DROP_TX_ERROR, packets, n);
     return n;
 }
@@ -245,7 +266,7 @@ void queues_abandon_buffers(struct port *port)
                 pools[id]->abandoned += port->rxqs[i]->count_held(port->rxqs[i], pools[id]);
 }
 
-static bool belongs_to(const _Atomic(struct worker *) *owner, const struct worker *worker)
+bool queue_belongs_to(const _Atomic(struct worker *) *owner, const struct worker *worker)
 {
     const struct worker *found = atomic_load(owner);
 
@@ -259,10 +280,10 @@ void ports_count_held(const struct worker *worker, const struct spw_pool *pool,
         const struct port *port = port_get(id);
 
         for (uint32_t i = 0; port->state != PORT_CLOSED && i < port->config.rx_queues; i++)
-            if (port->rxqs[i]->count_held && belongs_to(&port->rxqs[i]->worker, worker))
+            if (port->rxqs[i]->count_held && queue_belongs_to(&port->rxqs[i]->worker, worker))
                 stats->in_rx += port->rxqs[i]->count_held(port->rxqs[i], pool);
         for (uint32_t i = 0; port->state != PORT_CLOSED && i < port->config.tx_queues; i++)
-            if (port->txqs[i]->count_held && belongs_to(&port->txqs[i]->worker, worker))
+            if (port->txqs[i]->count_held && queue_belongs_to(&port->txqs[i]->worker, worker))
                 stats->in_tx += port->txqs[i]->count_held(port->txqs[i], pool);
     }
 }

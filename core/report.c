@@ -40,17 +40,32 @@ int report_check(const char *path)
     return 0;
 }
 
-static void set_count(json_t *object, const char *key, uint64_t value)
+void set_count(json_t *object, const char *key, uint64_t value)
 {
     json_object_set_new(object, key, json_integer((json_int_t)value));
 }
 
-/* JSON holds only UTF-8, and a name from the command line need not be that. */
-static void set_text(json_t *object, const char *key, const char *text)
+void set_text(json_t *object, const char *key, const char *text)
 {
     json_t *value = json_string(text);
+    char *copy = value || !text ? NULL : strdup(text);
 
-    json_object_set_new(object, key, value ? value : json_string("?"));
+    for (char *at = copy; at && *at; at++)
+        if (*at & 0x80)
+            *at = '?';
+    json_object_set_new(object, key, value ? value : json_string(copy ? copy : "?"));
+    free(copy);
+}
+
+json_t *report_link(const struct port *port)
+{
+    const char *state = port->state == PORT_CLOSED    ? "closed"
+                        : atomic_load(&port->failed)  ? "failed"
+                        : atomic_load(&port->link_up) ? "up"
+                                                      : "down";
+
+    return json_pack("{ss,sI}", "state", state, "speed_mbps",
+                     (json_int_t)(port->state == PORT_CLOSED ? 0 : atomic_load(&port->speed_mbps)));
 }
 
 static json_t *describe_counters(unsigned id)

@@ -1,11 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The --stats-json file. */
+/* The --stats-json file, whose figures "spinwire stats" also gives. */
 #ifndef CORE_REPORT_H
 #define CORE_REPORT_H
 
 #include <jansson.h>
 
 #include "pool.h"
+
+struct port;
+
+/* JSON holds only UTF-8. In a name that is not, each byte above 127 becomes a question mark. */
+void set_text(json_t *object, const char *key, const char *text);
+void set_count(json_t *object, const char *key, uint64_t value);
+
+json_t *report_link(const struct port *port);
 
 /* Finds out at the start that the file cannot be written, and leaves an old one as it is. */
 int report_check(const char *path);

@@ -16,6 +16,7 @@
 #include "port.h"
 #include "rcu.h"
 #include "report.h"
+#include "telemetry/telemetry.h"
 
 static const int stop_signals[] = {SIGINT, SIGTERM};
 
@@ -136,6 +137,7 @@ int spw_init(int *argc, char ***argv, const struct spw_config *given)
         take_signals();
     runtime.phase = READY;
     runtime.started_ns = runtime.stopped_ns = 0;
+    telemetry_start(runtime.options.instance);
 
     /* The program's name takes the place of the last word that was ours. */
     (*argv)[first - 1] = (*argv)[0];
@@ -161,6 +163,8 @@ int spw_start(void)
     if (runtime.options.duration_ns)
         control_stop_at(runtime.started_ns + runtime.options.duration_ns);
     workers_release();
+    control_note_life();
+    telemetry_note_running();
     return err;
 }
 
@@ -236,6 +240,7 @@ int spw_cleanup(void)
         return err;
     spw_stop();
     finish_run();
+    telemetry_stop();
     control_stop_thread();
     rcu_finish();
     err = settle_accounts();

@@ -9,6 +9,7 @@
 
 /* Looks are counted and not timed, so that a process that was stopped blames no worker. */
 enum { LOOKS_PER_SECOND = 10, PATIENCE_S = 2, MAX_MISSES = PATIENCE_S * LOOKS_PER_SECOND };
+enum { LATE_MISSES = 3 }; /* more than a sleeping worker misses */
 
 static void report(const struct worker *worker)
 {
@@ -51,4 +52,14 @@ void workers_watch(void)
         if (atomic_load(&worker->running))
             look_at(worker);
     }
+}
+
+bool worker_is_late(const struct worker *worker)
+{
+    return atomic_load(&worker->running) && worker->misses >= LATE_MISSES;
+}
+
+bool worker_is_stalled(const struct worker *worker)
+{
+    return atomic_load(&worker->running) && worker->misses == MAX_MISSES;
 }

@@ -17,6 +17,9 @@ struct worker_job {
     int result;
 };
 
+/* Stands in for a job that can no longer be withdrawn. */
+static struct worker_job begun;
+
 _Thread_local struct worker *this_worker;
 _Alignas(CACHE_LINE) atomic_bool stop_asked;
 
@@ -165,7 +168,7 @@ void worker_do_job(struct worker *worker)
 {
     struct worker_job *job = atomic_load_explicit(&worker->job, memory_order_acquire);
 
-    if (!job)
+    if (!job || !atomic_compare_exchange_strong(&worker->job, &job, &begun))
         return;
     worker->did_job = true;
     job->result = job->fn(worker, job->arg);
@@ -191,6 +194,26 @@ int worker_call(struct worker *worker, worker_job_fn *fn, void *arg, const char 
     }
     worker_do_job(worker);
     return job.result;
+}
+
+bool worker_try_call(struct worker *worker, worker_job_fn *fn, void *arg, uint64_t deadline_ns)
+{
+    struct worker_job job = {.fn = fn, .arg = arg};
+
+    if (worker_is_late(worker))
+        return false;
+    atomic_store(&worker->job, &job);
+    sleeper_wake(worker);
+    while (atomic_load(&worker->job) && atomic_load(&worker->running)) {
+        struct worker_job *waiting = &job;
+
+        control_keep_watch();
+        nap(100 * NS_PER_US);
+        if (now_ns() >= deadline_ns && atomic_compare_exchange_strong(&worker->job, &waiting, NULL))
+            return false;
+    }
+    worker_do_job(worker);
+    return true;
 }
 
 bool workers_went_idle(void)

@@ -52,7 +52,7 @@ struct worker {
     _Atomic(struct worker_job *) job;
     uint64_t seen_busy, seen_idle; /* workers_went_idle()'s */
     uint64_t watched_cycles;       /* the watchdog's */
-    unsigned misses;
+    atomic_uint misses;
 };
 
 /* NULL on any other thread. */
@@ -80,11 +80,21 @@ void workers_join(void);
  */
 int worker_call(struct worker *worker, worker_job_fn *fn, void *arg, const char *caller);
 
+/*
+ * The same under the control lock, for a caller that must not hang on a stuck worker. Returns
+ * false, with fn not run, if the worker has not begun it by that time of now_ns().
+ */
+bool worker_try_call(struct worker *worker, worker_job_fn *fn, void *arg, uint64_t deadline_ns);
+
 /* Whether every worker has made turns since the last call, and all of them idle. */
 bool workers_went_idle(void);
 
 /* From watchdog.c: names any worker that has stopped turning. Call it often, under the lock. */
 void workers_watch(void);
+
+/* Whether it has missed a few looks, or so many that it was named. Any thread. */
+bool worker_is_late(const struct worker *worker);
+bool worker_is_stalled(const struct worker *worker);
 
 /* From worker_loop.c, for worker.c, and the other way. */
 void worker_run(struct worker *worker);

@@ -6,6 +6,7 @@ library_sources += files(
   'mlx5/health.c', 'mlx5/link.c', 'mlx5/object.c', 'mlx5/queue_memory.c', 'mlx5/rss.c', 'mlx5/rx.c',
   'mlx5/rx_chains.c', 'mlx5/rx_plan.c', 'mlx5/rx_strides.c', 'mlx5/rxq.c', 'mlx5/tx.c',
   'mlx5/tx_mpw.c', 'mlx5/tx_send.c', 'mlx5/txq.c', 'mlx5/trace.c', 'mlx5/recovery.c',
+  'mlx5/phy.c', 'mlx5/phy_trouble.c',
 )
 subdir('mlx5/flow')
 if host_machine.cpu_family() == 'x86_64'

@@ -19,6 +19,7 @@
 #include "pci.h"
 #include "pool.h"
 #include "port.h"
+#include "port_phy.h"
 
 /* From the port's keys. */
 struct settings {
@@ -130,6 +131,12 @@ struct counters {
     uint64_t rx_rebuilds, tx_rebuilds;
 };
 
+/* What the card has said of its transceiver since the port opened. */
+struct module {
+    const char *state, *error;
+    uint64_t errors, unplugs;
+};
+
 struct device {
     struct port *port;
     char address[PCI_ADDRESS_LEN];
@@ -159,6 +166,7 @@ struct device {
     struct events events;
     struct steering steering;
     struct counters counters;
+    struct module module;
 };
 
 static inline struct device *device_of(const struct port *port)
@@ -213,6 +221,25 @@ int mlx5_query_vport(struct device *device, uint8_t context[PRM_SIZE(nic_vport_c
 int mlx5_set_up_port(struct device *device);
 int mlx5_set_link(struct port *port, bool up);
 int mlx5_poll_link(struct port *port);
+int mlx5_write_pause(struct device *device, bool rx, bool tx);
+
+/* PTYS: a bit for each link mode, in one of two numberings. */
+struct link_modes {
+    bool extended;
+    uint32_t supported, allowed, running;
+    bool can_force, forced; /* with no autonegotiation */
+};
+int mlx5_read_modes(struct device *device, struct link_modes *modes);
+int mlx5_write_modes(struct device *device, const struct link_modes *modes);
+uint32_t mlx5_mode_mbps(const struct link_modes *modes, unsigned bit); /* 0 if it is unknown */
+
+/* phy.c */
+int mlx5_read_phy(struct port *port, struct port_phy *phy);
+int mlx5_change_phy(struct port *port, const struct port_change *change);
+
+/* phy_trouble.c. The first gives why the link is down, or leaves NULL. */
+int mlx5_read_link_trouble(struct device *device, const char **trouble);
+void mlx5_note_module_event(struct device *device, const struct eqe *event);
 
 /* clock.c: takes a sample of the card's clock, if the app wants timestamps. */
 int mlx5_sample_clock(struct device *device);
@@ -226,6 +253,8 @@ int mlx5_create_txqs(struct device *device);
 int mlx5_fill_rxqs(struct device *device);
 int mlx5_stop_rxqs(struct device *device);
 int mlx5_stop_txqs(struct device *device);
+uint32_t mlx5_rx_fill(const struct spw_rxq *queue);
+uint32_t mlx5_tx_fill(const struct spw_txq *queue);
 uint64_t mlx5_copied_packets(const struct device *device);
 uint32_t mlx5_rqn(const struct device *device, uint32_t queue);
 

@@ -10,7 +10,7 @@
 
 enum { EVENTS_PER_POLL = 64 };
 
-enum { PORT_CHANGE_DOWN = 1, MODULE_ERROR = 3 };
+enum { PORT_CHANGE_DOWN = 1 };
 
 /* Never commands or page requests: subscribing would take those away from libmlx5. */
 uint32_t mlx5_wanted_events(const struct device *device)
@@ -92,9 +92,7 @@ static int handle(struct device *device, const struct eqe *event)
         blame_queue(device, event, FAILED_CQ | event->data[11]);
         return 0;
     case EVENT_MODULE:
-        if ((event->data[3] & 0xf) == MODULE_ERROR)
-            log_warning("%s: its transceiver reports error %u; check or replace the cable",
-                        device->address, event->data[6]);
+        mlx5_note_module_event(device, event);
         return 0;
     case EVENT_TEMPERATURE:
         log_warning("%s is too hot; check the server's fans and airflow", device->address);

@@ -90,20 +90,26 @@ static int set_mtu(struct device *device)
     return err;
 }
 
+int mlx5_write_pause(struct device *device, bool rx, bool tx)
+{
+    uint8_t pause[PRM_SIZE(pfcc_reg)] = {0};
+
+    prm_set(pause, pfcc_reg, pprx, rx);
+    prm_set(pause, pfcc_reg, pptx, tx);
+    return mlx5_write_register(device, REG_PFCC, pause, sizeof(pause));
+}
+
 /* Always written, as what firmware or an earlier driver left is not known. */
 static int set_pause(struct device *device)
 {
     const struct spw_port_config *config = &device->port->config;
-    uint8_t pause[PRM_SIZE(pfcc_reg)] = {0};
 
     if (!device->caps.is_pf && (config->rx_pause || config->tx_pause))
         return fail(ENOTSUP, "%s is a VF, which cannot set pause; set it on the PF with ethtool -A",
                     device->address);
     if (!device->caps.is_pf)
         return 0;
-    prm_set(pause, pfcc_reg, pprx, config->rx_pause);
-    prm_set(pause, pfcc_reg, pptx, config->tx_pause);
-    int err = mlx5_write_register(device, REG_PFCC, pause, sizeof(pause));
+    int err = mlx5_write_pause(device, config->rx_pause, config->tx_pause);
     return config->rx_pause || config->tx_pause ? err : tolerate(err, SPW_LOG_WARNING);
 }
 
@@ -142,20 +148,52 @@ int mlx5_set_link(struct port *port, bool up)
     return tolerate(set_uplink(device, up), SPW_LOG_WARNING);
 }
 
+int mlx5_read_modes(struct device *device, struct link_modes *modes)
+{
+    uint8_t ptys[PRM_SIZE(ptys_reg)] = {0};
+
+    prm_set(ptys, ptys_reg, proto_mask, PROTOCOL_ETHERNET);
+    int err = mlx5_read_register(device, REG_PTYS, ptys, sizeof(ptys));
+    if (prm_get(ptys, ptys_reg, ext_eth_proto_capability))
+        *modes = (struct link_modes){.extended = true,
+                                     .supported = prm_get(ptys, ptys_reg, ext_eth_proto_capability),
+                                     .allowed = prm_get(ptys, ptys_reg, ext_eth_proto_admin),
+                                     .running = prm_get(ptys, ptys_reg, ext_eth_proto_oper)};
+    else
+        *modes = (struct link_modes){.supported = prm_get(ptys, ptys_reg, eth_proto_capability),
+                                     .allowed = prm_get(ptys, ptys_reg, eth_proto_admin),
+                                     .running = prm_get(ptys, ptys_reg, eth_proto_oper)};
+    modes->can_force = prm_get(ptys, ptys_reg, an_disable_cap);
+    modes->forced = prm_get(ptys, ptys_reg, an_disable_admin);
+    return err;
+}
+
+int mlx5_write_modes(struct device *device, const struct link_modes *modes)
+{
+    uint8_t ptys[PRM_SIZE(ptys_reg)] = {0};
+
+    prm_set(ptys, ptys_reg, proto_mask, PROTOCOL_ETHERNET);
+    prm_set(ptys, ptys_reg, an_disable_admin, modes->forced);
+    if (modes->extended)
+        prm_set(ptys, ptys_reg, ext_eth_proto_admin, modes->allowed);
+    else
+        prm_set(ptys, ptys_reg, eth_proto_admin, modes->allowed);
+    return mlx5_write_register(device, REG_PTYS, ptys, sizeof(ptys));
+}
+
+uint32_t mlx5_mode_mbps(const struct link_modes *modes, unsigned bit)
+{
+    return 100U * (modes->extended ? extended_speeds : legacy_speeds)[bit];
+}
+
 static int read_speed(struct device *device, uint32_t *mbps)
 {
-    uint8_t speeds[PRM_SIZE(ptys_reg)] = {0};
+    struct link_modes modes;
+    int err = mlx5_read_modes(device, &modes);
 
-    prm_set(speeds, ptys_reg, proto_mask, PROTOCOL_ETHERNET);
-    int err = mlx5_read_register(device, REG_PTYS, speeds, sizeof(speeds));
-    if (err)
-        return tolerate(err, SPW_LOG_INFO);
-    bool extended = prm_get(speeds, ptys_reg, ext_eth_proto_capability);
-    uint32_t modes = extended ? prm_get(speeds, ptys_reg, ext_eth_proto_oper)
-                              : prm_get(speeds, ptys_reg, eth_proto_oper);
-    if (modes)
-        *mbps = 100U * (extended ? extended_speeds : legacy_speeds)[__builtin_ctz(modes)];
-    return 0;
+    if (!err && modes.running)
+        *mbps = mlx5_mode_mbps(&modes, (unsigned)__builtin_ctz(modes.running));
+    return tolerate(err, SPW_LOG_INFO);
 }
 
 int mlx5_poll_link(struct port *port)

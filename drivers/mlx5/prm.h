@@ -60,6 +60,9 @@ enum prm_register {
     REG_PAOS = 0x5006,
     REG_PFCC = 0x5007,
     REG_PPCNT = 0x5008,
+    REG_PPLM = 0x5023,
+    REG_PDDR = 0x5031,
+    REG_PCAM = 0x507f,
 };
 
 enum prm_queue_state { QUEUE_RESET = 0, QUEUE_READY = 1, QUEUE_ERROR = 3 };

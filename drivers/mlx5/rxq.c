@@ -263,3 +263,26 @@ int mlx5_stop_rxqs(struct device *device)
     device->rx_stopped = true;
     return result;
 }
+
+/* Walks a copy of the queue's place over the completions that wait. A run takes one place each. */
+uint32_t mlx5_rx_fill(const struct spw_rxq *base)
+{
+    const struct rxq *queue = (const struct rxq *)base;
+    struct rxq ahead = {.cq = queue->cq};
+    uint32_t places = queue->run.length;
+
+    if (atomic_load(&queue->failure) || atomic_load(&base->port->failed))
+        return 0;
+    while (places < queue->cq.size) {
+        ahead.cq.index = queue->cq.index + places;
+        const struct cqe *cqe = rx_peek(&ahead, queue->enhanced);
+
+        if (!cqe)
+            break;
+        const uint32_t run = !is_compressed(cqe) ? 1
+                             : queue->enhanced   ? (cqe->op_own >> 4) + 1U
+                                                 : be32toh(cqe->byte_count);
+        places += run ? min_u32(run, queue->cq.size) : 1;
+    }
+    return places - (queue->run.length ? queue->run.taken : 0);
+}

@@ -213,3 +213,10 @@ int mlx5_stop_txqs(struct device *device)
     }
     return result;
 }
+
+uint32_t mlx5_tx_fill(const struct spw_txq *base)
+{
+    const struct txq *queue = (const struct txq *)base;
+
+    return queue->head.packet - queue->tail.packet;
+}

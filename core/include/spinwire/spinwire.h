@@ -14,6 +14,7 @@
 #include <spinwire/rss.h>
 #include <spinwire/runtime.h>
 #include <spinwire/stats.h>
+#include <spinwire/telemetry.h>
 #include <spinwire/timer.h>
 #include <spinwire/worker.h>
 

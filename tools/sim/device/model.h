@@ -66,6 +66,11 @@ struct port {
     bool in_subnet;    /* InfiniBand's manager has found it */
     bool phy_loopback; /* what is sent comes back, and the cable is cut off */
     uint64_t link_due;
+    /* As written to PTYS and PPLM, and as they were when the port was last raised. 0 is all. */
+    struct phy_settings {
+        uint32_t modes, fec[3];
+        bool forced;
+    } phy, trained;
     struct address_list lists[LIST_TYPES];
 };
 

@@ -5,6 +5,8 @@
 enum { ACCESS_WRITE, ACCESS_READ };
 enum { PAOS_UP = 1, PAOS_DOWN = 2, PTYS_ETHERNET = 4, MIN_MTU = MIN_FRAME + FCS_BYTES };
 enum { PCAM = 0x507f, PPLR_PHY_LOCAL = 2 };
+enum { FEC_NONE = 1, FEC_FIRECODE = 2, FEC_RS = 4 };
+enum { PDDR_TROUBLESHOOTING = 1, PDDR_NO_PARTNER = 2, PDDR_NO_CABLE = 1024 };
 
 struct port_register {
     uint32_t id;
@@ -38,14 +40,18 @@ static void read_pmtu(struct command *command, const uint8_t *in, uint8_t *out)
 
 static void write_paos(struct command *command, const uint8_t *in)
 {
+    struct port *port = &command->device->port;
     uint32_t status = GET(paos_reg, in, admin_status);
 
     if (!GET(paos_reg, in, ase))
         return;
     if (REQUIRE(command, status == PAOS_UP || status == PAOS_DOWN,
                 "admin_status %u is neither up (1) nor down (2)", status) &&
-        !is_vf(command))
-        command->device->port.admin_up = status == PAOS_UP;
+        !is_vf(command)) {
+        if (!port->admin_up)
+            port->trained = port->phy;
+        port->admin_up = status == PAOS_UP;
+    }
     port_update_link(command->device);
 }
 
@@ -75,22 +81,133 @@ static void read_pfcc(struct command *command, const uint8_t *in, uint8_t *out)
     SET(pfcc_reg, out, pprx, command->device->port.settings.pause_rx);
 }
 
+/* A card's link modes are its fastest and these: 25 and 10 Gb/s, in either numbering. */
+static uint32_t supported_modes(const struct card *card)
+{
+    return 1u << card->speed_bit |
+           (card->sixth_generation ? 1u << 6 | 1u << 4 : 1u << 27 | 1u << 12);
+}
+
+enum speed { SPEED_100G, SPEED_25G, SPEED_10G, SPEEDS };
+
+/* 0 if the card has no such mode. */
+static uint32_t mode_of(const struct card *card, enum speed speed)
+{
+    static const unsigned bits[2][SPEEDS] = {{20, 27, 12}, {9, 6, 4}};
+
+    return supported_modes(card) & 1u << bits[card->sixth_generation][speed];
+}
+
+/* The far end takes anything, so the link trains to the fastest mode that is allowed. */
+static enum speed trained_speed(const struct device *device)
+{
+    const uint32_t allowed = device->port.trained.modes ? device->port.trained.modes : UINT32_MAX;
+    enum speed speed = SPEED_100G;
+
+    while (speed < SPEED_10G && !(mode_of(device->card, speed) & allowed))
+        speed++;
+    return speed;
+}
+
+static void write_ptys(struct command *command, const uint8_t *in)
+{
+    const struct card *card = command->device->card;
+    const uint32_t legacy = GET(ptys_reg, in, eth_proto_admin);
+    const uint32_t extended = GET(ptys_reg, in, ext_eth_proto_admin);
+    const uint32_t modes = card->sixth_generation ? extended : legacy;
+
+    if (is_vf(command)) {
+        decline(command, STATUS_BAD_OPCODE);
+    } else if (REQUIRE(command, !legacy || !extended, "both numberings of link modes are set") &&
+               REQUIRE(command, modes && !(modes & ~supported_modes(card)),
+                       "link modes %#x are none, or more than the card offers", modes)) {
+        command->device->port.phy.modes = modes;
+        command->device->port.phy.forced = GET(ptys_reg, in, an_disable_admin);
+    }
+}
+
 static void read_ptys(struct command *command, const uint8_t *in, uint8_t *out)
 {
     const struct card *card = command->device->card;
-    uint32_t speed = 1u << card->speed_bit, running = command->device->port.link ? speed : 0;
+    const struct port *port = &command->device->port;
+    const uint32_t allowed = port->phy.modes ? port->phy.modes : supported_modes(card);
+    const uint32_t running = port->link ? mode_of(card, trained_speed(command->device)) : 0;
 
     REQUIRE(command, GET(ptys_reg, in, proto_mask) == PTYS_ETHERNET, "proto_mask is not Ethernet");
     SET(ptys_reg, out, proto_mask, PTYS_ETHERNET);
+    SET(ptys_reg, out, an_disable_cap, 1);
+    SET(ptys_reg, out, an_disable_admin, port->phy.forced);
     if (card->sixth_generation) {
-        SET(ptys_reg, out, ext_eth_proto_capability, speed);
-        SET(ptys_reg, out, ext_eth_proto_admin, speed);
+        SET(ptys_reg, out, ext_eth_proto_capability, supported_modes(card));
+        SET(ptys_reg, out, ext_eth_proto_admin, allowed);
         SET(ptys_reg, out, ext_eth_proto_oper, running);
     } else {
-        SET(ptys_reg, out, eth_proto_capability, speed);
-        SET(ptys_reg, out, eth_proto_admin, speed);
+        SET(ptys_reg, out, eth_proto_capability, supported_modes(card));
+        SET(ptys_reg, out, eth_proto_admin, allowed);
         SET(ptys_reg, out, eth_proto_oper, running);
     }
+}
+
+/* What IEEE 802.3 has for each speed. */
+static uint32_t fecs_of(const struct card *card, enum speed speed)
+{
+    static const uint32_t fecs[SPEEDS] = {FEC_NONE | FEC_RS, FEC_NONE | FEC_FIRECODE | FEC_RS,
+                                          FEC_NONE | FEC_FIRECODE};
+
+    return mode_of(card, speed) ? fecs[speed] : 0;
+}
+
+static void write_pplm(struct command *command, const uint8_t *in)
+{
+    const uint32_t wanted[SPEEDS] = {GET(pplm_reg, in, fec_override_admin_100g),
+                                     GET(pplm_reg, in, fec_override_admin_25g),
+                                     GET(pplm_reg, in, fec_override_admin_10g_40g)};
+
+    if (is_vf(command)) {
+        decline(command, STATUS_BAD_OPCODE);
+        return;
+    }
+    for (enum speed speed = 0; speed < SPEEDS; speed++)
+        if (!REQUIRE(command,
+                     !(wanted[speed] & (wanted[speed] - 1)) &&
+                         !(wanted[speed] & ~fecs_of(command->device->card, speed)),
+                     "FEC %#x is not one of those that its speed offers", wanted[speed]))
+            return;
+    memcpy(command->device->port.phy.fec, wanted, sizeof(wanted));
+}
+
+static void read_pplm(struct command *command, const uint8_t *in, uint8_t *out)
+{
+    const struct card *card = command->device->card;
+    const struct port *port = &command->device->port;
+    const enum speed speed = trained_speed(command->device);
+    const uint32_t usual = speed == SPEED_10G ? FEC_NONE : FEC_RS;
+
+    (void)in;
+    if (port->link)
+        SET(pplm_reg, out, fec_mode_active,
+            port->trained.fec[speed] ? port->trained.fec[speed] : usual);
+    SET(pplm_reg, out, fec_override_cap_100g, fecs_of(card, SPEED_100G));
+    SET(pplm_reg, out, fec_override_cap_25g, fecs_of(card, SPEED_25G));
+    SET(pplm_reg, out, fec_override_cap_10g_40g, fecs_of(card, SPEED_10G));
+    SET(pplm_reg, out, fec_override_admin_100g, port->phy.fec[SPEED_100G]);
+    SET(pplm_reg, out, fec_override_admin_25g, port->phy.fec[SPEED_25G]);
+    SET(pplm_reg, out, fec_override_admin_10g_40g, port->phy.fec[SPEED_10G]);
+}
+
+/* A flap is a cable that was pulled out. A link that is training has found no partner yet. */
+static void read_pddr(struct command *command, const uint8_t *in, uint8_t *out)
+{
+    const struct device *device = command->device;
+
+    REQUIRE(command,
+            GET(pddr_reg, in, page_select) == PDDR_TROUBLESHOOTING &&
+                !GET(pddr_troubleshooting_page, AT(pddr_reg, in, page_data), group_opcode),
+            "only the monitor opcodes of PDDR's troubleshooting page are modelled");
+    SET(pddr_reg, out, page_select, PDDR_TROUBLESHOOTING);
+    if (!device->port.link && device->port.link_due)
+        SET(pddr_troubleshooting_page, AT(pddr_reg, out, page_data), status_opcode,
+            device->now < device->faults.flap_ends ? PDDR_NO_CABLE : PDDR_NO_PARTNER);
 }
 
 static void write_pplr(struct command *command, const uint8_t *in)
@@ -120,11 +237,13 @@ static void write_host_endianness(struct command *command, const uint8_t *in)
 
 static const struct port_register registers[] = {
     {0x5003, write_pmtu, read_pmtu},
-    {0x5004, NULL, read_ptys},
+    {0x5004, write_ptys, read_ptys},
     {0x5006, write_paos, read_paos},
     {0x5007, write_pfcc, read_pfcc},
     {0x5008, NULL, read_port_counters},
     {0x5018, write_pplr, read_pplr},
+    {0x5023, write_pplm, read_pplm},
+    {0x5031, NULL, read_pddr},
     {PCAM, NULL, read_pcam},
     {0x7004, write_host_endianness, NULL},
 };

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the files here share. All of it runs on a client's thread, with no lock held unless marked.
+ */
+#ifndef CORE_TELEMETRY_INTERNAL_H
+#define CORE_TELEMETRY_INTERNAL_H
+
+#include <jansson.h>
+
+#include "control.h"
+#include "report.h"
+#include "request.h"
+
+/* As CONTROL_LOCK_OR_RETURN(), but it gives way to the control thread, and gives up in time. */
+#define GUEST_LOCK_OR_RETURN()                                                                    \
+    const int control_refusal __attribute__((cleanup(control_leave))) = control_enter_as_guest(); \
+    if (control_refusal)                                                                          \
+    return control_refusal
+
+/* How long the lock is held for workers to take a job. They usually do within a millisecond. */
+#define WORKER_PATIENCE_NS (200 * NS_PER_MS)
+
+struct client;
+
+/* client.c */
+
+struct client *client_create(int fd, int ending_fd);
+
+/* Reads a request, whose words last until the client is freed with free(). */
+int client_read(struct client *client, struct request *request);
+
+/* These fail if the client has gone, or reads nothing for some seconds. The second takes `value`.
+ */
+int client_send(struct client *client, enum frame_type type, const void *data, size_t size);
+int client_send_json(struct client *client, json_t *value);
+
+/* From here on the client may stall for as long as the app runs. */
+void client_be_patient(struct client *client);
+
+/* Waits up to that long for the client to shut down its side, or for the app to end. */
+bool client_is_done(struct client *client, int timeout_ms);
+
+/* Each takes the words after its own name. It sends its answer, or fails with a message. */
+typedef int answer_fn(struct client *client, int count, char **words);
+answer_fn answer_stats, answer_health, answer_capture, answer_commands, answer_call;
+answer_fn answer_flow_add, answer_flow_del, answer_flow_list, answer_port, answer_port_set;
+
+/* answers.c */
+int answer(struct client *client, struct request *request);
+
+/* Answers with one list, to which the named port adds; with no name, every port does. */
+int answer_by_port(struct client *client, const char *name,
+                   int (*describe)(unsigned port, json_t *list));
+
+/* ports.c: NULL, with a message, unless the app is using that port. Locked. */
+struct port *telemetry_open_port(const char *name);
+
+/* server.c. The last is 0 before the start. */
+const char *telemetry_instance(void);
+uint64_t telemetry_running_since_ns(void);
+
+/* census.c: adds "pools" to the report, and "rx_queues" and "tx_queues" to its ports. Locked. */
+void census_add(json_t *report);
+
+/* flows.c: appends a port's rules, or only those that count. A closed port has none. */
+int flows_describe(unsigned port, bool only_counted, json_t *list);
+
+/* registry.c */
+json_t *registry_read_metrics(void);
+void registry_clear(void);
+
+#endif

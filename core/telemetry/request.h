@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Reading what a client sent, none of which is trusted. Failures leave a message. */
+#ifndef CORE_TELEMETRY_REQUEST_H
+#define CORE_TELEMETRY_REQUEST_H
+
+#include <linux/filter.h>
+#include <stddef.h>
+
+#include "port_phy.h"
+#include "protocol.h"
+
+struct request {
+    int count;
+    char *words[MAX_REQUEST_WORDS + 1]; /* ends with NULL */
+};
+
+int request_check_header(const struct frame_header *header);
+
+/* The words point into `body`. There is at least one. */
+int request_split(struct request *request, char *body, size_t size);
+
+/* Reads pairs such as "fec" "rs", up to a NULL. */
+int request_port_change(struct port_change *change, char *const *words);
+
+struct filter {
+    unsigned len; /* 0 passes everything */
+    struct sock_filter code[MAX_FILTER_LEN];
+};
+
+/* Accepts only a program that a worker can run: one that surely ends, and stays in its bounds. */
+int request_filter(struct filter *filter, const char *hex);
+
+#endif

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "tap.h"
+
+#if HAVE_PCAP
+#include <pcap/bpf.h>
+#endif
+
+#include "clock.h"
+#include "port.h"
+#include "worker.h"
+
+enum { MACS_LEN = 12, TAG_LEN = 4, TX_CHUNK = 64 };
+
+struct frame {
+    const uint8_t *data;
+    uint32_t len, at_hand;
+};
+
+/* As on the wire: in one piece, and with the tag that the card took off or will put in. */
+static struct frame frame_of(const struct spw_packet *packet, uint32_t direction, uint8_t *room)
+{
+    const int tag = direction == CAPTURE_IN        ? spw_packet_vlan(packet)
+                    : packet->flags_ & SPW_TX_VLAN ? packet->tx_vlan_
+                                                   : -1;
+    const uint32_t len = spw_packet_total_len(packet);
+
+    if (tag >= 0 && len >= MACS_LEN) {
+        const uint32_t head = MACS_LEN + TAG_LEN;
+
+        spw_packet_read(packet, 0, room, MACS_LEN);
+        memcpy(room + MACS_LEN, (uint8_t[]){0x81, 0, (uint8_t)(tag >> 8), (uint8_t)tag}, TAG_LEN);
+        return (struct frame){
+            room, len + TAG_LEN,
+            head + spw_packet_read(packet, MACS_LEN, room + head, MAX_SNAP_LEN - head)};
+    }
+    if (spw_packet_next(packet))
+        return (struct frame){room, len, spw_packet_read(packet, 0, room, MAX_SNAP_LEN)};
+    return (struct frame){spw_packet_data(packet), len, len};
+}
+
+static bool passes(const struct filter *filter, const struct frame *frame)
+{
+#if HAVE_PCAP
+    return !filter->len || bpf_filter((const struct bpf_insn *)filter->code, frame->data,
+                                      frame->len, frame->at_hand);
+#else
+    (void)filter, (void)frame;
+    return true;
+#endif
+}
+
+/* How far a lane has been written, and what was lost. None of it shows until it is committed. */
+struct draft {
+    uint64_t head, lost_before, lost, kept;
+};
+
+/* A capture in use by this thread. */
+struct visit {
+    struct capture *capture;
+    struct lane *lane;
+    uint64_t wall_ns;
+    struct draft draft;
+};
+
+static bool enter(struct visit *visit, struct tap *tap, uint32_t direction)
+{
+    if (!atomic_load_explicit(&tap->capture, memory_order_relaxed))
+        return false;
+    atomic_fetch_add(&tap->visitors, 1);
+    struct capture *capture = atomic_load(&tap->capture);
+    if (!capture || !(capture->directions & direction)) {
+        atomic_fetch_sub(&tap->visitors, 1);
+        return false;
+    }
+    if (!this_worker)
+        pthread_mutex_lock(&capture->last_lane_lock);
+    struct lane *lane = &capture->lanes[this_worker ? this_worker->index : capture->lane_count - 1];
+    *visit = (struct visit){capture,
+                            lane,
+                            wall_ns(),
+                            {.head = counter_read(&lane->head), .lost_before = lane->lost_before}};
+    return true;
+}
+
+static void copy(struct visit *visit, const struct spw_packet *packet, uint32_t direction)
+{
+    const struct capture *capture = visit->capture;
+    const struct frame frame = frame_of(packet, direction, visit->lane->frame);
+    const uint32_t kept = min_u32(frame.at_hand, capture->snap_len);
+    struct draft *draft = &visit->draft;
+
+    if (!passes(&capture->filter, &frame))
+        return;
+    const uint64_t tail = atomic_load_explicit(&visit->lane->tail, memory_order_acquire);
+    if (draft->head + record_size(kept) - tail > capture->lane_size) {
+        draft->lost++;
+        draft->lost_before++;
+        return;
+    }
+    struct record *record = lane_record(capture, visit->lane, draft->head);
+    *record = (struct record){visit->wall_ns, draft->lost_before, frame.len, kept, direction, 0};
+    memcpy(record + 1, frame.data, kept);
+    draft->head += record_size(kept);
+    draft->lost_before = 0;
+    draft->kept++;
+}
+
+static void commit_and_leave(const struct visit *visit, const struct draft *draft, struct tap *tap,
+                             struct port *port)
+{
+    visit->lane->lost_before = draft->lost_before;
+    counter_add(&visit->lane->lost, draft->lost);
+    atomic_store_explicit(&visit->lane->head, draft->head, memory_order_release);
+    if (draft->kept)
+        atomic_fetch_add(&port->captured, draft->kept);
+    if (draft->lost)
+        atomic_fetch_add(&port->capture_lost, draft->lost);
+    if (!this_worker)
+        pthread_mutex_unlock(&visit->capture->last_lane_lock);
+    atomic_fetch_sub(&tap->visitors, 1);
+}
+
+unsigned tap_receive(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
+{
+    struct port *port = queue->port;
+
+    n = queue->receive(queue, packets, n);
+    for (struct tap *tap = port->taps; n && tap < port->taps + MAX_TAPS; tap++) {
+        struct visit visit;
+
+        if (!enter(&visit, tap, CAPTURE_IN))
+            continue;
+        for (unsigned i = 0; i < n; i++)
+            copy(&visit, packets[i], CAPTURE_IN);
+        commit_and_leave(&visit, &visit.draft, tap, port);
+    }
+    if (!port_is_tapped(port))
+        rxq_choose_burst(queue);
+    return n;
+}
+
+/*
+ * A packet may be freed as it is taken, so each is copied first, and only those that the queue took
+ * are committed. The taps nest, with the driver innermost.
+ */
+static unsigned send_past(struct tap *tap, struct spw_txq *queue, struct spw_packet *const *packets,
+                          unsigned n)
+{
+    const struct tap *end = queue->port->taps + MAX_TAPS;
+    struct draft after[TX_CHUNK + 1];
+    struct visit visit;
+
+    while (tap < end && !enter(&visit, tap, CAPTURE_OUT))
+        tap++;
+    if (tap == end)
+        return queue->transmit(queue, packets, n);
+    after[0] = visit.draft;
+    for (unsigned i = 0; i < n; i++) {
+        copy(&visit, packets[i], CAPTURE_OUT);
+        after[i + 1] = visit.draft;
+    }
+    const unsigned taken = send_past(tap + 1, queue, packets, n);
+    commit_and_leave(&visit, &after[taken], tap, queue->port);
+    return taken;
+}
+
+unsigned tap_transmit(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n)
+{
+    unsigned done = 0, chunk, taken;
+
+    do {
+        chunk = min_u32(n - done, TX_CHUNK);
+        taken = send_past(queue->port->taps, queue, packets + done, chunk);
+        done += taken;
+    } while (taken == chunk && done < n);
+    if (!port_is_tapped(queue->port))
+        txq_choose_burst(queue);
+    return done;
+}
+
+int tap_attach(struct port *port, struct capture *capture)
+{
+    for (struct tap *tap = port->taps; tap < port->taps + MAX_TAPS; tap++) {
+        if (atomic_exchange(&tap->taken, true))
+            continue;
+        atomic_store(&tap->capture, capture);
+        atomic_fetch_add(&port->tap_count, 1);
+        return 0;
+    }
+    return fail(EBUSY, "port %u has %d captures already; end one first", port->id, MAX_TAPS);
+}
+
+void tap_detach(struct port *port, const struct capture *capture)
+{
+    for (struct tap *tap = port->taps; tap < port->taps + MAX_TAPS; tap++) {
+        if (atomic_load(&tap->capture) != capture)
+            continue;
+        atomic_store(&tap->capture, NULL);
+        atomic_fetch_sub(&port->tap_count, 1);
+        while (atomic_load(&tap->visitors))
+            nap(100 * NS_PER_US);
+        atomic_store(&tap->taken, false);
+    }
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Copying a port's packets for a capture. While the port has one, its queues' burst functions are
+ * the two here, which call the driver's; otherwise no packet comes this way.
+ *
+ * Each worker copies into a lane of its own, and never waits: what does not fit is counted.
+ */
+#ifndef CORE_TELEMETRY_TAP_H
+#define CORE_TELEMETRY_TAP_H
+
+#include <pthread.h>
+
+#include "driver.h"
+#include "request.h"
+#include "util.h"
+
+/* Records between two positions, which run on freely. One that starts near the end runs past it. */
+struct lane {
+    _Alignas(CACHE_LINE) _Atomic uint64_t head; /* the worker's, as is all of this line */
+    uint64_t lost_before;
+    counter_t lost;
+    uint8_t *bytes;
+    uint8_t *frame; /* room to put one together */
+    _Alignas(CACHE_LINE) _Atomic uint64_t tail;
+};
+
+struct capture {
+    uint32_t directions;
+    uint32_t snap_len;
+    uint32_t lane_size; /* a power of two */
+    unsigned lane_count;
+    pthread_mutex_t last_lane_lock; /* that one is for all threads that are not workers */
+    struct filter filter;
+    struct lane lanes[];
+};
+
+static inline struct record *lane_record(const struct capture *capture, const struct lane *lane,
+                                         uint64_t position)
+{
+    return (struct record *)(lane->bytes + (position & (capture->lane_size - 1)));
+}
+
+rx_burst_fn tap_receive;
+tx_burst_fn tap_transmit;
+
+/* Fails if the port has all the captures that it can. */
+int tap_attach(struct port *port, struct capture *capture);
+
+/* Once it returns, no worker uses the capture. It needs no lock, and no worker's help. */
+void tap_detach(struct port *port, const struct capture *capture);
+
+#endif

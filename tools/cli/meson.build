@@ -10,3 +10,4 @@ cli_sources = files(
 cli_deps = []
 cli_args = []
 subdir('host')
+subdir('live')

@@ -28,7 +28,7 @@ int call_main(int argc, char **argv)
 {
     static struct frame answer;
 
-    next_option(argc, argv, "+", NULL, usage);
+    next_live_option(argc, argv, "+", NULL, usage);
     if (optind == argc)
         return list_commands();
 

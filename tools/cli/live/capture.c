@@ -88,7 +88,7 @@ static unsigned take_direction(void)
 
 static void read_options(struct capture *capture, int argc, char **argv)
 {
-    for (int option; (option = next_option(argc, argv, "c:w:Q:s:", NULL, usage)) != -1;) {
+    for (int option; (option = next_live_option(argc, argv, "c:w:Q:s:", NULL, usage)) != -1;) {
         if (option == 'c')
             capture->limit = number_argument("-c", 1, INT64_MAX);
         else if (option == 'w')

@@ -142,7 +142,7 @@ int exporter_main(int argc, char **argv)
     static const struct option options[] = {{"listen", required_argument, NULL, 'l'}, {0}};
     const char *where = "127.0.0.1:9855";
 
-    while (next_option(argc, argv, "", options, usage) != -1)
+    while (next_live_option(argc, argv, "", options, usage) != -1)
         where = optarg;
     allow_arguments(argc, argv, 0);
     return serve(where);

@@ -57,7 +57,7 @@ int flow_main(int argc, char **argv)
     static const struct option options[] = {{"json", 0, NULL, 'j'}, {0}};
     bool json = false;
 
-    while (next_option(argc, argv, "", options, usage) != -1)
+    while (next_live_option(argc, argv, "", options, usage) != -1)
         json = true;
     const char *verb = optind < argc ? argv[optind++] : "";
     char **arguments = argv + optind;

@@ -25,7 +25,7 @@ int health_main(int argc, char **argv)
     bool live = false, ready = false;
     char reasons[2048] = "";
 
-    for (int option; (option = next_option(argc, argv, "", options, usage)) != -1;)
+    for (int option; (option = next_live_option(argc, argv, "", options, usage)) != -1;)
         *(option == 'l' ? &live : &ready) = true;
     allow_arguments(argc, argv, 0);
     ready |= !live;

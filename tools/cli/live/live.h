@@ -31,8 +31,8 @@ extern struct target {
 } target;
 
 /* getopt_long() with the options that all have. It exits at --help and at a bad option. */
-int next_option(int argc, char **argv, const char *letters, const struct option *options,
-                const char *usage);
+int next_live_option(int argc, char **argv, const char *letters, const struct option *options,
+                     const char *usage);
 
 /* These exit if the argument is bad, or if more than `most` arguments follow the options. */
 uint64_t number_argument(const char *option, uint64_t min, uint64_t max);

@@ -78,8 +78,8 @@ static _Noreturn void print_help(const char *usage)
     exit(finish_output());
 }
 
-int next_option(int argc, char **argv, const char *letters, const struct option *options,
-                const char *usage)
+int next_live_option(int argc, char **argv, const char *letters, const struct option *options,
+                     const char *usage)
 {
     struct option all[MAX_OPTIONS] = {{"file-prefix", required_argument, NULL, PREFIX},
                                       {"pid", required_argument, NULL, PID},

@@ -100,7 +100,7 @@ int port_main(int argc, char **argv)
     const char *values[SETTINGS] = {0}, *words[2 * SETTINGS + 3] = {"port-set"}, **next = words + 2;
     bool json = false;
 
-    for (int option; (option = next_option(argc, argv, "", options, usage)) != -1;)
+    for (int option; (option = next_live_option(argc, argv, "", options, usage)) != -1;)
         if (option == JSON)
             json = true;
         else

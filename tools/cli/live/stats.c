@@ -95,7 +95,8 @@ int stats_main(int argc, char **argv)
         {"json", 0, NULL, 'j'}, {"prometheus", 0, NULL, 'p'}, {0}};
     int format = 0;
 
-    for (int option; (option = next_option(argc, argv, "", options, usage)) != -1; format = option)
+    for (int option; (option = next_live_option(argc, argv, "", options, usage)) != -1;
+         format = option)
         if (format && format != option)
             die("--json and --prometheus exclude each other; give one");
     allow_arguments(argc, argv, 0);

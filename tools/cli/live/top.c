@@ -192,7 +192,7 @@ int top_main(int argc, char **argv)
     uint64_t count = 0;
     int delay_ms = 1000;
 
-    for (int option; (option = next_option(argc, argv, "d:n:", NULL, usage)) != -1;)
+    for (int option; (option = next_live_option(argc, argv, "d:n:", NULL, usage)) != -1;)
         if (option == 'd')
             delay_ms = take_delay_ms();
         else

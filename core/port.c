@@ -135,6 +135,15 @@ static int apply_link(struct port *port)
     return 0;
 }
 
+/* A link that came up before the port was listening raised no event, so it must be asked for. */
+static int apply_and_poll_link(struct port *port)
+{
+    int err = apply_link(port);
+
+    return err || port->link_disabled || !port->driver->poll_link ? err
+                                                                  : port->driver->poll_link(port);
+}
+
 static int let_traffic_in(struct port *port)
 {
     int err = port->driver->start ? port->driver->start(port) : 0;
@@ -157,7 +166,7 @@ int spw_port_start(unsigned id)
         return fail(EINVAL, "port %u has stopped; close it and open it again", id);
     if (port->state == PORT_STARTED || !port_has_queues(port))
         return 0;
-    int err = apply_link(port);
+    int err = apply_and_poll_link(port);
     return err ? err : let_traffic_in(port);
 }
 
@@ -301,7 +310,7 @@ int spw_port_set_link(unsigned id, bool up)
         return fail(ENOTSUP, "port %u is a %s port, whose link cannot be set; close it instead", id,
                     port->driver->name);
     port->link_disabled = !up;
-    return apply_link(port);
+    return apply_and_poll_link(port);
 }
 
 void port_make_up_mac(struct port *port)

@@ -110,6 +110,16 @@ static int module_event(int argc, char **argv, FILE *out, void *unused)
     return !spw_ring_push_burst(device_of(port_get(0))->events.queued, &event, 1);
 }
 
+/* Starts port 0 as if its link had come up before there was a queue for the event. */
+static int start_unheard(int argc, char **argv, FILE *out, void *unused)
+{
+    CONTROL_LOCK_OR_RETURN();
+
+    (void)argc, (void)argv, (void)out, (void)unused;
+    atomic_store(&port_get(0)->link_up, false);
+    return spw_port_start(0);
+}
+
 static int open_ports(void)
 {
     const struct spw_port_config config = {.size = sizeof(config),
@@ -142,6 +152,7 @@ static int run(int argc, char **argv)
         spw_command_add("late", NULL, set_flag, &late) || spw_command_add("pad", NULL, pad, NULL) ||
         spw_command_add("ping", NULL, ping, NULL) || spw_command_add("add", NULL, add, NULL) ||
         spw_command_add("forget", NULL, forget, NULL) ||
+        spw_command_add("unheard", NULL, start_unheard, NULL) ||
         spw_command_add("module", NULL, module_event, NULL))
         return -1;
     while (late && !spw_stopping())

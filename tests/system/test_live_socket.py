@@ -125,6 +125,16 @@ def test_health_follows_the_start_the_link_and_a_stuck_worker(folder):
         console.wait_until_ready()
 
 
+def test_a_port_started_by_itself_finds_a_link_that_is_already_up(folder):
+    with attached(folder, nics(""), own=["late"], ready=False) as console:
+        wait_until(lambda: "module" in console.run("call").stdout)
+        console.check("port", 0, "--link", "down")
+        console.check("port", 0, "--link", "up")
+        wait_until(lambda: console.port_stats()["link"]["state"] == "up")
+        console.check("call", "unheard")
+        assert console.port_stats()["link"]["state"] == "up"
+
+
 def test_a_dead_card_is_not_live_but_can_be_looked_at(folder):
     with attached(folder, nics("fault=unplug@0.05", ""), ready=False, status=1) as console:
         console.outcome.wait_for_message("port 0 failed")

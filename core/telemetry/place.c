@@ -81,10 +81,10 @@ struct sockaddr_un place_address(const char *path, int directory, const char *na
     return address;
 }
 
-int place_connect(const char *path, int directory, const char *name)
+static int connect_as(int type, const char *path, int directory, const char *name)
 {
     const struct sockaddr_un address = place_address(path, directory, name);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     if (fd < 0)
         return -errno;
@@ -93,4 +93,19 @@ int place_connect(const char *path, int directory, const char *name)
     int err = -errno;
     close(fd);
     return err;
+}
+
+/* To a socket of the wrong type the kernel answers EPROTOTYPE if there is a listener. */
+bool place_is_dead(const char *path, int directory, const char *name)
+{
+    const int fd = connect_as(SOCK_DGRAM, path, directory, name);
+
+    if (fd >= 0)
+        close(fd);
+    return fd == -ECONNREFUSED || fd == -ENOENT;
+}
+
+int place_connect(const char *path, int directory, const char *name)
+{
+    return connect_as(SOCK_STREAM, path, directory, name);
 }

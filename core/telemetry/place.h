@@ -30,7 +30,10 @@ bool place_read_name(const char *name, char label[LABEL_SIZE], unsigned *pid);
 /* `directory` is place_open()'s descriptor for `path`. */
 struct sockaddr_un place_address(const char *path, int directory, const char *name);
 
-/* A non-blocking socket, or a negative errno: -ECONNREFUSED if its app has ended. */
+/* Whether the socket's app has ended. One that is running notices nothing. */
+bool place_is_dead(const char *path, int directory, const char *name);
+
+/* A non-blocking socket, or a negative errno. */
 int place_connect(const char *path, int directory, const char *name);
 
 #endif

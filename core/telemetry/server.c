@@ -175,13 +175,9 @@ static void sweep(const char *path)
         char label[LABEL_SIZE];
         unsigned pid;
 
-        if (!place_read_name(entry->d_name, label, &pid))
-            continue;
-        int fd = place_connect(path, server.directory, entry->d_name);
-        if (fd == -ECONNREFUSED)
+        if (place_read_name(entry->d_name, label, &pid) &&
+            place_is_dead(path, server.directory, entry->d_name))
             unlinkat(server.directory, entry->d_name, 0);
-        if (fd >= 0)
-            close(fd);
     }
     if (listing)
         closedir(listing);

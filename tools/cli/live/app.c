@@ -25,7 +25,7 @@ __attribute__((format(printf, 1, 2))) static bool failed(const char *format, ...
 }
 
 struct search {
-    int fd; /* of the last match, or a negative errno */
+    int fd; /* of the first match, or a negative errno */
     unsigned matches;
     char matching[512], others[512];
     char shut[PATH_MAX]; /* a directory that is another user's */
@@ -36,10 +36,7 @@ static void consider(struct search *search, const char *path, int directory, con
     char label[LABEL_SIZE], wanted[LABEL_SIZE];
     unsigned pid;
 
-    if (!place_read_name(name, label, &pid))
-        return;
-    const int fd = place_connect(path, directory, name);
-    if (fd == -ECONNREFUSED || fd == -ENOENT)
+    if (!place_read_name(name, label, &pid) || place_is_dead(path, directory, name))
         return;
     if (target.prefix)
         place_label(target.prefix, wanted);
@@ -49,14 +46,8 @@ static void consider(struct search *search, const char *path, int directory, con
     const size_t used = strlen(list);
     snprintf(list + used, sizeof(search->others) - used, "%s%s (pid %u)", used ? ", " : "", label,
              pid);
-
-    const int unwanted = match ? search->fd : fd;
-    if (unwanted >= 0)
-        close(unwanted);
-    if (match) {
-        search->fd = fd;
-        search->matches++;
-    }
+    if (match && !search->matches++)
+        search->fd = place_connect(path, directory, name);
 }
 
 static void search_in(struct search *search, const char *path)

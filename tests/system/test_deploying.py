@@ -8,7 +8,7 @@ import shutil
 import pytest
 import yaml
 
-from made_up_host import CARD, OTHER, SPINWIRE, THIRD, Host
+from made_up_host import CARD, OTHER, THIRD, Host
 from programs import BUILD, CPUS, L2FWD, ONE_WORKER, ROOT, SIM, assert_one_message, run
 
 DEPLOY = ROOT / "deploy"
@@ -73,8 +73,6 @@ def test_the_daemonset_forwards_and_its_probes_pass(host):
     host.environment.update(PATH=f"{BUILD}:/usr/bin:/bin", SPINWIRE_RUN_DIR="/dev/shm/run")
     probes = [shlex.join(container[f"{kind}Probe"]["exec"]["command"])
               for kind in ("startup", "readiness", "liveness")]
-    if run(SPINWIRE, "health", "--help").returncode:
-        pytest.skip("this build has no spinwire health")
     app = shlex.join([*container["command"], "--stats-json", "stats.json", *container["args"]])
     done = host.run("taskset", "-c", ",".join(map(str, CPUS[:int(limits["cpu"])])),
                     SIM, cards(CARD, OTHER), "--", "sh", "-c", f"""

@@ -107,6 +107,13 @@ struct driver {
     void (*arm)(struct port *port, int fds[PORT_WAKE_FDS]);
     /* On the control thread, each tick. */
     void (*tend)(struct port *port);
+    /*
+     * While a worker is stalled, which may be in retrying a queue that has failed: has such queues
+     * take packets again. It runs within any wait, so it sends no command and waits for no worker.
+     */
+    void (*rescue)(struct port *port);
+    /* tend() for a port that has stopped, until it closes. */
+    void (*tend_stopped)(struct port *port);
 };
 
 /* Ends with NULL. */

@@ -262,9 +262,12 @@ void ports_tend(void)
 {
     struct port *port;
 
-    for_each_port (port)
+    for_each_port (port) {
         if (port->driver->tend && (port->state == PORT_OPEN || port->state == PORT_STARTED))
             port->driver->tend(port);
+        else if (port->driver->tend_stopped && port->state == PORT_STOPPED)
+            port->driver->tend_stopped(port);
+    }
 }
 
 int ports_map(const struct spw_region *region)

@@ -150,6 +150,9 @@ void port_make_up_mac(struct port *port);
  */
 void port_report_fault(struct port *port);
 void port_fail(struct port *port);
+
+/* The same for a device's death, which is told even if the port has failed before. */
+void port_lose_device(struct port *port);
 void port_log_queues(const struct port *port);
 
 /* port_link.c: for drivers. */
@@ -184,9 +187,10 @@ void queues_retire(struct port *port);
 /*
  * For a driver: takes a queue from its worker, so that the caller may work on it. Until it is
  * resumed it receives nothing, and drops what it is given to send. Pausing twice does no harm.
+ * Returns false, with nothing done, while that worker is stalled.
  */
-void rxq_pause(struct spw_rxq *queue);
-void txq_pause(struct spw_txq *queue);
+bool rxq_pause(struct spw_rxq *queue);
+bool txq_pause(struct spw_txq *queue);
 void rxq_resume(struct spw_rxq *queue);
 void txq_resume(struct spw_txq *queue);
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Telling the log and the app of a port's faults. */
 #include <stdio.h>
+#include <string.h>
 
 #include "clock.h"
 #include "history.h"
@@ -44,4 +45,17 @@ void port_fail(struct port *port)
     history_add("port %u failed", port->id);
     log_circumstances(port);
     KEEPING_ERROR(port_tell_link(port));
+}
+
+void port_lose_device(struct port *port)
+{
+    if (!atomic_load(&port->failed)) {
+        port_fail(port);
+        return;
+    }
+    const size_t used = strlen(port->failure);
+
+    snprintf(port->failure + used, sizeof(port->failure) - used, ". Then %s", spw_error());
+    log_error("port %u failed again: %s", port->id, spw_error());
+    log_circumstances(port);
 }

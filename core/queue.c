@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The way from an app's burst call to a driver, and which worker has which queue. */
+#include "clock.h"
 #include "pool.h"
 #include "port.h"
 #include "telemetry/tap.h"
@@ -136,26 +137,27 @@ static int detach_txq(struct worker *worker, void *arg)
     return 0;
 }
 
-static void pause_queue(_Atomic(struct worker *) *owner, struct worker **paused_on,
+#define PAUSE_PATIENCE_NS (300 * NS_PER_MS)
+
+static bool pause_queue(_Atomic(struct worker *) *owner, struct worker **paused_on,
                         worker_job_fn *detach, void *queue)
 {
     struct worker *worker = NULL;
 
     if (!atomic_compare_exchange_strong(owner, &worker, &nobody) && worker == &nobody)
-        return;
+        return true;
     *paused_on = worker;
-    if (worker)
-        worker_call(worker, detach, queue, __func__);
+    return !worker || worker_try_call(worker, detach, queue, now_ns() + PAUSE_PATIENCE_NS);
 }
 
-void rxq_pause(struct spw_rxq *queue)
+bool rxq_pause(struct spw_rxq *queue)
 {
-    pause_queue(&queue->worker, &queue->paused_on, detach_rxq, queue);
+    return pause_queue(&queue->worker, &queue->paused_on, detach_rxq, queue);
 }
 
-void txq_pause(struct spw_txq *queue)
+bool txq_pause(struct spw_txq *queue)
 {
-    pause_queue(&queue->worker, &queue->paused_on, detach_txq, queue);
+    return pause_queue(&queue->worker, &queue->paused_on, detach_txq, queue);
 }
 
 void rxq_resume(struct spw_rxq *queue)

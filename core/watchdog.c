@@ -46,11 +46,20 @@ void workers_watch(void)
     if (now_ns() < due_ns)
         return;
     due_ns = now_ns() + NS_PER_SECOND / LOOKS_PER_SECOND;
+    bool any_late = false;
     for (unsigned i = 0; i < spw_worker_count(); i++) {
         struct worker *worker = worker_get(i);
 
-        if (atomic_load(&worker->running))
-            look_at(worker);
+        if (!atomic_load(&worker->running))
+            continue;
+        look_at(worker);
+        any_late |= worker_is_late(worker);
+    }
+    for (unsigned id = 0; any_late && id < spw_port_count(); id++) {
+        struct port *port = port_get(id);
+
+        if (port->state == PORT_STARTED && port->driver->rescue)
+            port->driver->rescue(port);
     }
 }
 

@@ -99,7 +99,7 @@ static int give_up(struct device *device, const char *what, int err)
     atomic_store(&device->health.trouble, "a command went wrong"); /* Its owner stays away too. */
     history_add("%s: gave up on %s", device->address, what);
     if (device->port->state != PORT_CLOSED)
-        port_fail(device->port);
+        port_lose_device(device->port);
     return err;
 }
 

@@ -27,7 +27,7 @@ static size_t queue_memory(const struct port *port)
  * libmlx5 does not survive a mapping that fails inside a command, so the limit is checked ahead.
  * Each card pins every region anew.
  */
-static int check_memlock(void)
+int mlx5_check_memlock(void)
 {
     size_t all_regions = 0, total = 0;
 
@@ -37,7 +37,8 @@ static int check_memlock(void)
         const struct port *port = port_get(id);
 
         if (port->driver->pci_vendor && device_of(port))
-            total += FIRMWARE_MEMORY + all_regions + queue_memory(port);
+            total +=
+                FIRMWARE_MEMORY + all_regions + queue_memory(port) + device_of(port)->registered;
     }
     return pci_check_memlock(total);
 }
@@ -92,7 +93,7 @@ int mlx5_open_context(struct device *device)
     if (sysconf(_SC_PAGESIZE) != ADAPTER_PAGE)
         return fail(ENOTSUP,
                     "libmlx5 drives VFIO only with 4 KiB pages; boot a kernel that has them");
-    int err = check_memlock();
+    int err = mlx5_check_memlock();
     if (!err)
         err = mlx5_call(device, &call);
     device->context = call.handle;
@@ -234,7 +235,7 @@ static int map(struct device *device, const struct spw_region *region)
 
 int mlx5_map_all(struct device *device)
 {
-    int err = check_memlock();
+    int err = mlx5_check_memlock();
 
     for (size_t id = 0; !err && id < MAX_REGIONS; id++)
         if (regions[id])
@@ -248,7 +249,7 @@ int mlx5_map(struct port *port, const struct spw_region *region)
 
     if (device->dead)
         return 0;
-    int err = check_memlock();
+    int err = mlx5_check_memlock();
     return err ? err : map(device, region);
 }
 

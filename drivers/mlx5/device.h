@@ -84,6 +84,7 @@ struct health {
 
 struct events {
     struct eq eq;            /* the owning worker's */
+    atomic_bool eq_taken;    /* the control thread stands in for an owner that is stalled */
     struct spw_ring *queued; /* from it to the control thread */
 };
 
@@ -159,6 +160,7 @@ struct device {
     struct spw_mlx5_channel *channels;
     struct spw_mkey *mkeys;
     struct spw_copyq *copyqs;
+    size_t registered; /* bytes behind the app's keys */
 
     struct caps caps;
     struct rx_plan rx_plan;
@@ -178,6 +180,7 @@ static inline struct device *device_of(const struct port *port)
 int mlx5_check_port(const struct port *port);
 
 /* context.c. mlx5_close_context() returns false if the device had to be abandoned. */
+int mlx5_check_memlock(void);
 int mlx5_open_context(struct device *device);
 bool mlx5_close_context(struct device *device);
 int mlx5_create_domains(struct device *device);
@@ -196,6 +199,7 @@ int mlx5_create_events(struct device *device);
 void mlx5_service(struct port *port);
 void mlx5_arm_events(struct port *port, int fds[PORT_WAKE_FDS]);
 void mlx5_handle_events(struct device *device);
+void mlx5_rescue(struct port *port);
 void mlx5_take_last_events(struct device *device); /* once the port has no owner */
 uint32_t mlx5_wanted_events(const struct device *device);
 
@@ -260,6 +264,7 @@ uint32_t mlx5_rqn(const struct device *device, uint32_t queue);
 
 /* recovery.c. The first rebuilds the queues that have stopped; the second is for a dead card. */
 void mlx5_mend_queues(struct device *device);
+void mlx5_fail_txqs(struct device *device);
 void mlx5_halt(struct device *device);
 void mlx5_log_queues(const struct port *port);
 

@@ -154,13 +154,25 @@ static void tend_context(struct port *port)
     struct device *device = device_of(port);
 
     if (!device->dead && mlx5_check_health(device))
-        port_fail(port);
+        port_lose_device(port);
     if (!device->dead)
         mlx5_handle_events(device);
     if (!device->dead)
         mlx5_mend_queues(device);
     if (device->dead && !device->halted)
         mlx5_halt(device);
+    mlx5_tend_copyqs(device);
+}
+
+/* Raw objects and copy queues outlive the stop. */
+static void tend_stopped(struct port *port)
+{
+    struct device *device = device_of(port);
+
+    if (!device->dead)
+        mlx5_process_events(device);
+    if (!device->dead && mlx5_check_health(device))
+        port_lose_device(port);
     mlx5_tend_copyqs(device);
 }
 
@@ -194,6 +206,8 @@ static const struct driver context_driver = {
     .service = mlx5_service,
     .arm = mlx5_arm_events,
     .tend = tend_context,
+    .rescue = mlx5_rescue,
+    .tend_stopped = tend_stopped,
 };
 
 int spw_mlx5_open(unsigned id)
@@ -234,4 +248,6 @@ const struct driver mlx5_driver = {
     .service = mlx5_service,
     .arm = mlx5_arm_events,
     .tend = tend,
+    .rescue = mlx5_rescue,
+    .tend_stopped = tend_stopped,
 };

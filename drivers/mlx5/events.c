@@ -34,12 +34,15 @@ static void poll_eq(struct events *events)
     const struct eqe *entry;
     uint32_t count = 0;
 
+    if (atomic_exchange(&events->eq_taken, true))
+        return;
     for (; count < EVENTS_PER_POLL && (entry = eq_peek(&events->eq)) &&
            spw_ring_push_burst(events->queued, entry, 1);
          count++)
         events->eq.index++;
     if (count)
         eq_release(&events->eq, UAR_EQ_UPDATE);
+    atomic_store_explicit(&events->eq_taken, false, memory_order_release);
 }
 
 void mlx5_service(struct port *port)
@@ -50,19 +53,27 @@ void mlx5_service(struct port *port)
 
 void mlx5_arm_events(struct port *port, int fds[PORT_WAKE_FDS])
 {
-    const struct device *device = device_of(port);
+    struct device *device = device_of(port);
 
-    fds[0] = mlx5_arm_eq(&device->events.eq);
+    fds[0] = -1;
+    if (!atomic_exchange(&device->events.eq_taken, true)) {
+        fds[0] = mlx5_arm_eq(&device->events.eq);
+        atomic_store_explicit(&device->events.eq_taken, false, memory_order_release);
+    }
     /* Nobody reads libmlx5's descriptor for a card that is unwell, so it would stay readable. */
     fds[1] =
         atomic_load(&device->health.trouble) ? fds[0] : mlx5dv_vfio_get_events_fd(device->context);
 }
 
 /* An error in a queue that the app made itself is the app's affair. */
-static void blame_queue(const struct device *device, const struct eqe *event, uint32_t reason)
+static void blame_queue(const struct device *device, const struct eqe *event)
 {
     const struct port *port = device->port;
     const bool is_cq = event->type == EVENT_CQ_ERROR;
+    const uint32_t reason = is_cq ? FAILED_CQ | event->data[11] : FAILED_EVENT | event->type;
+
+    if (!is_cq && !(event->type < 32 && QUEUE_ERRORS >> event->type & 1))
+        return;
 
     for (uint32_t i = 0; i < port->config.rx_queues; i++) {
         struct rxq *queue = rxq_of(device, i);
@@ -88,9 +99,7 @@ static int handle(struct device *device, const struct eqe *event)
         if (event->subtype == PORT_CHANGE_DOWN)
             port_set_link_state(device->port, false, 0);
         return mlx5_poll_link(device->port);
-    case EVENT_CQ_ERROR:
-        blame_queue(device, event, FAILED_CQ | event->data[11]);
-        return 0;
+
     case EVENT_MODULE:
         mlx5_note_module_event(device, event);
         return 0;
@@ -98,8 +107,7 @@ static int handle(struct device *device, const struct eqe *event)
         log_warning("%s is too hot; check the server's fans and airflow", device->address);
         return 0;
     default:
-        if (event->type < 32 && QUEUE_ERRORS >> event->type & 1)
-            blame_queue(device, event, FAILED_EVENT | event->type);
+        blame_queue(device, event);
         return 0;
     }
 }
@@ -123,6 +131,27 @@ void mlx5_handle_events(struct device *device)
     if (!atomic_load(&device->port->owner->running))
         mlx5_service(device->port);
     handle_queued(device);
+}
+
+void mlx5_rescue(struct port *port)
+{
+    struct device *device = device_of(port);
+    struct events *events = &device->events;
+    struct eqe event;
+
+    if (!device->dead && worker_is_late(port->owner))
+        mlx5_service(port);
+    if (device->dead || atomic_load(&device->health.trouble))
+        mlx5_fail_txqs(device);
+    if (atomic_exchange(&events->eq_taken, true))
+        return;
+    /* The events go once round the ring, to be handled in full later. */
+    for (uint32_t left = spw_ring_count(events->queued); left; left--) {
+        spw_ring_pop_burst(events->queued, &event, 1);
+        blame_queue(device, &event);
+        spw_ring_push_burst(events->queued, &event, 1);
+    }
+    atomic_store_explicit(&events->eq_taken, false, memory_order_release);
 }
 
 void mlx5_take_last_events(struct device *device)

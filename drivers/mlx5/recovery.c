@@ -72,7 +72,8 @@ static void rebuild_rxq(struct device *device, uint32_t index)
     struct rxq *queue = rxq_of(device, index);
     struct rebuild rebuild = {device, "receive", index, &queue->failure, &queue->life, queue->life};
 
-    rxq_pause(&queue->base);
+    if (!rxq_pause(&queue->base))
+        return;
     report(&rebuild);
     int err = mlx5_renew_rxq(device, queue);
     /* The RQTs are older than the new objects, but must be destroyed first. */
@@ -90,7 +91,8 @@ static void rebuild_txq(struct device *device, uint32_t index)
     struct rebuild rebuild = {device,          "transmit",   index,
                               &queue->failure, &queue->life, queue->life};
 
-    txq_pause(&queue->base);
+    if (!txq_pause(&queue->base))
+        return;
     report(&rebuild);
     if (!finish(&rebuild, mlx5_renew_txq(device, queue)))
         return;
@@ -110,17 +112,27 @@ void mlx5_mend_queues(struct device *device)
             rebuild_txq(device, i);
 }
 
+/* A worker that retries a full queue ends its turn only once that takes its packets. */
+void mlx5_fail_txqs(struct device *device)
+{
+    for (uint32_t i = 0; i < device->port->config.tx_queues; i++)
+        note_failure(&txq_of(device, i)->failure, FAILED_EVENT);
+}
+
 /* Other ports' buffers must not stay in its transmit queues. Those posted to receive do stay. */
 void mlx5_halt(struct device *device)
 {
     struct port *port = device->port;
 
-    device->halted = true;
     port_set_link_state(port, false, 0);
+    mlx5_fail_txqs(device);
     for (uint32_t i = 0; i < port->config.rx_queues; i++)
-        rxq_pause(port->rxqs[i]);
+        if (!rxq_pause(port->rxqs[i]))
+            return;
     for (uint32_t i = 0; i < port->config.tx_queues; i++)
-        txq_pause(port->txqs[i]);
+        if (!txq_pause(port->txqs[i]))
+            return;
+    device->halted = true;
     mlx5_stop_txqs(device);
 }
 

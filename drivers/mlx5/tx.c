@@ -63,7 +63,10 @@ void mlx5_take_completions(struct txq *queue)
         queue->cq.index++;
     } while ((cqe = cq_peek(&queue->cq)));
     cq_release(&queue->cq);
-    mlx5_free_until(queue, end);
+    if (unlikely(end.block - queue->tail.block > queue->head.block - queue->tail.block))
+        note_failure(&queue->failure, FAILED_NONSENSE);
+    else
+        mlx5_free_until(queue, end);
 }
 
 void mlx5_flush(struct txq *queue)

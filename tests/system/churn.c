@@ -3,6 +3,8 @@
  * Forwards from port 0 to port 1, and meanwhile does what its one argument says:
  *   rules    changes flow rules until it is stopped
  *   signals  makes 1000 such changes, all from the start under a 1 kHz timer without SA_RESTART
+ *   retry    nothing; but the worker retries a full transmit queue until it takes the packets
+ *   stall    nothing; but the worker never ends a turn, and a second reflects port 2's traffic
  *   reopen   closes and opens port 2, which reflects its own traffic, 10 times
  */
 #include <signal.h>
@@ -24,6 +26,7 @@ struct path {
 
 static struct path through, reflected;
 static atomic_uint signals;
+static bool retries;
 
 static unsigned forward(void *arg)
 {
@@ -32,7 +35,10 @@ static unsigned forward(void *arg)
     unsigned n = spw_rx_burst(path->from, packets, BURST);
 
     if (n) {
-        spw_tx_burst_or_drop(path->to, packets, n);
+        for (unsigned sent = 0; retries && sent < n;)
+            sent += spw_tx_burst(path->to, packets + sent, n - sent);
+        if (!retries)
+            spw_tx_burst_or_drop(path->to, packets, n);
         path->packets += n;
     }
     return n;
@@ -93,8 +99,30 @@ static int reopen(void)
     return 0;
 }
 
+static unsigned block(void *unused)
+{
+    (void)unused;
+    while (through.packets && !spw_stopping())
+        usleep(1000);
+    return 0;
+}
+
+static int run_plainly(bool stall)
+{
+    retries = !stall;
+    if (spw_port_open(0, NULL) || spw_port_open(1, NULL) || add_path(&through, 0, 1))
+        return -1;
+    if (stall && (spw_port_open(2, NULL) || spw_poller_add(0, block, NULL)))
+        return -1;
+    reflected.from = spw_port_rxq(2, 0);
+    reflected.to = spw_port_txq(2, 0);
+    return (stall && spw_poller_add(1, forward, &reflected)) || spw_run();
+}
+
 static int run(const char *job)
 {
+    if (!strcmp(job, "retry") || !strcmp(job, "stall"))
+        return run_plainly(!strcmp(job, "stall"));
     if (spw_port_open(0, NULL) || spw_port_open(1, NULL) || add_path(&through, 0, 1) || spw_start())
         return -1;
     printf("process %d\n", getpid());

@@ -102,6 +102,12 @@ static int do_query(void)
     return err;
 }
 
+static int do_stop(void)
+{
+    spw_stop();
+    return spw_wait(-1);
+}
+
 static int do_queue(void)
 {
     const struct spw_copyq_config config = {.size = sizeof(config), .depth = next32()};
@@ -189,7 +195,7 @@ static int do_poll(void)
     struct spw_copyq *queue = queues[next()];
     struct spw_copy_result result;
 
-    for (unsigned left = next32(); left && !spw_stopping();) {
+    for (unsigned left = next32(); left;) {
         if (!spw_copyq_poll(queue, &result, 1)) {
             usleep(50);
             continue;
@@ -265,9 +271,9 @@ static void obey(char *line)
         {"configure", do_configure}, {"invalidate", do_invalidate},
         {"burst", do_burst},         {"poll", do_poll},
         {"check", do_check},         {"stream", do_stream},
-        {"query", do_query},
+        {"query", do_query},         {"stop", do_stop},
     };
-    const char *word = strtok_r(line, " ", &rest);
+    const char *word = strtok_r(line, " \n", &rest);
     int err = -ENOSYS;
 
     message = NULL;

@@ -201,6 +201,56 @@ def flap_ten_times(folder, card):
     return outcome
 
 
+def retry_a_full_queue(folder, fault):
+    """The one worker owns both cards, so while it retries, nobody else would look at them."""
+    capture, dies = folder / "out.pcap", fault == "unplug"
+    cards = nics("gen=64,pps=20000", f"fault={fault}@0.05,out={capture}")
+    runtime = SLEEPING + ["--service-interval", 1_000_000]
+    with started(folder, cards, CHURN, runtime, ["retry"], status=int(dies)) as outcome:
+        outcome.wait_for_message("gone from the PCI bus" if dies else "is being rebuilt")
+        if not dies:
+            wait_for_frames(outcome, capture, 100)
+    return outcome
+
+
+@after(retry_a_full_queue)
+@pytest.mark.parametrize("fault", ["unplug", "cq-overrun"])
+def test_a_worker_that_retries_a_failed_queue_is_released(result, fault):
+    ports = result.stats["ports"]
+    assert ports[0]["rx_packets"] == ports[1]["tx_packets"] + lost(ports[1]["drops"], sending=True)
+
+
+def stall_beside_faults(folder):
+    capture = folder / "out.pcap"
+    cards = nics(f"{LIGHT_LOAD},fault=unplug@0.1", "",
+                 f"{LIGHT_LOAD},fault=rx-error@2,out={capture}")
+    runtime = ["--no-huge", "--idle", "sleep", *TWO_WORKERS]
+    with started(folder, cards, CHURN, runtime, ["stall"], status=1) as outcome:
+        outcome.wait_for_message("gone from the PCI bus")
+        outcome.wait_for_message("is being rebuilt")
+        wait_for_frames(outcome, capture, 100)
+    return outcome
+
+
+@after(stall_beside_faults)
+def test_a_stalled_worker_holds_up_no_other_ports_recovery(result):
+    assert result.stats["ports"][2]["counters"]["rx_queue_rebuilds"] == 1
+
+
+def die_after_a_failed_rebuild(folder):
+    runtime = SLEEPING + ["--duration", 0.001]
+    mappings = finished(folder, nics(""), L2FWD, runtime).report["nics"][0]["fail_map"]["total"]
+    cards = nics(f"{LIGHT_LOAD},fault=rx-error@0,fail-map={mappings + 1},fault=fw-fatal@4")
+    with started(folder, cards, L2FWD, SLEEPING, status=1) as outcome:
+        outcome.wait_for_message("firmware has crashed")
+    return outcome
+
+
+@after(die_after_a_failed_rebuild)
+def test_a_death_is_told_though_the_port_had_failed(result):
+    assert re.search("could not be rebuilt.*has crashed", result.stats["ports"][0]["failure"])
+
+
 @after(flap_ten_times)
 @pytest.mark.parametrize("card", CARDS)
 def test_traffic_resumes_after_each_flap(result, card):

@@ -190,7 +190,9 @@ def test_the_queue_recovers_from_an_error_completion(folder, mode):
         source, whole = card.place(b"ab"), card.whole
         spoiled = card.register(0, 4096, spoiled=True)
         signed, _ = card.signed(b"c" * 516, memory=Domain(CRC32))
-        for _ in range(3):
+        for turn in range(3):
+            if turn == 2:
+                card.call("stop")  # A queue outlives the workers.
             target = card.place(514)
             assert (
                 card.burst(
@@ -210,6 +212,15 @@ def test_the_queue_recovers_from_an_error_completion(folder, mode):
             assert card.fetch(card.configure(key, [(whole, source, 2)]), 2) == b"ab"
             assert card.copy(whole, target, signed, 0, 512) and card.check(signed)[0]
     assert (folder / "stderr").read_text().count("with syndrome 0x13") == 3
+
+
+def test_registered_memory_counts_against_the_limit_on_locked_memory(folder):
+    with opened(folder, mode=["--memlock", 100 << 20]) as card:
+        second = card.register(0, MEMORY)
+        with pytest.raises(Refused, match="ulimit -l"):
+            card.register(0, MEMORY)
+        card.call("destroy", second)
+        card.register(0, MEMORY)
 
 
 def test_operations_on_a_dead_card_end(folder):

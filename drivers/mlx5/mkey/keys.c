@@ -98,9 +98,14 @@ int spw_mkey_register(unsigned port, struct spw_mkey **result, void *memory, siz
         err = new_key(port, &key);
     if (err)
         return err;
-    err = mlx5_keep(key->device, &call, deregister_memory, &key->made);
+    key->device->registered += size;
+    err = mlx5_check_memlock();
+    if (!err)
+        err = mlx5_keep(key->device, &call, deregister_memory, &key->made);
     if (!err)
         key->number = ((struct ibv_mr *)call.handle)->lkey;
+    else
+        key->device->registered -= size;
     key->start = (uintptr_t)memory;
     key->reach = (struct reach){.memory_len = size, .wire_len = size, .access = access};
     return keep_unless_failed(key, err, result);
@@ -214,6 +219,8 @@ int spw_mkey_destroy(struct spw_mkey *key)
     while (*link != key)
         link = &(*link)->older;
     *link = key->older;
+    if (!key->entries)
+        key->device->registered -= key->reach.memory_len;
     mlx5_set_reach(key, NULL);
     free(key);
     return 0;

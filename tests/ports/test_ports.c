@@ -10,8 +10,7 @@
 enum { SKIPPED = 77 };
 
 static const struct kind kinds[] = {
-    {"mlx5", "-a 0000:7f:00.0,init_link_down=1 -a 0000:7f:00.1,init_link_down=1,owner=1", PORT,
-     NULL},
+    {"mlx5", "-a 0000:7f:00.0 -a 0000:7f:00.1,owner=1", PORT, NULL},
     {"null", "--no-pci --vdev net_null0", NOTHING, NULL},
     {"pcap", "--no-pci --vdev net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap", FILES, NULL},
     {"tap", "--no-pci --vdev net_tap0,iface=far0", INTERFACE, "true"},

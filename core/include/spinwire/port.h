@@ -82,7 +82,10 @@ unsigned spw_port_count(void);
 /* The number of the port with this name, device or decimal number. Any thread. */
 int spw_port_find(const char *name);
 
-/* Opens the device and makes its queues. No traffic comes in until the port starts. Not workers. */
+/*
+ * Opens the device and makes its queues. No traffic comes in until the port starts. If the port
+ * lacks a feature, such as timestamps, it returns -ENOTSUP and can be opened without. Not workers.
+ */
 int spw_port_open(unsigned port, const struct spw_port_config *config);
 
 /* Lets traffic in. Only a port that is opened after spw_start() needs this. Not workers. */

@@ -38,7 +38,8 @@ int spw_worker_set_loop(unsigned worker, void (*loop)(void *arg), void *arg);
 
 /*
  * Ends a turn of the app's own loop, in which it did `work` (0: idle). Returns false when the loop
- * should return. Workers with their own loop only.
+ * should return. It may first go on for a short while, as to receive what is on its way: the ports
+ * run until every loop has returned. Workers with their own loop only.
  */
 bool spw_service(unsigned work);
 

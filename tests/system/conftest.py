@@ -11,6 +11,12 @@ pytest.register_assert_rewrite("programs", "accounts", "captures", "hosts")
 HUGEPAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB")
 
 
+def pytest_itemcollected(item):
+    """Any app takes hugepages that are free, so a test that reserves some must run alone."""
+    if "hugepages" in item.fixturenames:
+        item.add_marker("alone")
+
+
 @pytest.fixture
 def folder(tmp_path):
     """A directory that is emptied afterwards, as captures are large."""

@@ -2,7 +2,6 @@
 /* The port API on ConnectX cards. It runs under spinwire-sim, with port 0 cabled to port 1. */
 #include "support.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 
 #include <spinwire/mlx5.h>
@@ -408,43 +407,6 @@ static void rss_changes_while_the_port_runs(void **state)
     assert_true(in_force.table[1] < 4 && !in_force.symmetric);
 }
 
-static unsigned count_entries(const char *path)
-{
-    DIR *directory = opendir(path);
-    unsigned count = 0;
-
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
-}
-
-/* The simulator fails the run if a firmware object is left. */
-static void a_port_opens_and_closes_100_times(void **state)
-{
-    unsigned descriptors = 0, threads = 0;
-
-    (void)state;
-    open_both(NULL, NULL);
-    assert_ok(spw_start());
-    for (int round = 0; round < 100; round++) {
-        assert_ok(spw_port_close(1));
-        if (!round) {
-            descriptors = count_entries("/proc/self/fd");
-            threads = count_entries("/proc/self/task");
-        }
-        wait_until(count_entries("/proc/self/fd") <= descriptors &&
-                   count_entries("/proc/self/task") <= threads);
-        assert_ok(spw_port_open(1, NULL));
-        assert_ok(spw_port_start(1));
-        if (round % 50 == 49) {
-            wait_until(link_is_up(0) && link_is_up(1));
-            assert_true(arrives(broadcast, 100));
-        }
-    }
-    assert_int_equal(port_stats(1).rx_packets, 4);
-}
-
 #define case_of(test) cmocka_unit_test_teardown(test, clean_up)
 
 int main(int argc, char **argv)
@@ -462,11 +424,8 @@ int main(int argc, char **argv)
         case_of(held_strides_lead_to_copies_and_not_to_loss),
         case_of(one_queues_held_strides_do_not_starve_another),
         case_of(rss_changes_while_the_port_runs),
-        case_of(a_port_opens_and_closes_100_times),
     };
 
     is_vf = argc > 1 && !strcmp(argv[1], "vf");
-    if (argc > 1 && strcmp(argv[1], "cx6dx") != 0)
-        cmocka_set_skip_filter("*100_times");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

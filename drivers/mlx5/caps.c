@@ -46,10 +46,7 @@ int mlx5_read_caps(struct device *device)
     if (err)
         return err;
     if (general_cap(device, port_type) != PORT_TYPE_ETHERNET)
-        return fail(ENOTSUP,
-                    "%s is an InfiniBand port; make it Ethernet with \"mstconfig -d %s set "
-                    "LINK_TYPE_P1=ETH\" (or P2), and reboot",
-                    device->address, device->address);
+        return pci_fail_infiniband(device->address);
     if (!general_cap(device, eth_net_offloads) || !general_cap(device, nic_flow_table))
         return fail(ENOTSUP, "%s has no Ethernet queues or no flow tables; update its firmware",
                     device->address);

@@ -73,17 +73,9 @@ static int explain_busy(const struct device *device)
 
         if (other->state != PORT_CLOSED && other->driver->pci_vendor &&
             pci_iommu_group(other->device) == group)
-            return fail(EBUSY,
-                        "%s and %s are both in IOMMU group %d, and libmlx5 opens one function of a "
-                        "group; turn on ACS in the host's firmware, or use VFs",
-                        device->address, other->device, group);
+            return pci_fail_same_group(device->address, other->device);
     }
-    int holder = pci_find_holder(device->address);
-    if (holder)
-        return fail(EBUSY, "%s is open in process %d; stop that, or use another card",
-                    device->address, holder);
-    return fail(EBUSY, "%s is open in another process; stop that, or use another card",
-                device->address);
+    return pci_fail_busy(device->address);
 }
 
 int mlx5_open_context(struct device *device)

@@ -97,6 +97,9 @@ void mlx5_process_events(struct device *device)
     uint64_t cycles = read_cycles() - start;
     atomic_store_explicit(&device->commands.provider_taken, false, memory_order_release);
 
+    /* The counters tell what it costs the owner. */
+    if (!this_worker)
+        return;
     counter_add(&device->health.calls, 1);
     counter_add(&device->health.cycles, cycles);
     if (cycles > counter_read(&device->health.longest_cycles))

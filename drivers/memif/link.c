@@ -7,7 +7,7 @@
 
 #define RETRY_AFTER_TROUBLE_NS (500 * NS_PER_MS)
 #define HANDSHAKE_NS (10 * NS_PER_SECOND)
-#define FINISH_NS NS_PER_SECOND /* for our workers to read what a peer has left */
+#define FINISH_NS NS_PER_SECOND    /* for our workers to read what a peer has left */
 #define DRAIN_NS (100 * NS_PER_MS) /* for a peer to read what we leave */
 
 static struct memif_rxq *rxq_of(const struct port *port, uint32_t ring)

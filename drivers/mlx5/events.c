@@ -141,7 +141,7 @@ void mlx5_rescue(struct port *port)
 
     if (!device->dead && worker_is_late(port->owner))
         mlx5_service(port);
-    if (device->dead || atomic_load(&device->health.trouble))
+    if (!device->halted && (device->dead || atomic_load(&device->health.trouble)))
         mlx5_fail_txqs(device);
     if (atomic_exchange(&events->eq_taken, true))
         return;

@@ -96,6 +96,7 @@ enum {
     FAILED_CQ = 2 << 16,
     FAILED_EVENT = 3 << 16,
     FAILED_NONSENSE = 4 << 16, /* completions that cannot be true */
+    FAILED_CARD = 5 << 16,     /* the queue itself may be sound */
 };
 
 static inline uint32_t cqe_failure(const struct cqe *cqe)

@@ -116,7 +116,7 @@ void mlx5_mend_queues(struct device *device)
 void mlx5_fail_txqs(struct device *device)
 {
     for (uint32_t i = 0; i < device->port->config.tx_queues; i++)
-        note_failure(&txq_of(device, i)->failure, FAILED_EVENT);
+        note_failure(&txq_of(device, i)->failure, FAILED_CARD);
 }
 
 /* Other ports' buffers must not stay in its transmit queues. Those posted to receive do stay. */
@@ -133,6 +133,9 @@ void mlx5_halt(struct device *device)
         if (!txq_pause(port->txqs[i]))
             return;
     device->halted = true;
+    /* Queues outlive stalled firmware, and may yet complete what they hold. */
+    for (uint32_t i = 0; i < port->config.tx_queues; i++)
+        atomic_compare_exchange_strong(&txq_of(device, i)->failure, &(uint32_t){FAILED_CARD}, 0);
     mlx5_stop_txqs(device);
 }
 

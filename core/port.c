@@ -316,13 +316,13 @@ int spw_port_set_link(unsigned id, bool up)
     return apply_and_poll_link(port);
 }
 
-void port_make_up_mac(struct port *port)
+void port_make_up_mac(struct port *port, const char *detail)
 {
-    char identity[256] = "";
+    char host[256] = "", identity[1024];
     uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
 
-    gethostname(identity, sizeof(identity) / 2);
-    memcpy(identity + strlen(identity), port->device, sizeof(port->device));
+    gethostname(host, sizeof(host) - 1);
+    snprintf(identity, sizeof(identity), "%s%s%s", host, port->device, detail);
     for (const char *at = identity; *at; at++)
         hash = (hash ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
     hash ^= hash >> 32;

@@ -61,6 +61,7 @@ struct port {
     uint8_t mac[SPW_MAC_LEN];
     const char *rx_path, *tx_path;
     uint32_t tx_offloads, max_tso_len;
+    bool link_is_fixed;     /* set_link() is worth a try at the start, but another decides */
     uint32_t rss_table_max; /* 0 if it has no RSS */
     struct spw_rss rss;     /* with defaults filled in */
     struct flows *flows;
@@ -140,8 +141,9 @@ int ports_map(const struct spw_region *region);
 bool ports_unmap(const struct spw_region *region);
 const struct port *port_using_pool(const struct spw_pool *pool);
 
-/* A locally administered address that is the same whenever this host opens this device. */
-void port_make_up_mac(struct port *port);
+/* A locally administered address that is the same whenever this host opens this device.
+ * `detail` tells it from other processes' devices of the same name. */
+void port_make_up_mac(struct port *port, const char *detail);
 
 /*
  * port_failure.c: for drivers. Both take spw_error() as the reason, and log it with the recent

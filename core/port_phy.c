@@ -31,6 +31,10 @@ int port_change(struct port *port, const struct port_change *change)
                     port->id, port->driver->name);
     if (change->link != KEEP && !port->driver->set_link)
         return spw_port_set_link(port->id, change->link); /* which says why not */
+    if (change->link != KEEP && port->link_is_fixed)
+        return fail(ENOTSUP,
+                    "port %u is a VF; set its link on the PF, with: ip link set PF vf N state",
+                    port->id);
     history_add("port %u is being changed by the spinwire command", port->id);
     if (of_phy)
         err = port->driver->change_phy(port, change);

@@ -25,7 +25,7 @@ static int convert(uint32_t blocks, bool protect)
                                            .access = SPW_MKEY_WRITE, .signature = &dif};
     const struct spw_copy copy = {
         .to = protect ? signing : plain, .from = protect ? plain : signing, .len = blocks * BLOCK};
-    struct spw_copy_result results[2];
+    struct spw_copy_result results[2] = {0};
 
     if (spw_mkey_configure(signing, queue, &layout, 0))
         return fprintf(stderr, "%s\n", spw_error());

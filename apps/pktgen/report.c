@@ -22,7 +22,7 @@ static json_t *real(double value, bool known)
 
 static void add_rate(json_t *row, const struct outcome *outcome)
 {
-    json_object_set_new(row, "pps", whole((uint64_t)(outcome->pps + 0.5), true));
+    json_object_set_new(row, "pps", real(outcome->pps, true));
     json_object_set_new(row, "mbps", real(outcome->bits_per_second / 1e6, true));
 }
 
@@ -122,7 +122,7 @@ int report_run(const struct outcome *outcome)
 
     json_object_set_new(row, "sent", whole(outcome->sent, true));
     json_object_set_new(row, "received", whole(outcome->received, true));
-    json_object_set_new(row, "lost", whole(outcome->lost, stamped));
+    json_object_set_new(row, "lost", whole(outcome->lost, stamped && !has_copies(outcome)));
     json_object_set_new(row, "reordered", whole(outcome->reordered, stamped));
     json_object_set_new(row, "duplicates", whole(outcome->duplicates, stamped));
     json_object_set_new(row, "other", whole(outcome->other + outcome->late, stamped));

@@ -61,6 +61,8 @@ static void show_trial(const struct finding *finding, double pps, const struct o
             size, finding->trials, pps, outcome->sent, outcome->lost, outcome->max_lag_us);
     if (limit != LIMIT_GENERATOR)
         fprintf(stderr, "%s\n", limit == LIMIT_LOSS ? "loss" : "pass");
+    else if (has_copies(outcome))
+        fprintf(stderr, "void, as copies came back\n");
     else if (outcome->lost)
         fprintf(stderr, "void, as pktgen's own ports dropped %" PRIu64 "\n", outcome->own_drops);
     else
@@ -94,7 +96,7 @@ static enum limit try_rate(struct finding *finding, double pps, double *reached)
             break;
         if (outcome.lost > outcome.own_drops) {
             limit = LIMIT_LOSS;
-        } else if (!outcome.lost && outcome.sent == count * rig.sending_ports) {
+        } else if (outcome.received == outcome.sent && outcome.sent == count * rig.sending_ports) {
             limit = LIMIT_MAX;
             finding->best = outcome;
         }

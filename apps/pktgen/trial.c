@@ -155,5 +155,8 @@ struct outcome run_trial(const struct plan *plan)
     add_up_receivers(&outcome);
     outcome.own_drops = drops > drops_before ? drops - drops_before : 0;
     outcome.lost = outcome.sent > outcome.received ? outcome.sent - outcome.received : 0;
+    if (has_copies(&outcome) && !options.replay)
+        fprintf(stderr, "spinwire-pktgen: more frames came back than were sent, so the loss is "
+                        "unknown; stop the device flooding, or --listen on fewer ports\n");
     return outcome;
 }

@@ -20,6 +20,12 @@ struct outcome {
     double latency_us[LATENCIES];
 };
 
+/* Copies that come to different queues cannot be told from other frames, and hide any loss. */
+static inline bool has_copies(const struct outcome *outcome)
+{
+    return outcome->received > outcome->sent;
+}
+
 /* A stop ends the sending early, but not the wait for what is on its way. */
 struct outcome run_trial(const struct plan *plan);
 

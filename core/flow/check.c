@@ -36,7 +36,7 @@ static int check_item(const struct spw_flow_item *list, const struct spw_flow_it
     if (use && (item->inner || item->masked))
         return fail(EINVAL, "%s takes whole outer fields; leave out the mask or 'inner.'", action);
     if (!item->masked &&
-        memcmp(item->mask.address, (union spw_flow_value){0}.address, sizeof(item->mask)))
+        memcmp(item->mask.address, (union spw_flow_value){0}.address, sizeof(item->mask)) != 0)
         return fail(EINVAL, "%s has a mask that would be ignored; set `masked`", field->name);
     if (use && !(field->uses & use))
         return fail(ENOTSUP, "%s cannot write %s; leave it out", action, field->name);

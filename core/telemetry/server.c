@@ -21,12 +21,14 @@
 
 enum { MAX_CLIENTS = 32, REAP_MS = 100 };
 
+enum phase { READING, EVICTED, ANSWERING, DONE };
+
 struct seat {
     bool taken;
     int fd;
     uint64_t since_ns;
     pthread_t thread;
-    _Atomic enum { READING, ANSWERING, DONE } phase;
+    _Atomic enum phase phase;
 };
 
 static struct {
@@ -54,6 +56,14 @@ void telemetry_note_running(void)
     atomic_store(&server.running_since_ns, now_ns());
 }
 
+/* A request is either carried out or turned away, whichever side comes first. */
+static bool end_reading(struct seat *seat, enum phase next)
+{
+    enum phase reading = READING;
+
+    return atomic_compare_exchange_strong(&seat->phase, &reading, next);
+}
+
 static void *serve_client(void *arg)
 {
     struct seat *seat = arg;
@@ -63,8 +73,7 @@ static void *serve_client(void *arg)
     if (client) {
         int err = client_read(client, &request);
 
-        atomic_store(&seat->phase, ANSWERING);
-        if (err || answer(client, &request))
+        if (end_reading(seat, ANSWERING) && (err || answer(client, &request)))
             client_send(client, FRAME_ERROR, spw_error(), strlen(spw_error()));
     }
     free(client);
@@ -104,10 +113,10 @@ static struct seat *find_seat(void)
         if (atomic_load(&seat->phase) == READING && (!silent || seat->since_ns < silent->since_ns))
             silent = seat;
     }
-    if (silent) {
-        shutdown(silent->fd, SHUT_RDWR);
-        vacate(silent);
-    }
+    if (!silent || !end_reading(silent, EVICTED))
+        return NULL;
+    shutdown(silent->fd, SHUT_RDWR);
+    vacate(silent);
     return silent;
 }
 

@@ -66,7 +66,9 @@ static int open_port(struct port *port)
         return fail_no_memory();
     memif->port = port;
     memif->settings = settings;
-    port_make_up_mac(port);
+    char link[256];
+    snprintf(link, sizeof(link), "%d %u %s", settings->is_server, settings->id, settings->path);
+    port_make_up_mac(port, link);
     if (settings->has_mac)
         memcpy(port->mac, settings->mac, SPW_MAC_LEN);
     int err = check_sizes(port);

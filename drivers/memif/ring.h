@@ -52,6 +52,7 @@ struct memif_txq {
     struct spw_txq base;
     _Atomic(struct ring *) ring;
     uint32_t max_len;
+    bool was_full; /* no interrupt tells of room, so its worker must not sleep long */
     counter_t interrupts;
 };
 

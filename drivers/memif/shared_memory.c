@@ -67,11 +67,15 @@ static void handle_bus_errors(void)
 {
     const struct sigaction ours = {.sa_sigaction = on_bus_error,
                                    .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+    static bool installed;
     struct sigaction current;
 
     sigaction(SIGBUS, NULL, &current);
-    if (current.sa_sigaction == on_bus_error)
+    /* Coming before a later handler too would make a circle. */
+    if (installed && current.sa_handler != SIG_DFL &&
+        current.sa_handler != earlier_action.sa_handler)
         return;
+    installed = true;
     earlier_action = current;
     sigaction(SIGBUS, &ours, NULL);
 }

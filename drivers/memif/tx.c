@@ -251,6 +251,7 @@ unsigned memif_transmit(struct spw_txq *base, struct spw_packet *const *packets,
     }
     unsigned taken = ring_is_broken(ring) ? 0 : (unsigned)write_ring(queue, ring, packets, n);
     spw_packet_free_bulk(packets, taken);
+    queue->was_full = taken < n;
     if (likely(!ring_is_broken(ring)))
         return taken;
     spw_drop(base->port->id, SPW_DROP_TX_ERROR, packets + taken, n - taken);
@@ -267,11 +268,11 @@ bool memif_announce(struct spw_txq *base)
     struct ring *ring = atomic_load(&queue->ring);
 
     if (!ring || !ring->unannounced)
-        return false;
+        return ring && queue->was_full;
     memory_enter(ring->memory);
     atomic_fetch_add(ring->ours, 0); /* the fence */
     interrupt_if_asked(queue, ring);
     ring->unannounced = false;
     memory_leave(ring->memory);
-    return false;
+    return queue->was_full;
 }

@@ -60,9 +60,10 @@ static int read_address(struct device *device)
 
     if (err)
         return err;
+    device->port->link_is_fixed = !device->caps.is_pf;
     memcpy(device->port->mac, prm_at(vport, nic_vport_context, permanent_address) + 2, SPW_MAC_LEN);
     if (!memcmp(device->port->mac, none, SPW_MAC_LEN))
-        port_make_up_mac(device->port);
+        port_make_up_mac(device->port, "");
     return 0;
 }
 
@@ -154,7 +155,9 @@ int mlx5_read_modes(struct device *device, struct link_modes *modes)
 
     prm_set(ptys, ptys_reg, proto_mask, PROTOCOL_ETHERNET);
     int err = mlx5_read_register(device, REG_PTYS, ptys, sizeof(ptys));
-    if (prm_get(ptys, ptys_reg, ext_eth_proto_capability))
+    /* A card that has both sets of fields uses one, and leaves the other's admin field 0. */
+    if (prm_get(ptys, ptys_reg, ext_eth_proto_capability) &&
+        (prm_get(ptys, ptys_reg, ext_eth_proto_admin) || !prm_get(ptys, ptys_reg, eth_proto_admin)))
         *modes = (struct link_modes){.extended = true,
                                      .supported = prm_get(ptys, ptys_reg, ext_eth_proto_capability),
                                      .allowed = prm_get(ptys, ptys_reg, ext_eth_proto_admin),

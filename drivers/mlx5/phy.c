@@ -185,6 +185,8 @@ static int plan_modes(struct device *device, const struct port_change *change,
     if (change->autoneg != KEEP)
         modes->forced = !change->autoneg;
     modes->allowed &= modes->supported;
+    if (!modes->allowed)
+        return fail(EINVAL, "%s allows no speed at present; give --speed too", device->address);
     list_speeds(modes, modes->allowed, speeds);
     if (modes->forced && !modes->can_force)
         return fail(ENOTSUP, "%s always autonegotiates; give --speed alone", device->address);

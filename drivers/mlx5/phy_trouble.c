@@ -9,11 +9,12 @@ static const struct {
     uint16_t opcodes[7]; /* up to a 0 */
     const char *text;
 } link_troubles[] = {
-    {{2, 3, 4, 38, 39}, "autonegotiation has not finished; check the far end, or force a speed"},
+    {{2, 3, 4, 39}, "autonegotiation has not finished; check the far end, or force a speed"},
     {{5, 6, 7, 8}, "link training fails; check the cable and the far end"},
     {{14}, "the far end reports a fault; check it"},
     {{9, 10, 11}, "the lanes do not lock; give both ends the same speed and FEC"},
-    {{12, 13, 36}, "FEC does not lock; give both ends the same FEC"},
+    {{36}, "there is no partner at the forced speed; check the far end, or give --speed auto"},
+    {{12, 13, 38}, "FEC does not lock; give both ends the same FEC"},
     {{15, 17, 42}, "the signal is bad; clean or replace the cable"},
     {{1024}, "there is no cable; plug one in"},
     {{16, 20, 29, 1025, 1029, 1031}, "the cable is unsupported or faulty; replace it"},

@@ -98,7 +98,7 @@ static int open_port(struct port *port)
     }
     for (uint32_t i = 0; i < port->config.tx_queues; i++)
         port->txqs[i]->transmit = transmit;
-    port_make_up_mac(port);
+    port_make_up_mac(port, "");
     return 0;
 }
 

@@ -68,7 +68,7 @@ static int open_port(struct port *port)
         port->rxqs[i]->receive = pcap_receive;
     for (uint32_t i = 0; !err && i < port->config.tx_queues; i++)
         port->txqs[i]->transmit = pcap_transmit;
-    port_make_up_mac(port);
+    port_make_up_mac(port, "");
     return err;
 }
 

@@ -164,7 +164,7 @@ static int configure(struct port *port, bool is_new)
     struct ifreq address = {.ifr_hwaddr.sa_family = ARPHRD_ETHER}, state = {0};
     int err = 0;
 
-    port_make_up_mac(port);
+    port_make_up_mac(port, settings->name);
     if (settings->has_mac || !is_new)
         memcpy(port->mac, settings->has_mac ? settings->mac.ether_addr_octet : interface->mac,
                SPW_MAC_LEN);

@@ -4,5 +4,5 @@ shared_module('mistakes', 'mistakes.c', include_directories: include_directories
               override_options: ['b_sanitize=none'])
 
 foreach name : ['churn', 'keys', 'relay', 'traffic', 'wakeups']
-  executable(name, name + '.c', dependencies: [spinwire, threads])
+  executable(name, name + '.c', dependencies: [spinwire, threads], export_dynamic: name == 'keys')
 endforeach

@@ -108,6 +108,11 @@ def test_the_default_route_is_kept_unless_forced(host, family, interface):
     assert host.driver(CARD) == "vfio-pci"
 
 
+def test_a_port_of_open_vswitch_is_kept_unless_forced(host):
+    host.add_interface("ovs-system", over="ens1f0")
+    refused(host, ["bind", CARD], "Open vSwitch", "--force")
+
+
 def test_a_bind_that_the_kernel_refuses_is_undone(host):
     host.write("sys/made-up/refuses-vfio-pci", "")
     assert_one_message(host.spinwire("bind", CARD), "given back", "dmesg")

@@ -141,6 +141,7 @@ def test_a_mistake_leaves_an_old_file_alone(folder):
     with attached(folder, nics("gen=64,pps=2000")) as console:
         for arguments, expected in [([7], "no port 7"), ([0, "udp prot 9"], "filter is bad"),
                                     ([0, "ip protochain 6"], "protochain"), ([], "no port"),
+                                    ([0, "udp and inbound"], "use -Q"),
                                     ([0, "-c", 0], "-c"), ([0, "-Q", "up"], "inout")]:
             assert_one_message(console.run("capture", "-w", path, *arguments), expected)
         assert_one_message(console.run("capture", 0, "-w", folder / "no" / "file"), "cannot write")

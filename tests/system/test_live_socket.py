@@ -7,9 +7,9 @@ import stat
 import struct
 import subprocess
 
-from live_support import APP, ERROR, NULL_PORT, REQUEST, Console, attached, request
-from programs import (ONE_WORKER, TIMEOUT, assert_one_message, needs_root, nics, run, wait_until,
-                      words)
+from live_support import APP, ERROR, NULL_PORT, REQUEST, SPINWIRE, Console, attached, request
+from programs import (L2FWD, ONE_WORKER, TIMEOUT, assert_one_message, check, needs_root, nics, run,
+                      wait_until, words)
 
 
 @contextlib.contextmanager
@@ -43,6 +43,20 @@ def test_apps_are_found_and_a_killed_one_is_in_nobodys_way(folder):
         second.terminate()
         assert second.wait(TIMEOUT) == 0
         assert [path for path in console.sockets() if f".{second.pid}." in path.name] == []
+
+
+@needs_root
+def test_root_trusts_no_app_in_a_directory_that_another_user_made():
+    script = f"""
+        mount -t tmpfs none /run; mount -t tmpfs none /dev/shm
+        SPINWIRE_RUN_DIR=/dev/shm/spinwire-0 {L2FWD} --no-huge --idle sleep --duration 60 \\
+            --file-prefix planted {' '.join(NULL_PORT)} >/dev/null &
+        trap "kill $!" EXIT
+        until {SPINWIRE} health --file-prefix planted >/dev/null 2>&1; do kill -0 $!; done
+        chown 65534 /dev/shm/spinwire-0
+        ! {SPINWIRE} health --file-prefix planted
+    """
+    check("unshare", "--mount", "sh", "-ec", script)
 
 
 def test_a_directory_that_others_can_write_is_not_used(folder):

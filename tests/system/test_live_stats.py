@@ -198,6 +198,7 @@ def test_what_a_vf_and_a_software_port_cannot_set(folder):
     with attached(folder, nics("card=vf"), ["-a", PCI[0], *NULL_PORT[1:]]) as console:
         assert ["firmware" in port for port in console.json("port")] == [True, False]
         assert_one_message(console.run("port", 0, "--speed", "25G"), "on the PF")
+        assert_one_message(console.run("port", 0, "--link", "down"), "on the PF")
         assert_one_message(console.run("port", 1, "--pause", "rx"), "null port")
         assert_one_message(console.run("port", "--pause", "rx"), "no port was given")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import shutil
 import signal
@@ -16,8 +17,8 @@ from captures import assert_same_frames, random_frames, read_pcap, write_pcap
 from memif_peer import (BUFFER, CONNECT, CONTINUES, DISCONNECT, FLAGS, HEAD, TAIL,
                         TO_CLIENT, TO_SERVER, Client, Server, add_region, add_ring, hello, init,
                         message)
-from programs import (L2FWD, ONE_WORKER, TIMEOUT, assert_one_message, finished, run, started,
-                      wait_until)
+from programs import (BUILD, L2FWD, ONE_WORKER, TIMEOUT, assert_one_message, finished, run,
+                      started, wait_until)
 
 FRAMES = random_frames(8) + [bytes(range(length)) for length in (14, 31, 32, 33, 63, 64, 65)]
 JUMBO = (FRAMES[1] * 6)[:9018]
@@ -150,6 +151,28 @@ def test_a_full_ring_and_a_missing_peer_have_their_own_drops(folder, path):
             offer(FRAMES[:4])
     assert outcome.drops(1) == {"tx_link_down": 7, "tx_full": 5}
     assert outcome.stats["ports"][0]["rx_packets"] == 12
+
+
+def test_a_worker_whose_ring_is_full_sleeps_only_briefly(folder, path):
+    """A long sleep is 100 ms, so those would give at most 20 in the run."""
+    runtime = [*ONE_WORKER, "--no-pci", "--idle", "sleep", *vdev(path, "role=server"),
+               "--duration", 2]
+    with started(folder, [], BUILD / "spinwire-pktgen", runtime, ["-p", 1, "--wait", 0],
+                 ends_itself=True) as outcome:
+        wait_until(lambda: os.path.exists(path))
+        with Client(path) as sink:
+            sink.connect(offer=False)
+            outcome.process.wait(TIMEOUT)
+    assert outcome.stats["workers"][0]["sleeps"] > 25
+
+
+def test_the_two_ends_of_a_link_have_different_addresses(folder, path):
+    found = set()
+    for role in "server", "client":
+        with echo(folder, path, f"role={role}") as outcome:
+            outcome.wait_for_output("02:")
+        found.add(re.search(r"02(:\w\w){5}", outcome.stdout)[0])
+    assert len(found) == 2
 
 
 def test_what_a_peer_leaves_in_its_ring_is_received(folder, path):

@@ -100,6 +100,14 @@ def test_progress_and_a_signal(folder):
     assert result["sent"] == result["received"] > 0
 
 
+def test_copies_on_two_ports_make_the_loss_unknown(folder):
+    cards = nics(f"peer={PCI[0]}")
+    rules = ["--flow", "0 dont-trap => queue 0", "--flow", "0 priority 1 => queue 1"]
+    done = finished(folder, cards, PKTGEN, ONE_WORKER + SLEEP + rules,
+                    ["-p", 1, "--queues", 2, "--count", 100, "--pps", "2k", *JSON])
+    assert json.loads(done.stdout)["lost"] is None and "loss is unknown" in done.stderr
+
+
 def test_other_traffic_is_counted_apart(folder):
     noise = write_pcap(folder / "noise.pcap", [frame[:-18] + bytes(18) for frame in
                                                random_frames(50)] + [bytes(14)])

@@ -34,7 +34,7 @@ def test_the_documented_command_gives_a_zero_loss_table():
     rows = [dict(zip(heading, line, strict=True)) for line in lines]
     assert [row["size"] for row in rows] == ["64", "imix", "1518"]
     for row, size in zip(rows, [64, (7 * 64 + 4 * 594 + 1518) / 12, 1518]):
-        pps = int(row["pps"])
+        pps = float(row["pps"])
         passed = re.findall(rf"size {row['size']}, .* at (\d+) pps: .* lost 0, .*pass", done.stderr)
         assert pps == pytest.approx(int(passed[-1]), rel=0.03)
         assert float(row["mbps"]) == pytest.approx(pps * size * 8 / 1e6, rel=0.1)

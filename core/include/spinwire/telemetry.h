@@ -4,7 +4,8 @@
  * are removed, or until spw_cleanup().
  *
  * The functions are called on threads of the library's that are not workers, so they may block.
- * Each has one caller at a time, but different ones may run at once.
+ * Each has one caller at a time, but different ones may run at once. spw_cleanup() waits for them,
+ * so one that blocks should watch spw_stopping(); to end the app, call spw_stop() and return.
  *
  * A name is 1 to 128 bytes of UTF-8; it and the help are copied. A second of the same name is
  * refused with -EEXIST. Removing waits for a call that is under way, so that `arg` can then be

@@ -136,7 +136,7 @@ int spw_mkey_configure(struct spw_mkey *key, struct spw_copyq *queue,
     uint8_t wqe[MAX_WQE_SEGMENTS * SEGMENT_SIZE] = {0}, *context = wqe + UMR_CONTEXT;
     uint64_t changes = CHANGE_LENGTH | CHANGE_ACCESS;
     struct spw_mkey_layout layout;
-    struct reach reach;
+    struct reach reach = {0};
     int err = check_change(queue, key);
 
     if (!err)

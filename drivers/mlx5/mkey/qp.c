@@ -211,9 +211,9 @@ int spw_copyq_destroy(struct spw_copyq *queue)
 /* What cannot be destroyed stays in the driver's list, where it fails the close. */
 void mlx5_destroy_copyqs(struct device *device)
 {
-    while (device->copyqs) {
-        destroy_in_card(device->copyqs);
-        forget(device->copyqs);
+    for (struct spw_copyq *queue; (queue = device->copyqs); free(queue)) {
+        device->copyqs = queue->older;
+        destroy_in_card(queue);
     }
 }
 

@@ -132,6 +132,8 @@ static int check_may_bind(const struct card *card)
         return 0;
     if (carries_default_route(address))
         reason = "carries the default route, so the host may be cut off";
+    else if (is_under_open_vswitch(address))
+        reason = "is a port of Open vSwitch, so the host may be cut off";
     else if (path_exists(PCI_FILE, address, "virtfn0"))
         reason = "has VFs, which would vanish from under their users";
     else if (!card->device.driver)

@@ -65,13 +65,16 @@ static void print_interface(const char *name, const char *lower, enum route rout
     printf("%s\n", routes[route]);
 }
 
-/* Goes through an interface and all those above it. Returns whether one has the default route. */
-static bool climb(const char *name, const char *lower, unsigned depth,
-                  bool print) /* NOLINT(misc-no-recursion) */
+enum { HAS_DEFAULT_ROUTE = 1, IS_OPEN_VSWITCH = 2 };
+
+/* Goes through an interface and all those above it, and returns what it found of those two. */
+static unsigned climb(const char *name, const char *lower, unsigned depth,
+                      bool print) /* NOLINT(misc-no-recursion) */
 {
     MATCHES(uppers, "/sys/class/net/%s/upper_*", name);
     enum route route = widest_route(name);
-    bool found = route == DEFAULT_ROUTE;
+    unsigned found = (route == DEFAULT_ROUTE ? HAS_DEFAULT_ROUTE : 0) |
+                     (strcmp(name, "ovs-system") == 0 ? IS_OPEN_VSWITCH : 0);
 
     if (print)
         print_interface(name, lower, route);
@@ -80,10 +83,10 @@ static bool climb(const char *name, const char *lower, unsigned depth,
     return found;
 }
 
-static bool climb_interfaces(const char *address, bool print)
+static unsigned climb_interfaces(const char *address, bool print)
 {
     MATCHES(interfaces, PCI_FILE, address, "net/*");
-    bool found = false;
+    unsigned found = 0;
 
     for (size_t i = 0; i < interfaces.gl_pathc; i++)
         found |= climb(match_name(&interfaces, i), NULL, 0, print);
@@ -94,7 +97,12 @@ static bool climb_interfaces(const char *address, bool print)
 
 bool carries_default_route(const char *address)
 {
-    return climb_interfaces(address, false);
+    return climb_interfaces(address, false) & HAS_DEFAULT_ROUTE;
+}
+
+bool is_under_open_vswitch(const char *address)
+{
+    return climb_interfaces(address, false) & IS_OPEN_VSWITCH;
 }
 
 static void print_each(const char *address, const char *pattern, const char *what)

@@ -8,6 +8,9 @@
 /* By IPv4 or IPv6, on its own interface or on one above it, such as a bond or a VLAN. */
 bool carries_default_route(const char *address);
 
+/* Sysfs does not show which of its bridges, and so which routes, depend on the card. */
+bool is_under_open_vswitch(const char *address);
+
 void print_losses(const char *address);
 
 #endif

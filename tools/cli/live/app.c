@@ -50,9 +50,9 @@ static void consider(struct search *search, const char *path, int directory, con
         search->fd = place_connect(path, directory, name);
 }
 
-static void search_in(struct search *search, const char *path)
+static void search_in(struct search *search, const char *path, bool any_owner)
 {
-    const int directory = place_open(path, true);
+    const int directory = place_open(path, any_owner);
     DIR *listing = directory < 0 ? NULL : fdopendir(directory);
 
     if (directory == -EACCES || directory == -EPERM)
@@ -87,8 +87,9 @@ static int find_app(void)
     struct search search = {.fd = -ENOENT};
     char path[PATH_MAX];
 
+    /* Anyone can make the later directories, and so pose there as an app. */
     for (unsigned i = 0; place_path(i, path); i++)
-        search_in(&search, path);
+        search_in(&search, path, i == 0);
     if (search.matches == 1 && search.fd >= 0)
         return search.fd;
     explain(&search);

@@ -65,6 +65,10 @@ static const char *compile_filter(char *const *words)
     for (unsigned i = 0; i < program.bf_len; i++) {
         const struct bpf_insn *step = &program.bf_insns[i];
 
+        /* Linux puts what it knows of a packet at such offsets. */
+        if (BPF_CLASS(step->code) == BPF_LD && BPF_MODE(step->code) == BPF_ABS &&
+            step->k > INT32_MAX)
+            die("the filter has inbound, outbound or ifindex, which need the kernel; use -Q");
         sprintf(hex + 16 * i, "%04x%02x%02x%08x", step->code, step->jt, step->jf, step->k);
     }
     pcap_freecode(&program);

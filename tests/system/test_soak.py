@@ -11,7 +11,7 @@ from programs import HELPERS, ONE_WORKER, nics, started
 PACKETS = int(os.environ.get("SPINWIRE_SOAK", 100_000))
 LONG = PACKETS >= 10_000_000
 # The rules drop a flow or two in 64, and a flap loses what is sent during it.
-OFFERED = PACKETS * 9 // 8
+OFFERED = PACKETS + PACKETS // (16 if PACKETS >= 1 << 28 else 8)
 
 
 def resident_kib(process):

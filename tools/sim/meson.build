@@ -19,9 +19,12 @@ subdir('device')
 sim_host_sources = sim_common_sources + sim_device_sources + files(
   'host/card.c', 'host/function.c', 'host/iommu.c', 'host/runner.c', 'host/schedule.c',
   'host/vectors.c', 'wires/generator.c', 'wires/wire.c')
+# The model's speed bounds every test's. Only gcc links such a library into any program.
+sim_speed = ['optimization=3', 'b_lto=@0@'.format(cc.get_id() == 'gcc')]
 sim_host = static_library('sim-host', sim_host_sources, c_args: strict_args + sim_args,
                           include_directories: sim_includes, dependencies: threads,
-                          gnu_symbol_visibility: 'hidden', pic: true)
+                          gnu_symbol_visibility: 'hidden', pic: true,
+                          override_options: sim_speed)
 sim_deps += declare_dependency(link_whole: sim_host)
 
 sim_model_sources = files('preload/libc.c', 'preload/paths.c', 'preload/trap.c', 'preload/vfio.c')

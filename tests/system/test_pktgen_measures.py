@@ -24,6 +24,7 @@ def against(flaw, *own):
     return json.loads(done.stdout), done.stderr
 
 
+@pytest.mark.alone  # Pacing within 1% needs a CPU.
 def test_the_documented_command_gives_a_zero_loss_table():
     page = (ROOT / "docs" / "pktgen.md").read_text()
     (command,) = [block for block in page.split("```\n")[1::2] if "spinwire-l2fwd" in block]
@@ -42,6 +43,7 @@ def test_the_documented_command_gives_a_zero_loss_table():
         assert row["limit"] in ("max", "generator")
 
 
+@pytest.mark.alone  # Pacing within 1% needs a CPU.
 def test_the_search_finds_a_planted_limit():
     result, progress = against(["limit", 13700], "--rfc2544", "--size", 64, "--pps", 20000,
                                "--trial", 0.05, "--resolution", 2.5, "--wait", 0.3,

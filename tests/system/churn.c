@@ -27,6 +27,7 @@ struct path {
 static struct path through, reflected;
 static atomic_uint signals;
 static bool retries;
+static bool naps; /* a worker that spins on an empty queue slows the model by a quarter */
 
 static unsigned forward(void *arg)
 {
@@ -40,6 +41,8 @@ static unsigned forward(void *arg)
         if (!retries)
             spw_tx_burst_or_drop(path->to, packets, n);
         path->packets += n;
+    } else if (naps) {
+        usleep(30);
     }
     return n;
 }
@@ -66,7 +69,7 @@ static int change_rule(unsigned long change)
     uint64_t *id = &ids[change % LIVE_RULES];
     char text[128];
 
-    snprintf(text, sizeof(text), "priority %lu udp.src=%lu => %s", change % 5,
+    snprintf(text, sizeof(text), "priority %lu udp.src=%lu => %s", change % 2,
              1024 + change % FLOWS, change % LIVE_RULES ? fates[change % 3] : "drop");
     return (*id && spw_flow_remove(0, *id)) || spw_flow_parse(text, &rule) ||
            spw_flow_add(0, &rule, id);
@@ -142,6 +145,7 @@ int main(int argc, char **argv)
     const char *job = argv[argc - 1];
 
     setvbuf(stdout, NULL, _IOLBF, 0);
+    naps = !strcmp(job, "rules");
     if (!strcmp(job, "signals")) {
         sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_signal}, NULL);
         setitimer(ITIMER_REAL, &each_ms, NULL);

@@ -34,6 +34,12 @@ MMIO_MODES = [
 ]
 
 
+def is_sanitized():
+    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
+    return any(option["name"] == "b_sanitize" and option["value"] not in ("none", [])
+               for option in options)
+
+
 def words(*parts):
     """Flattens lists into one command line."""
     return [str(word) for part in parts for word in (part if isinstance(part, list) else [part])]

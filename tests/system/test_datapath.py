@@ -2,7 +2,18 @@
 
 import pytest
 
-from programs import AVX2, CARDS, EMULATED, HELPERS, ONE_WORKER, PCI, finished, needs_x86, nics
+from programs import (
+    AVX2,
+    CARDS,
+    EMULATED,
+    HELPERS,
+    ONE_WORKER,
+    PCI,
+    finished,
+    is_sanitized,
+    needs_x86,
+    nics,
+)
 
 SIXTH_GENERATION, MULTI_PACKET = ["cx6dx", "vf"], ["cx6dx", "cx5"]
 SCALAR = "rx_vec_en=0,tx_vec_en=0"
@@ -83,9 +94,12 @@ def test_every_doorbell_is_in_order(folder, reference, keys):
     assert loop(folder, "cx6dx", keys, 10_000, 9018, mode=["--trap-mmio"]).stdout == reference
 
 
-@pytest.mark.skipif(EMULATED, reason="too long under an emulator")
-def test_vector_and_scalar_agree_past_the_wrap_of_every_index(folder):
-    count = (1 << 24) + 50_000
+@pytest.mark.parametrize("bits", [16, 24])
+def test_vector_and_scalar_agree_past_the_wrap_of_every_index(folder, bits):
+    """A work queue's index has 16 bits, and a completion queue's has 24."""
+    if bits == 24 and (EMULATED or is_sanitized()):
+        pytest.skip("2^24 packets take too long under an emulator or a sanitizer")
+    count = (1 << bits) + 50_000
     vector = loop(folder, "cx6dx", "rxq_cqe_comp_en=1", count, 160).stdout
     assert vector.startswith(f"{count} packets")
     assert loop(folder, "cx6dx", SCALAR + ",rxq_cqe_comp_en=9", count, 160).stdout == vector

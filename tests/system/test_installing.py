@@ -1,19 +1,16 @@
 """What "meson install" gives a user. tests/packages/run tries the packages and a subproject."""
 
-import json
 import re
 import shutil
 
 import pytest
 
-from programs import BUILD, ROOT, SIM, check, nics
+from programs import BUILD, ROOT, SIM, check, is_sanitized, nics
 
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
-    if any(option["name"] == "b_sanitize" and option["value"] not in ("none", [])
-           for option in options):
+    if is_sanitized():
         pytest.skip("a sanitized library exports more, and needs sanitized apps")
     stage = tmp_path_factory.mktemp("installed")
     check("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", stage)

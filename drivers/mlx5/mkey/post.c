@@ -100,7 +100,7 @@ static void post_umr(struct spw_copyq *queue, struct spw_mkey *key, uint8_t *wqe
     memcpy(wqe + bsf_at, signing->bsf, bsf_size);
     post_wqe(queue, wqe, MLX5_OPCODE_UMR, bsf_at + bsf_size);
     for (enum domain domain = MEMORY; bsf_size && domain < DOMAINS; domain++)
-        if (signing->domains[domain].field)
+        if (key->psvs[domain] && signing->domains[domain].field)
             set_psv(queue, key->psvs[domain]->id, signing->domains[domain].start);
     key->spent = false;
 }

@@ -63,7 +63,8 @@ if pcap.found()
   programs += sim_launcher
 endif
 
-man = get_option('man').disable_auto_if(not is_main or not meson.can_run_host_binaries())
+# help2man runs the programs itself, and knows of no emulator.
+man = get_option('man').disable_auto_if(not is_main or meson.is_cross_build())
 if find_program('help2man', required: man).found()
   custom_target('man', output: 'man1', command: [files('tools/man'), '@OUTPUT@', programs],
                 install: true, install_dir: get_option('mandir'))

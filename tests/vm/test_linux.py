@@ -169,14 +169,15 @@ def test_the_card_touches_only_what_linux_has_mapped(folder):
 
 
 def test_it_recovers_from_the_models_faults(folder):
-    faults = ["link-flap", "rx-error", "tx-error"]
-    with booted(folder, "cx6dx", ",".join(f"fault={fault}@0.5" for fault in faults)) as linux:
-        linux.wait_for("[ $(cat /sys/class/net/eth0/carrier_up_count) = 2 ]")
+    # The flap repeats, as the fault clock starts before Linux has raised the link.
+    with booted(folder, "cx6dx", "fault=link-flap@1+3,fault=rx-error@0,fault=tx-error@0") as linux:
+        linux.wait_for("dmesg | grep -o 'Link [ud]' | xargs | grep -q 'Link u Link d Link u'")
         linux.exchange()
         counters = linux.counters()
         assert (counters["rx_recover"], counters["tx_recover"]) == (1, 1)
         assert any("Error cqe" in line for line in linux.complaints())
-        assert unload(linux)["faults"] == dict.fromkeys(faults, 1)
+        faults = unload(linux)["faults"]
+        assert faults.pop("link-flap") >= 1 and faults == {"rx-error": 1, "tx-error": 1}
 
 
 def test_it_probes_and_the_link_comes_up(loaded):

@@ -103,6 +103,17 @@ static int give_up(struct device *device, const char *what, int err)
     return err;
 }
 
+static const char *remedy_for(const struct call *call, int code)
+{
+    if (code == ENOMEM)
+        return "raise the limit on locked memory (ulimit -l)";
+    /* A recent libmlx5 may overwrite the cause with this as it undoes a registration. */
+    if (code == EINVAL && call->address)
+        return "raise the limit on locked memory (ulimit -l), or set MLX5_DEBUG_FILE=/dev/stderr "
+               "to see what libmlx5 saw";
+    return "set MLX5_DEBUG_FILE=/dev/stderr to see what libmlx5 saw";
+}
+
 static int explain(const struct device *device, const struct call *call, const char *what, int code)
 {
     if (code == EREMOTEIO && call->out) {
@@ -115,8 +126,7 @@ static int explain(const struct device *device, const struct call *call, const c
                     prm_get(call->out, mbox_out, syndrome));
     }
     return fail(code, "%s: %s failed: %s; %s", device->address, what, strerror(code),
-                code == ENOMEM ? "raise the limit on locked memory (ulimit -l)"
-                               : "set MLX5_DEBUG_FILE=/dev/stderr to see what libmlx5 saw");
+                remedy_for(call, code));
 }
 
 static int hand_over(struct command_thread *commands, const struct call *call)

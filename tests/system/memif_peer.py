@@ -127,8 +127,9 @@ class Client(Peer):
     outward, index = TO_SERVER, HEAD
 
     def __init__(self, address, queues=1, flags=0):
-        super().__init__(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        self.channel.connect(address)
+        channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        channel.connect(address)  # Once it has a timeout, it would not wait for a full backlog.
+        super().__init__(channel)
         self.hear(HELLO)
         self.size = 2 << 20  # One hugepage.
         self.files = [self.own(os.memfd_create("rings", os.MFD_ALLOW_SEALING)),

@@ -40,6 +40,15 @@ def is_sanitized():
                for option in options)
 
 
+def is_left_out(driver):
+    return f"-DHAVE_{driver.upper()}=0" in (BUILD / "compile_commands.json").read_text()
+
+
+def needs_driver(driver):
+    return pytest.mark.skipif(is_left_out(driver),
+                              reason=f"net_{driver} was left out of this build")
+
+
 def words(*parts):
     """Flattens lists into one command line."""
     return [str(word) for part in parts for word in (part if isinstance(part, list) else [part])]

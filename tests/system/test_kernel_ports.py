@@ -18,12 +18,15 @@ from programs import (
     TIMEOUT,
     assert_one_message,
     check,
+    needs_driver,
     nics,
     run,
     started,
     wait_until,
     words,
 )
+
+pytestmark = [needs_driver("tap"), needs_driver("af_xdp")]
 
 RUNTIME = ONE_WORKER + ["--idle", "sleep", "--no-huge"]
 UNCHANGED = ["-P", "--no-mac-updating"]

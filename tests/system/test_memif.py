@@ -17,8 +17,10 @@ from captures import assert_same_frames, random_frames, read_pcap, write_pcap
 from memif_peer import (BUFFER, CONNECT, CONTINUES, DISCONNECT, FLAGS, HEAD, TAIL,
                         TO_CLIENT, TO_SERVER, Client, Server, add_region, add_ring, hello, init,
                         message)
-from programs import (BUILD, L2FWD, ONE_WORKER, TIMEOUT, assert_one_message, finished, run,
-                      started, wait_until)
+from programs import (BUILD, L2FWD, ONE_WORKER, TIMEOUT, assert_one_message, finished,
+                      needs_driver, run, started, wait_until)
+
+pytestmark = needs_driver("memif")
 
 FRAMES = random_frames(8) + [bytes(range(length)) for length in (14, 31, 32, 33, 63, 64, 65)]
 JUMBO = (FRAMES[1] * 6)[:9018]

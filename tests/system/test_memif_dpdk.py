@@ -8,9 +8,10 @@ import subprocess
 import pytest
 
 from captures import assert_same_frames, random_frames, read_pcap, write_pcap
-from programs import CPUS, L2FWD, ONE_WORKER, TIMEOUT, started, wait_until, words
+from programs import CPUS, L2FWD, ONE_WORKER, TIMEOUT, needs_driver, started, wait_until, words
 
-pytestmark = pytest.mark.skipif(not shutil.which("dpdk-testpmd"), reason="needs dpdk-testpmd")
+pytestmark = [needs_driver("memif"),
+              pytest.mark.skipif(not shutil.which("dpdk-testpmd"), reason="needs dpdk-testpmd")]
 
 
 @contextlib.contextmanager

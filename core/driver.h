@@ -72,7 +72,7 @@ struct driver {
     /* Sets up port->config: fills in the MAC, paths and queues. close() follows even if it fails.
      */
     int (*open)(struct port *port);
-    /* Returns false if the device may still write to the memory that it was given. */
+    /* If the device may still write to its memory: calls regions_abandon(), and returns false. */
     bool (*close)(struct port *port);
 
     /* Lets traffic in. stop() ends that, and then empties the queues, which are now nobody's. */

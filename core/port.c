@@ -44,10 +44,8 @@ static void release(struct port *port)
     if (port->state != PORT_CLOSED && atomic_load(&port->failed))
         queues_abandon_buffers(port);
     port->state = PORT_CLOSED;
-    if (port->driver->close && !port->driver->close(port)) {
+    if (port->driver->close && !port->driver->close(port))
         port->abandoned = true;
-        regions_abandon();
-    }
     port->state_of_driver = NULL;
     queues_free(port);
     atomic_store(&port->link_up, false);

@@ -118,6 +118,8 @@ static bool close_port(struct port *port)
     mlx5_destroy_copyqs(device);
     mlx5_forget_keys(device);
     bool closed = mlx5_close_context(device);
+    if (!closed)
+        regions_abandon(); /* before any pool can go */
     if (device->rx_plan.stride_pool)
         pool_orphan(device->rx_plan.stride_pool);
     spw_ring_destroy(device->events.queued);

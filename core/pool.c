@@ -16,6 +16,10 @@
 
 enum { DEFAULT_PACKETS = 8192, MAX_PACKETS = 1 << 28 };
 #define QUIET_NS (10 * NS_PER_SECOND)
+#define CENSUS_PATIENCE_NS (200 * NS_PER_MS)
+
+/* The control thread's own chores never wait for a stalled worker, as other ports need tending. */
+enum patience { WAIT_FOR_WORKERS, GIVE_UP_IF_STALLED };
 
 struct spw_pool *pools[MAX_REGIONS];
 static struct lost_buffers lost;
@@ -173,35 +177,45 @@ void pool_finish_census(const struct spw_pool *pool, int64_t stored, struct spw_
     stats->empty_events = atomic_load(&pool->empty_events);
 }
 
-static struct spw_pool_stats take_census(const struct spw_pool *pool)
+/* Returns whether every worker was counted. */
+static bool take_census(const struct spw_pool *pool, enum patience patience,
+                        struct spw_pool_stats *stats)
 {
+    const uint64_t deadline_ns = now_ns() + CENSUS_PATIENCE_NS;
     struct census census = {.pool = pool};
 
-    for (unsigned i = 0; i < spw_worker_count(); i++)
-        worker_call(worker_get(i), count_on_worker, &census, __func__);
+    for (unsigned i = 0; i < spw_worker_count(); i++) {
+        if (patience == WAIT_FOR_WORKERS)
+            worker_call(worker_get(i), count_on_worker, &census, __func__);
+        else if (!worker_try_call(worker_get(i), count_on_worker, &census, deadline_ns))
+            return false;
+    }
     ports_count_held(NULL, pool, &census.stats);
     pool_finish_census(pool, atomic_load(&pool->stored), &census.stats);
-    return census.stats;
+    *stats = census.stats;
+    return true;
 }
 
 /*
  * Whether every buffer is back. A batch that went from a cache to the store in mid-count would be
  * counted twice, and hide others that are out; but then the store's top has changed.
  */
-static bool is_unused(const struct spw_pool *pool, struct spw_pool_stats *stats)
+static bool is_unused(const struct spw_pool *pool, enum patience patience,
+                      struct spw_pool_stats *stats)
 {
     uint64_t top = atomic_load(&pool->top);
 
-    *stats = take_census(pool);
-    return stats->available + stats->cached + pool->abandoned == pool->packets &&
+    return take_census(pool, patience, stats) &&
+           stats->available + stats->cached + pool->abandoned == pool->packets &&
            atomic_load(&pool->top) == top;
 }
 
 int spw_pool_stats(struct spw_pool *pool, struct spw_pool_stats *stats)
 {
     CONTROL_LOCK_OR_RETURN();
-    const struct spw_pool_stats ours = take_census(pool);
+    struct spw_pool_stats ours;
 
+    take_census(pool, WAIT_FOR_WORKERS, &ours);
     return sized_out(stats, &ours, sizeof(ours), "spw_pool_stats");
 }
 
@@ -216,7 +230,7 @@ int spw_pool_destroy(struct spw_pool *pool)
         return fail(EBUSY, "%s is in use by port %u (%s); close that port first", pool->name,
                     user->id, user->name);
     struct spw_pool_stats stats;
-    if (!is_unused(pool, &stats))
+    if (!is_unused(pool, WAIT_FOR_WORKERS, &stats))
         return fail(EBUSY,
                     "%s has %u packets in the app's hands and %u in transmit queues; free them, or "
                     "let them be sent, first",
@@ -225,20 +239,31 @@ int spw_pool_destroy(struct spw_pool *pool)
     return 0;
 }
 
-void pool_orphan(struct spw_pool *pool)
+static void discard_if_unused(struct spw_pool *pool, enum patience patience)
 {
     struct spw_pool_stats stats;
 
-    pool->orphan = true;
-    if (is_unused(pool, &stats))
+    if (is_unused(pool, patience, &stats))
         discard(pool);
+}
+
+void pool_orphan(struct spw_pool *pool)
+{
+    pool->orphan = true;
+    discard_if_unused(pool, WAIT_FOR_WORKERS);
 }
 
 static void warn_of_exhaustion(struct spw_pool *pool)
 {
-    const struct spw_pool_stats stats = take_census(pool);
+    struct spw_pool_stats stats;
 
-    pool->empty_reported = stats.empty_events;
+    pool->empty_reported = atomic_load(&pool->empty_events);
+    if (!take_census(pool, GIVE_UP_IF_STALLED, &stats)) {
+        log_warning("%s ran out of buffers while a worker was not turning; look for a poller or "
+                    "timer that blocks",
+                    pool->name);
+        return;
+    }
     log_warning(
         "%s ran out of buffers: of its %u, %u are in the app's hands, %u in transmit queues "
         "and %u in receive queues; free what the app has done with, or make the pool larger",
@@ -256,7 +281,7 @@ void pools_tend(void)
             continue;
         if (pool->orphan) {
             pool->quiet_until_ns = now + NS_PER_SECOND;
-            pool_orphan(pool);
+            discard_if_unused(pool, GIVE_UP_IF_STALLED);
         } else if (!pool->quiet && atomic_load(&pool->empty_events) != pool->empty_reported) {
             pool->quiet_until_ns = now + QUIET_NS;
             warn_of_exhaustion(pool);
@@ -269,7 +294,8 @@ struct lost_buffers pools_finish(void)
     for (size_t id = 0; id < MAX_REGIONS; id++) {
         if (!pools[id])
             continue;
-        const struct spw_pool_stats stats = take_census(pools[id]);
+        struct spw_pool_stats stats;
+        take_census(pools[id], WAIT_FOR_WORKERS, &stats);
         uint32_t out = stats.in_rx - pools[id]->abandoned + stats.in_tx + stats.in_app;
         if (out)
             log_warning("%u buffers of %s leaked; the app must send or free every packet that it "

@@ -160,20 +160,22 @@ bool txq_pause(struct spw_txq *queue)
     return pause_queue(&queue->worker, &queue->paused_on, detach_txq, queue);
 }
 
+/* A worker that has stalled meanwhile claims the queue anew with its next burst. */
+static void resume_queue(_Atomic(struct worker *) *owner, struct worker *worker,
+                         worker_job_fn *attach, void *queue)
+{
+    if (!worker || !worker_try_call(worker, attach, queue, now_ns() + PAUSE_PATIENCE_NS))
+        atomic_store(owner, NULL);
+}
+
 void rxq_resume(struct spw_rxq *queue)
 {
-    if (queue->paused_on)
-        worker_call(queue->paused_on, attach_rxq, queue, __func__);
-    else
-        atomic_store(&queue->worker, NULL);
+    resume_queue(&queue->worker, queue->paused_on, attach_rxq, queue);
 }
 
 void txq_resume(struct spw_txq *queue)
 {
-    if (queue->paused_on)
-        worker_call(queue->paused_on, attach_txq, queue, __func__);
-    else
-        atomic_store(&queue->worker, NULL);
+    resume_queue(&queue->worker, queue->paused_on, attach_txq, queue);
 }
 
 int port_alloc_queues(struct port *port, size_t rxq_size, size_t txq_size)

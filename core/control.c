@@ -26,6 +26,7 @@ struct call {
 };
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static _Thread_local bool on_control_thread;
 
 static struct {
     bool ready;
@@ -49,7 +50,7 @@ int refuse_worker(const char *caller)
 
 bool is_control_thread(void)
 {
-    return pthread_equal(pthread_self(), control.thread);
+    return on_control_thread;
 }
 
 static void take_lock(void)
@@ -168,6 +169,20 @@ void control_keep_watch(void)
         spw_stop();
 }
 
+int control_watch_during(const char *name, void *(*fn)(void *unused))
+{
+    pthread_t thread;
+    int err = thread_start(&thread, name, NULL, fn, NULL);
+
+    while (!err && pthread_tryjoin_np(thread, NULL)) {
+        take_lock();
+        control_keep_watch();
+        pthread_mutex_unlock(&lock);
+        nap(100 * NS_PER_US);
+    }
+    return err;
+}
+
 static void tick(void)
 {
     take_lock();
@@ -182,6 +197,7 @@ static void tick(void)
 static void *control_thread(void *unused)
 {
     (void)unused;
+    on_control_thread = true;
     for (bool last = false; !last;) {
         nap(TICK_NS);
         last = atomic_load(&control.ending);

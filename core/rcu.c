@@ -82,6 +82,12 @@ void spw_rcu_leave(void)
     }
 }
 
+static void *wait_for_readers(void *unused)
+{
+    urcu_qsbr_synchronize_rcu();
+    return unused;
+}
+
 int spw_rcu_synchronize(void)
 {
     int err = refuse_worker(__func__);
@@ -90,9 +96,13 @@ int spw_rcu_synchronize(void)
         return err;
     if (depth)
         return fail(EDEADLK, "a reader cannot wait for readers; call spw_rcu_leave() first");
-    urcu_qsbr_synchronize_rcu();
+    /* A worker that retries a failed queue is a reader until the control thread lets it go. */
+    if (is_control_thread())
+        err = control_watch_during("spw-rcu-wait", wait_for_readers);
+    else
+        wait_for_readers(NULL);
     happens_after(&end_of_reading);
-    return 0;
+    return err;
 }
 
 void spw_rcu_retire(struct spw_rcu_head *head, void (*release)(void *object), void *object)

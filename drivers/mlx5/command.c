@@ -7,6 +7,7 @@
 #include "trace.h"
 
 enum { COMMAND_PATIENCE_S = 10, STOPPING_PATIENCE_S = 3, NAPS_PER_SECOND = 10 };
+#define PINNED_PER_SECOND (64 * MIB) /* at the very least */
 
 static void *command_thread(void *arg)
 {
@@ -66,11 +67,14 @@ static bool answers_within_a_nap(struct command_thread *commands)
     return !failed;
 }
 
+/* A registration first has the kernel fault in and pin its memory. */
 static unsigned patience_for(const struct call *call)
 {
-    return call->patience_s ? call->patience_s
-           : spw_stopping() ? STOPPING_PATIENCE_S
-                            : COMMAND_PATIENCE_S;
+    const unsigned pinning_s = (unsigned)min_u64(call->size / PINNED_PER_SECOND, UINT16_MAX);
+
+    if (call->patience_s)
+        return spw_stopping() ? min_u32(call->patience_s, COMMAND_PATIENCE_S) : call->patience_s;
+    return pinning_s + (spw_stopping() ? STOPPING_PATIENCE_S : COMMAND_PATIENCE_S);
 }
 
 /* Counts naps and not time, so that a process that was itself stopped does not blame the card. */

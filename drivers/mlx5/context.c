@@ -216,8 +216,7 @@ static int map(struct device *device, const struct spw_region *region)
     struct call call = {.fn = register_memory,
                         .name = "CREATE_MKEY",
                         .address = region->memory,
-                        .size = region->size,
-                        .patience_s = OPEN_PATIENCE_S};
+                        .size = region->size};
     int err = mlx5_keep(device, &call, deregister_memory, &device->keys[region->id]);
 
     if (!err)
@@ -242,7 +241,10 @@ int mlx5_map(struct port *port, const struct spw_region *region)
     if (device->dead)
         return 0;
     int err = mlx5_check_memlock();
-    return err ? err : map(device, region);
+    if (!err)
+        err = map(device, region);
+    /* Its death fails its own port, and not the call that made the region for another. */
+    return device->dead ? 0 : err;
 }
 
 bool mlx5_unmap(struct port *port, const struct spw_region *region)

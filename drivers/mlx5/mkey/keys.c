@@ -4,7 +4,7 @@
 
 #include "control.h"
 
-enum { DEFAULT_ENTRIES = 4, MODE_KLM = 2, ANY_QP = 0xffffff, PINNING_PATIENCE_S = 130 };
+enum { DEFAULT_ENTRIES = 4, MODE_KLM = 2, ANY_QP = 0xffffff };
 
 int mlx5_check_access(unsigned access)
 {
@@ -85,8 +85,7 @@ int spw_mkey_register(unsigned port, struct spw_mkey **result, void *memory, siz
                         .name = "registering memory",
                         .address = memory,
                         .size = size,
-                        .flags = access,
-                        .patience_s = PINNING_PATIENCE_S};
+                        .flags = access};
     struct spw_mkey *key;
 
     if (!memory || !size || size > PTRDIFF_MAX)

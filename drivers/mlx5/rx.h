@@ -109,7 +109,10 @@ void mlx5_count_rx_error(struct rxq *queue, const struct cqe *cqe);
 unsigned mlx5_take_packets(struct rxq *queue, struct spw_packet **packets, unsigned n,
                            uint64_t *bytes);
 
-/* From rx_strides.c: leaves a stopped queue with buffers that no packet refers to, and no spare. */
+/* From rx_strides.c: counts a stopped queue's unread frames, even if the pool has no packet. */
+void mlx5_drop_strides(struct rxq *queue);
+
+/* Leaves a stopped queue with buffers that no packet refers to, and no spare. */
 void mlx5_release_strides(struct rxq *queue);
 
 /* How many entries the card may complete. More would hand out buffers that are not the queue's. */

@@ -96,8 +96,9 @@ static bool is_sound(struct rxq *queue, uint32_t offset, uint32_t len)
     return false;
 }
 
-/* Returns whether the completion made `packet` one to hand out. */
-static bool take_frame(struct rxq *queue, struct spw_packet *packet)
+/* Returns whether the completion is of a sound frame. With `keep`, `packet` gets its data. */
+static inline __attribute__((always_inline)) bool take_frame(struct rxq *queue,
+                                                             struct spw_packet *packet, bool keep)
 {
     struct strides *strides = &queue->strides;
     uint32_t place = UINT32_MAX;
@@ -114,11 +115,21 @@ static bool take_frame(struct rxq *queue, struct spw_packet *packet)
     strides->next += packet->len_ >> STRIDES_SHIFT & STRIDES_MASK;
     packet->len_ &= LENGTH_MASK;
     wanted = wanted && is_sound(queue, offset, packet->len_);
-    if (wanted)
+    if (wanted && keep)
         lend_or_copy(queue, packet, offset);
     if (strides->next >= strides->per_buffer)
         finish_buffer(queue);
     return wanted;
+}
+
+void mlx5_drop_strides(struct rxq *queue)
+{
+    struct spw_packet description;
+
+    while (rx_has_completion(queue))
+        if (take_frame(queue, &description, false))
+            mlx5_count_rx_drop(queue, SPW_DROP_RX_STOPPED);
+    rx_end_burst(queue, 0, 0);
 }
 
 /* Takes n, or else one if it can, and returns how many. */
@@ -138,7 +149,7 @@ static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsig
         return 0;
     n = take_packets(base->pool, packets, n);
     while (count < n && rx_has_completion(queue))
-        if (likely(take_frame(queue, packets[count])))
+        if (likely(take_frame(queue, packets[count], true)))
             bytes += packets[count++]->len_;
     if (count < n)
         pool_put(base->pool, packets + count, n - count);

@@ -74,7 +74,7 @@ static int create_rq(struct device *device, struct rxq *queue)
 {
     PRM_COMMAND(in, PRM_SIZE(create_rq_in), CREATE_RQ);
     uint8_t *context = prm_at(in, create_rq_in, ctx), *wq = prm_at(context, rqc, wq);
-    uint32_t wqe_size = (uint32_t)SEGMENT_SIZE << queue->log_wqe_size;
+    uint32_t wqe_size = (uint32_t)SEGMENT_SIZE << queue->log_wqe_size, number;
     struct ring_memory ring;
     int err = mlx5_create_ring(device, (size_t)queue->size * wqe_size, &ring);
 
@@ -90,9 +90,13 @@ static int create_rq(struct device *device, struct rxq *queue)
     prm_set(context, rqc, flush_in_error_en, 1);
     prm_set(context, rqc, vsd, !device->port->config.strip_vlan);
     prm_set(context, rqc, ts_format, mlx5_timestamp_format(general_cap(device, rq_ts_format)));
-    err = mlx5_create(device, in, sizeof(in), &queue->number, NULL);
-    return err ? err
-               : mlx5_move_queue(device, OP_MODIFY_RQ, queue->number, QUEUE_RESET, QUEUE_READY);
+    err = mlx5_create(device, in, sizeof(in), &number, NULL);
+    if (!err)
+        err = mlx5_move_queue(device, OP_MODIFY_RQ, number, QUEUE_RESET, QUEUE_READY);
+    /* Only now may RQTs name it: a rebuild that fails leaves it to be destroyed before them. */
+    if (!err)
+        queue->number = number;
+    return err;
 }
 
 static void plan_room(struct rxq *queue)
@@ -198,6 +202,8 @@ static void drop_completed(struct rxq *queue)
     struct spw_packet *packet;
 
     queue->refill_at = 0;
+    if (queue->strides.pool)
+        mlx5_drop_strides(queue);
     while (queue->mode->receive(&queue->base, &packet, 1)) {
         mlx5_count_rx_drop(queue, SPW_DROP_RX_STOPPED);
         spw_packet_free(packet);

@@ -6,6 +6,7 @@
  *   retry    nothing; but the worker retries a full transmit queue until it takes the packets
  *   stall    nothing; but the worker never ends a turn, and a second reflects port 2's traffic
  *   reopen   closes and opens port 2, which reflects its own traffic, 10 times
+ *   revive   should port 0 fail before it has forwarded 100 packets, closes it and opens it again
  */
 #include <signal.h>
 #include <stdatomic.h>
@@ -102,6 +103,23 @@ static int reopen(void)
     return 0;
 }
 
+/* Setting RSS writes every queue's number to the card anew. */
+static int revive(void)
+{
+    struct spw_link link = {.size = sizeof(link)};
+
+    while (through.packets < 100 && !spw_port_link(0, &link) && !link.failed)
+        usleep(200);
+    if (!link.failed)
+        return 0;
+    if (spw_port_set_rss(0, NULL) || spw_poller_remove(0, forward, &through) || spw_port_close(0) ||
+        spw_port_open(0, NULL) || add_path(&through, 0, 1) || spw_port_start(0))
+        return -1;
+    wait_for_traffic(&through);
+    puts("revived");
+    return 0;
+}
+
 static unsigned block(void *unused)
 {
     (void)unused;
@@ -129,6 +147,8 @@ static int run(const char *job)
     if (spw_port_open(0, NULL) || spw_port_open(1, NULL) || add_path(&through, 0, 1) || spw_start())
         return -1;
     printf("process %d\n", getpid());
+    if (!strcmp(job, "revive"))
+        return revive();
     wait_for_traffic(&through);
     return strcmp(job, "reopen") != 0 ? change_rules(!strcmp(job, "rules")) : reopen();
 }

@@ -1,6 +1,7 @@
 """Each of the simulator's faults, under load, on each card."""
 
 import concurrent.futures
+import json
 import os
 import re
 import signal
@@ -9,8 +10,8 @@ import time
 import pytest
 
 from accounts import assert_exact_sums, assert_receive_sum, card_side_drops, lost
-from programs import (BUILD, CARDS, HELPERS, L2FWD, ONE_WORKER, PCI, ROOT, TWO_WORKERS, finished,
-                      nics, started)
+from programs import (BUILD, CARDS, HELPERS, L2FWD, ONE_WORKER, PCI, ROOT, SIM, TWO_WORKERS,
+                      finished, nics, run, started)
 
 CHURN = HELPERS / "churn"
 SLEEPING = ["--no-huge", "--idle", "sleep", *ONE_WORKER]
@@ -183,6 +184,25 @@ def test_a_port_is_closed_and_opened_again_while_others_run(folder):
     outcome = finished(folder, nics(LOAD, "", LOAD), CHURN, SLEEPING, ["reopen"])
     assert_exact_sums(outcome)
     assert [nic["starts"] for nic in outcome.report["nics"]] == [1, 1, 10]
+
+
+def test_a_port_opens_again_whichever_command_of_a_rebuild_was_refused(folder):
+    def refuse(number):
+        report = folder / f"report-{number}"
+        cards = nics(f"{LOAD},fault=rx-error@0,fail-command={number}", "")
+        done = run(SIM, "--report", report, cards, "--", CHURN, SLEEPING, "--link-wait", 0,
+                   "--", "revive")
+        assert done.returncode in (0, 1) and "Sanitizer" not in done.stderr, done.stderr
+        return done, json.loads(report.read_text())
+
+    first = refuse(1000000)[1]["nics"][0]["fail_command"]["until_start"] + 1
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        runs = [(done, report) for done, report in pool.map(refuse, range(first, first + 20))
+                if "could not be rebuilt" in done.stderr]
+    assert len(runs) >= 6
+    for done, report in runs:
+        assert "revived" in done.stdout and report["violations"] == [], done.stderr
+        assert report["nics"][0]["objects_leaked"] == 0
 
 
 def test_a_timer_signal_disturbs_neither_start_up_nor_rule_changes(folder):

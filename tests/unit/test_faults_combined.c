@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Faults that meet a second trouble. It runs under spinwire-sim, with a card for each test: one
+ * whose firmware crashes, one whose CQ overruns, one that hangs in a command, and one that is sent
+ * 100 frames.
+ */
+#include "support.h"
+
+#include "control.h"
+#include "pool.h"
+
+static atomic_bool hold, holding, waiting, done;
+
+static int reset(void **state)
+{
+    (void)state;
+    hold = holding = waiting = done = false;
+    return 0;
+}
+
+static bool has_failed(unsigned port)
+{
+    struct spw_link link = {.size = sizeof(link)};
+
+    assert_ok(spw_port_link(port, &link));
+    return link.failed;
+}
+
+static void a_dead_cards_stride_buffers_are_not_used_again(void **state)
+{
+    (void)state;
+    init_workers(1, "--idle sleep -a 7f:00.0,mprq_en=1");
+    assert_ok(spw_port_open(0, NULL));
+    const struct spw_pool *strides = pools[1];
+    assert_ptr_equal(pools[0], port_info(0).pool);
+    const struct spw_region memory = strides->region;
+    const uint32_t packets = strides->packets, data_room = strides->data_room;
+    assert_ok(spw_start());
+    wait_until(has_failed(0));
+    assert_ok(spw_port_close(0));
+
+    for (int i = 0; i < 4; i++) {
+        const struct spw_region *fresh = &make_pool(packets, data_room)->region;
+
+        assert_true(fresh->memory >= memory.memory + memory.size ||
+                    fresh->memory + fresh->size <= memory.memory);
+    }
+    assert_refused(spw_cleanup(), EIO, "port 0 failed");
+}
+
+static unsigned stall(void *unused)
+{
+    (void)unused;
+    for (; hold && !spw_stopping(); usleep(1000))
+        holding = true;
+    return 0;
+}
+
+static void note_done(void *unused)
+{
+    (void)unused;
+    done = true;
+}
+
+/* The control thread looks into a pool that has run empty, and into a closed port's. */
+static void pools_do_not_make_the_control_thread_wait_for_a_stalled_worker(void **state)
+{
+    struct spw_packet *packets[65];
+
+    (void)state;
+    init_workers(1, "--idle sleep --no-pci --vdev net_null0");
+    struct spw_pool *small = make_pool(64, 0);
+    assert_ok(spw_port_open(0, NULL));
+    struct spw_packet *kept = spw_packet_alloc(port_info(0).pool);
+    assert_ok(spw_port_close(0));
+    assert_ok(spw_poller_add(0, stall, NULL));
+    hold = true;
+    assert_ok(spw_start());
+    wait_until(holding);
+
+    assert_int_equal(spw_packet_alloc_bulk(small, packets, 65), 0);
+    wait_until(logged("ran out of buffers while a worker was not turning"));
+    wait_until(logged("has not finished a turn"));
+    assert_ok(spw_control_call(note_done, NULL));
+    wait_until(done);
+
+    const uint16_t orphan = kept->pool_;
+    spw_packet_free(kept);
+    hold = false;
+    wait_until(!__atomic_load_n(&pools[orphan], __ATOMIC_ACQUIRE));
+}
+
+/* In one turn, which begins before the wait does. It sends more than the queue holds. */
+static unsigned retry_a_full_queue(void *pool)
+{
+    if (holding)
+        return 0;
+    for (holding = true; !waiting && !spw_stopping();)
+        usleep(1000);
+    for (int i = 0; i < 1000; i++) {
+        struct spw_packet *packet = spw_packet_alloc(pool);
+
+        memset(spw_packet_append(packet, 60), 0xff, 60);
+        while (!spw_tx_burst(spw_port_txq(0, 0), &packet, 1))
+            usleep(100);
+    }
+    return 1;
+}
+
+static void wait_for_readers(void *unused)
+{
+    (void)unused;
+    waiting = true;
+    done = !spw_rcu_synchronize();
+}
+
+static void the_control_thread_frees_the_reader_that_it_waits_for(void **state)
+{
+    const struct spw_port_config config = {.size = sizeof(config), .tx_descriptors = 64};
+
+    (void)state;
+    init_workers(1, "--idle sleep -a 7f:00.1");
+    assert_ok(spw_port_open(0, &config));
+    assert_ok(spw_poller_add(0, retry_a_full_queue, port_info(0).pool));
+    assert_ok(spw_start());
+    wait_until(holding);
+    assert_ok(spw_control_call(wait_for_readers, NULL));
+    wait_until(done);
+    wait_until(logged("a CQ that overran"));
+}
+
+/* The lock is held so that no command of the control thread's is the one to hang. */
+static void a_hung_registration_fails_the_port_and_not_the_pool(void **state)
+{
+    (void)state;
+    init_workers(1, "--idle sleep -a 7f:00.2");
+    assert_ok(spw_start());
+    {
+        const int refusal __attribute__((cleanup(control_leave))) = control_enter(__func__);
+
+        assert_ok(spw_port_open(0, NULL));
+        assert_ok(spw_port_start(0));
+        spw_stop();
+        for (; !has_failed(0); usleep(100000))
+            make_pool(64, 0);
+    }
+    assert_refused(spw_cleanup(), EIO, "has not finished CREATE_MKEY after 3 s");
+}
+
+static uint64_t card_counter(const char *name)
+{
+    struct spw_counter counters[64];
+
+    for (int i = spw_port_counters(0, counters, 64); i-- > 0;)
+        if (!strcmp(counters[i].name, name))
+            return counters[i].value;
+    return 0;
+}
+
+static void unread_strides_are_counted_though_the_pool_is_empty(void **state)
+{
+    static struct spw_packet *packets[4096];
+
+    (void)state;
+    init_workers(1, "--idle sleep -a 7f:00.3,mprq_en=1");
+    struct spw_pool *pool = make_pool(ARRAY_SIZE(packets), 0);
+    const struct spw_port_config config = {
+        .size = sizeof(config), .pool = pool, .promiscuous = true};
+    assert_ok(spw_port_open(0, &config));
+    assert_int_equal(spw_packet_alloc_bulk(pool, packets, 4096), 4096);
+    assert_ok(spw_start());
+    wait_until(card_counter("rx_vport_unicast_packets") == 100);
+    assert_ok(spw_port_close(0));
+    spw_packet_free_bulk(packets, 4096);
+    assert_int_equal(port_stats(0).drops[SPW_DROP_RX_STOPPED], 100);
+    assert_int_equal(port_stats(0).dropped, 100);
+}
+
+#define case_of(test) cmocka_unit_test_setup_teardown(test, reset, clean_up)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        case_of(unread_strides_are_counted_though_the_pool_is_empty),
+        case_of(pools_do_not_make_the_control_thread_wait_for_a_stalled_worker),
+        case_of(the_control_thread_frees_the_reader_that_it_waits_for),
+        case_of(a_dead_cards_stride_buffers_are_not_used_again),
+        case_of(a_hung_registration_fails_the_port_and_not_the_pool),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -169,18 +169,12 @@ void control_keep_watch(void)
         spw_stop();
 }
 
-int control_watch_during(const char *name, void *(*fn)(void *unused))
+void control_nap_on_watch(void)
 {
-    pthread_t thread;
-    int err = thread_start(&thread, name, NULL, fn, NULL);
-
-    while (!err && pthread_tryjoin_np(thread, NULL)) {
-        take_lock();
-        control_keep_watch();
-        pthread_mutex_unlock(&lock);
-        nap(100 * NS_PER_US);
-    }
-    return err;
+    take_lock();
+    control_keep_watch();
+    pthread_mutex_unlock(&lock);
+    nap(100 * NS_PER_US);
 }
 
 static void tick(void)

@@ -37,8 +37,8 @@ void control_stop_at(uint64_t deadline_ns);
 /* For whoever waits long under the lock: keeps that time, and watches the workers, meanwhile. */
 void control_keep_watch(void);
 
-/* Runs a function that blocks on a thread of that name, and keeps the watch until it returns. */
-int control_watch_during(const char *name, void *(*fn)(void *unused));
+/* The same for whoever waits without the lock: one look, and a short nap. */
+void control_nap_on_watch(void);
 
 /* How long ago that watch was last kept, or life was noted. Any thread. */
 uint64_t control_silence_ns(void);

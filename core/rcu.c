@@ -88,6 +88,17 @@ static void *wait_for_readers(void *unused)
     return unused;
 }
 
+/* A worker that retries a failed queue is a reader until the control thread lets it go. */
+static int wait_on_watch(void)
+{
+    pthread_t thread;
+    int err = thread_start(&thread, "spw-rcu-wait", NULL, wait_for_readers, NULL);
+
+    while (!err && pthread_tryjoin_np(thread, NULL))
+        control_nap_on_watch();
+    return err;
+}
+
 int spw_rcu_synchronize(void)
 {
     int err = refuse_worker(__func__);
@@ -96,9 +107,8 @@ int spw_rcu_synchronize(void)
         return err;
     if (depth)
         return fail(EDEADLK, "a reader cannot wait for readers; call spw_rcu_leave() first");
-    /* A worker that retries a failed queue is a reader until the control thread lets it go. */
     if (is_control_thread())
-        err = control_watch_during("spw-rcu-wait", wait_for_readers);
+        err = wait_on_watch();
     else
         wait_for_readers(NULL);
     happens_after(&end_of_reading);

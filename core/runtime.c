@@ -171,6 +171,9 @@ int spw_start(void)
 /* Workers end first, so that nothing feeds a queue that is being emptied. */
 static int finish_run(void)
 {
+    /* Without the lock, as a queue that fails under their last turns must still be mended. */
+    while (workers_running())
+        control_nap_on_watch();
     CONTROL_LOCK_OR_RETURN();
 
     if (runtime.phase == RUNNING) {

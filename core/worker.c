@@ -151,13 +151,17 @@ void workers_release(void)
         sem_post(&workers.gate);
 }
 
+bool workers_running(void)
+{
+    for (unsigned i = 0; i < workers.count; i++)
+        if (atomic_load(&workers.all[i].running))
+            return true;
+    return false;
+}
+
 void workers_join(void)
 {
     for (unsigned i = 0; i < workers.count; i++) {
-        while (atomic_load(&workers.all[i].running)) {
-            workers_watch();
-            nap(100 * NS_PER_US);
-        }
         if (workers.all[i].has_thread)
             pthread_join(workers.all[i].thread, NULL);
         workers.all[i].has_thread = false;

@@ -72,6 +72,7 @@ struct worker *worker_of_lcore(unsigned lcore);
 /* The threads wait at a gate, so that they can run the moment that the ports have started. */
 int workers_spawn(void);
 void workers_release(void);
+bool workers_running(void);
 void workers_join(void);
 
 /*

@@ -239,11 +239,12 @@ int spw_pool_destroy(struct spw_pool *pool)
     return 0;
 }
 
+/* Packets may still borrow from a buffer that was abandoned, so such a pool stays to the end. */
 static void discard_if_unused(struct spw_pool *pool, enum patience patience)
 {
     struct spw_pool_stats stats;
 
-    if (is_unused(pool, patience, &stats))
+    if (!pool->abandoned && is_unused(pool, patience, &stats))
         discard(pool);
 }
 

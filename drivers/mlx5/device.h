@@ -209,6 +209,8 @@ void mlx5_destroy_channels(struct device *device);
 void mlx5_destroy_app_objects(struct device *device);
 
 /* mkey/ */
+void mlx5_blame_copyq(const struct device *device, uint32_t cq, uint32_t reason);
+void mlx5_fail_copyqs(const struct device *device);
 void mlx5_tend_copyqs(struct device *device);
 void mlx5_destroy_copyqs(struct device *device);
 void mlx5_forget_keys(struct device *device);

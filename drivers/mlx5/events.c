@@ -74,6 +74,8 @@ static void blame_queue(const struct device *device, const struct eqe *event)
 
     if (!is_cq && !(event->type < 32 && QUEUE_ERRORS >> event->type & 1))
         return;
+    if (is_cq)
+        mlx5_blame_copyq(device, eqe_subject(event), reason);
 
     for (uint32_t i = 0; i < port->config.rx_queues; i++) {
         struct rxq *queue = rxq_of(device, i);
@@ -141,8 +143,10 @@ void mlx5_rescue(struct port *port)
 
     if (!device->dead && worker_is_late(port->owner))
         mlx5_service(port);
-    if (!device->halted && (device->dead || atomic_load(&device->health.trouble)))
+    if (!device->halted && (device->dead || atomic_load(&device->health.trouble))) {
         mlx5_fail_txqs(device);
+        mlx5_fail_copyqs(device);
+    }
     if (atomic_exchange(&events->eq_taken, true))
         return;
     /* The events go once round the ring, to be handled in full later. */

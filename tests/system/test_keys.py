@@ -6,7 +6,7 @@ from errno import ECANCELED, EINVAL, EIO, ENODEV
 import pytest
 
 from key_support import CRC32, CRC32C, CRC64, DIF_CRC, MEMORY, WRITE, Domain, Refused, opened
-from programs import MMIO_MODES
+from programs import MMIO_MODES, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -223,11 +223,13 @@ def test_registered_memory_counts_against_the_limit_on_locked_memory(folder):
         card.register(0, MEMORY)
 
 
-def test_operations_on_a_dead_card_end(folder):
-    with opened(folder, "fault=unplug@0.2", port="ethernet", status=1) as card:
+@pytest.mark.parametrize("fault", ["unplug", "cq-overrun"])
+def test_operations_end_when_the_card_or_the_cq_fails(folder, fault):
+    with opened(folder, f"fault={fault}@0.2", port="ethernet", status=1) as card:
         while not (status := card.copy(card.whole, 0, card.whole, 8, 8)):
             pass
         assert status == ENODEV == card.copy(card.whole, 0, card.whole, 8, 8)
+        wait_until(lambda: "port 0 failed" in (folder / "stderr").read_text())
 
 
 @pytest.mark.parametrize("name, port", [("cx6dx", "ethernet"), ("vf", "devx"), ("cx4lx", "devx")])

@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Faults that meet a second trouble. It runs under spinwire-sim, with a card for each test: one
- * whose firmware crashes, one whose CQ overruns, one that hangs in a command, and one that is sent
- * 100 frames.
- */
+/* Faults that meet a second trouble. meson.build gives each test a card with the fault it needs. */
 #include "support.h"
+
+#include <spinwire/mkey.h>
 
 #include "control.h"
 #include "pool.h"
@@ -90,20 +88,29 @@ static void pools_do_not_make_the_control_thread_wait_for_a_stalled_worker(void 
     wait_until(!__atomic_load_n(&pools[orphan], __ATOMIC_ACQUIRE));
 }
 
-/* In one turn, which begins before the wait does. It sends more than the queue holds. */
+/* More than the queue holds. In an app's own loop, it ends a turn at each try. */
+static void send_with_retries(struct spw_pool *pool, bool own_loop)
+{
+    for (int i = 0; i < 1000; i++) {
+        struct spw_packet *packet = spw_packet_alloc(pool);
+
+        memset(spw_packet_append(packet, 60), 0xff, 60);
+        while (!spw_tx_burst(spw_port_txq(0, 0), &packet, 1)) {
+            if (own_loop)
+                spw_service(1);
+            usleep(100);
+        }
+    }
+}
+
+/* In one turn, which begins before the wait does. */
 static unsigned retry_a_full_queue(void *pool)
 {
     if (holding)
         return 0;
     for (holding = true; !waiting && !spw_stopping();)
         usleep(1000);
-    for (int i = 0; i < 1000; i++) {
-        struct spw_packet *packet = spw_packet_alloc(pool);
-
-        memset(spw_packet_append(packet, 60), 0xff, 60);
-        while (!spw_tx_burst(spw_port_txq(0, 0), &packet, 1))
-            usleep(100);
-    }
+    send_with_retries(pool, false);
     return 1;
 }
 
@@ -129,21 +136,96 @@ static void the_control_thread_frees_the_reader_that_it_waits_for(void **state)
     wait_until(logged("a CQ that overran"));
 }
 
+static void send_a_backlog_at_the_stop(void *pool)
+{
+    while (spw_service(0)) {
+    }
+    send_with_retries(pool, true);
+}
+
+static void a_queue_that_fails_after_the_stop_is_still_mended(void **state)
+{
+    const struct spw_port_config config = {.size = sizeof(config), .tx_descriptors = 64};
+
+    (void)state;
+    init_workers(1, "--idle sleep -a 7f:00.4");
+    assert_ok(spw_port_open(0, &config));
+    assert_ok(spw_worker_set_loop(0, send_a_backlog_at_the_stop, port_info(0).pool));
+    assert_ok(spw_start());
+    spw_stop();
+    assert_ok(spw_wait(-1));
+    const struct spw_port_stats stats = port_stats(0);
+    assert_int_equal(stats.tx_packets + stats.dropped, 1000);
+    assert_true(stats.dropped > 0);
+}
+
+static struct spw_copy a_copy;
+
+static unsigned copy_until_the_card_dies(void *queue)
+{
+    struct spw_copy_result result = {0};
+
+    for (holding = true; result.status != -ENODEV && spw_copyq_burst(queue, &a_copy, 1);)
+        while (!spw_copyq_poll(queue, &result, 1))
+            usleep(1000);
+    done = result.status == -ENODEV;
+    return 0;
+}
+
+static void a_dead_cards_copies_end_while_a_call_waits_for_their_worker(void **state)
+{
+    static uint8_t memory[4096];
+    struct spw_copyq *queue;
+    struct spw_mkey *key;
+
+    (void)state;
+    init_workers(1, "--idle sleep -a 7f:00.5");
+    assert_ok(spw_port_open(0, NULL));
+    assert_ok(spw_mkey_register(0, &key, memory, sizeof(memory), SPW_MKEY_WRITE));
+    assert_ok(spw_copyq_create(0, &queue, NULL));
+    a_copy = (struct spw_copy){.to = key, .from = key, .from_offset = 8, .len = 8};
+    assert_ok(spw_poller_add(0, copy_until_the_card_dies, queue));
+    assert_ok(spw_start());
+    wait_until(holding);
+    assert_ok(spw_poller_remove(0, copy_until_the_card_dies, queue));
+    assert_true(done);
+    wait_until(has_failed(0));
+    assert_refused(spw_cleanup(), EIO, "port 0 failed");
+}
+
+static void packets_in_a_dead_cards_strides_can_be_sent_after_its_port_is_closed(void **state)
+{
+    const struct spw_port_config config = {.size = sizeof(config), .promiscuous = true};
+    struct spw_packet *packet;
+
+    (void)state;
+    init_workers(1, "--idle sleep -a 7f:00.6,mprq_en=1 -a 7f:00.7");
+    assert_ok(spw_port_open(0, &config));
+    assert_ok(spw_port_open(1, NULL));
+    assert_ok(spw_start());
+    wait_until(spw_rx_burst(spw_port_rxq(0, 0), &packet, 1));
+    wait_until(has_failed(0));
+    assert_ok(spw_port_close(0));
+    assert_int_equal(spw_tx_burst(spw_port_txq(1, 0), &packet, 1), 1);
+    assert_ok(spw_port_close(1));
+    assert_int_equal(port_stats(1).tx_packets, 1);
+    assert_refused(spw_cleanup(), EIO, "port 0 failed");
+    assert_false(logged("leaked"));
+}
+
 /* The lock is held so that no command of the control thread's is the one to hang. */
 static void a_hung_registration_fails_the_port_and_not_the_pool(void **state)
 {
     (void)state;
     init_workers(1, "--idle sleep -a 7f:00.2");
     assert_ok(spw_start());
-    {
-        const int refusal __attribute__((cleanup(control_leave))) = control_enter(__func__);
-
-        assert_ok(spw_port_open(0, NULL));
-        assert_ok(spw_port_start(0));
-        spw_stop();
-        for (; !has_failed(0); usleep(100000))
-            make_pool(64, 0);
-    }
+    assert_ok(control_enter(__func__));
+    assert_ok(spw_port_open(0, NULL));
+    assert_ok(spw_port_start(0));
+    spw_stop();
+    for (; !has_failed(0); usleep(100000))
+        make_pool(64, 0);
+    control_leave(&(int){0});
     assert_refused(spw_cleanup(), EIO, "has not finished CREATE_MKEY after 3 s");
 }
 
@@ -184,6 +266,9 @@ int main(void)
         case_of(unread_strides_are_counted_though_the_pool_is_empty),
         case_of(pools_do_not_make_the_control_thread_wait_for_a_stalled_worker),
         case_of(the_control_thread_frees_the_reader_that_it_waits_for),
+        case_of(a_queue_that_fails_after_the_stop_is_still_mended),
+        case_of(a_dead_cards_copies_end_while_a_call_waits_for_their_worker),
+        case_of(packets_in_a_dead_cards_strides_can_be_sent_after_its_port_is_closed),
         case_of(a_dead_cards_stride_buffers_are_not_used_again),
         case_of(a_hung_registration_fails_the_port_and_not_the_pool),
     };

@@ -90,6 +90,7 @@ struct spw_copyq {
     _Atomic(enum copyq_state) state;
     uint32_t failure; /* see cqe_failure(); 0 once an operation has been blamed */
 
+    uint32_t cq_failure; /* from its event, until the control thread has acted on it */
     struct spw_copyq *older;
     struct object *objects[4]; /* oldest first: the CQ and the QP, each behind its UMEM */
     uint32_t object_count;

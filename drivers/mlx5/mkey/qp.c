@@ -230,11 +230,40 @@ static int reset(struct spw_copyq *queue)
     return connect_qp(queue);
 }
 
+/* It is not rebuilt: a signature error may be among what was lost, and hide that key's next. */
+void mlx5_blame_copyq(const struct device *device, uint32_t cq, uint32_t reason)
+{
+    for (struct spw_copyq *queue = device->copyqs; queue; queue = queue->older) {
+        if (queue->cq.number == cq) {
+            queue->cq_failure = reason;
+            queue->state = COPYQ_DEAD;
+        }
+    }
+}
+
+void mlx5_fail_copyqs(const struct device *device)
+{
+    for (struct spw_copyq *queue = device->copyqs; queue; queue = queue->older)
+        queue->state = COPYQ_DEAD;
+}
+
+static void give_up(struct spw_copyq *queue)
+{
+    if (!halt_qp(queue))
+        error_set("%s: copy queue %#x has lost completions (CQ syndrome %#x); close the port, and "
+                  "open it again",
+                  queue->device->address, queue->number, queue->cq_failure & 0xff);
+    queue->cq_failure = 0;
+    port_fail(queue->device->port);
+}
+
 void mlx5_tend_copyqs(struct device *device)
 {
     for (struct spw_copyq *queue = device->copyqs; queue; queue = queue->older) {
         if (device->dead) {
             queue->state = COPYQ_DEAD;
+        } else if (queue->cq_failure) {
+            give_up(queue);
         } else if (queue->state == COPYQ_STOPPED) {
             int err = reset(queue);
 

@@ -186,8 +186,8 @@ static void tend(struct port *port)
     if (device->dead || now_ns() - device->sampled_at_ns < NS_PER_SECOND)
         return;
     device->sampled_at_ns = now_ns();
-    /* Some counters have 32 bits, which a fast link can wrap in seconds. */
-    if (mlx5_update_counters(device) || mlx5_sample_clock(device))
+    /* Some counters have 32 bits, which a fast link wraps in seconds; a dead card tells none. */
+    if (mlx5_add_drops(port, &(struct spw_port_stats){0}) || mlx5_sample_clock(device))
         port_fail(port);
 }
 

@@ -271,6 +271,20 @@ def test_a_death_is_told_though_the_port_had_failed(result):
     assert re.search("could not be rebuilt.*has crashed", result.stats["ports"][0]["failure"])
 
 
+def die_long_after_the_traffic(folder):
+    cards = nics(f"{LIGHT_LOAD},count=160,fault=fw-fatal@4", "fault=fw-fatal@4")
+    rules = ["--flow", "0 udp.src=1024 => drop", "--flow", "1 egress udp.src=1025 => drop"]
+    with started(folder, cards, L2FWD, SLEEPING + rules, ["-T", 0], status=1) as outcome:
+        outcome.wait_for(lambda: outcome.stderr.count("firmware has crashed") == 2)
+    return outcome
+
+
+@after(die_long_after_the_traffic)
+def test_a_death_does_not_erase_what_rules_dropped(result):
+    assert [result.drops(0), result.drops(1)] == [{"rx_rule": 10}, {"tx_rule": 10}]
+    assert_exact_sums(result)
+
+
 @after(flap_ten_times)
 @pytest.mark.parametrize("card", CARDS)
 def test_traffic_resumes_after_each_flap(result, card):

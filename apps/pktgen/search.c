@@ -63,6 +63,8 @@ static void show_trial(const struct finding *finding, double pps, const struct o
         fprintf(stderr, "%s\n", limit == LIMIT_LOSS ? "loss" : "pass");
     else if (has_copies(outcome))
         fprintf(stderr, "void, as copies came back\n");
+    else if (outcome->own_fault)
+        fprintf(stderr, "void, as pktgen's own queue broke\n");
     else if (outcome->lost)
         fprintf(stderr, "void, as pktgen's own ports dropped %" PRIu64 "\n", outcome->own_drops);
     else
@@ -94,7 +96,7 @@ static enum limit try_rate(struct finding *finding, double pps, double *reached)
 
         if (spw_stopping())
             break;
-        if (outcome.lost > outcome.own_drops) {
+        if (outcome.lost > outcome.own_drops && !outcome.own_fault) {
             limit = LIMIT_LOSS;
         } else if (outcome.received == outcome.sent && outcome.sent == count * rig.sending_ports) {
             limit = LIMIT_MAX;

@@ -3,8 +3,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "rig.h"
+
+enum { MAX_COUNTERS = 64 };
 
 static double seconds_now(void)
 {
@@ -40,6 +43,22 @@ static uint64_t count_own_drops(void)
         if (rig.port_mask >> port & 1 && !spw_port_stats(port, &stats))
             sum += stats.dropped - stats.drops[SPW_DROP_RX_BAD_FRAME] -
                    stats.drops[SPW_DROP_RX_OVERSIZE] - stats.drops[SPW_DROP_RX_FILTERED];
+    }
+    return sum;
+}
+
+static uint64_t count_rx_rebuilds(void)
+{
+    struct spw_counter counters[MAX_COUNTERS];
+    uint64_t sum = 0;
+
+    for (unsigned port = 0; port < spw_port_count(); port++) {
+        const int n =
+            rig.port_mask >> port & 1 ? spw_port_counters(port, counters, MAX_COUNTERS) : 0;
+
+        for (int i = 0; i < n && i < MAX_COUNTERS; i++)
+            if (!strcmp(counters[i].name, "rx_queue_rebuilds"))
+                sum += counters[i].value;
     }
     return sum;
 }
@@ -139,7 +158,7 @@ static void add_up_receivers(struct outcome *outcome)
 
 struct outcome run_trial(const struct plan *plan)
 {
-    const uint64_t drops_before = count_own_drops();
+    const uint64_t drops_before = count_own_drops(), rebuilds_before = count_rx_rebuilds();
     struct outcome outcome = {0};
 
     rig_enter(PREPARING, plan);
@@ -155,6 +174,11 @@ struct outcome run_trial(const struct plan *plan)
     add_up_receivers(&outcome);
     outcome.own_drops = drops > drops_before ? drops - drops_before : 0;
     outcome.lost = outcome.sent > outcome.received ? outcome.sent - outcome.received : 0;
+    outcome.own_fault = outcome.lost > outcome.own_drops && count_rx_rebuilds() != rebuilds_before;
+    if (outcome.own_fault)
+        fprintf(stderr,
+                "spinwire-pktgen: a receive queue of pktgen's own was rebuilt, and may have "
+                "lost more than own_drops shows; measure again\n");
     if (has_copies(&outcome) && !options.replay)
         fprintf(stderr, "spinwire-pktgen: more frames came back than were sent, so the loss is "
                         "unknown; stop the device flooding, or --listen on fewer ports\n");

@@ -14,6 +14,7 @@ enum { LATENCY_MIN, LATENCY_MEAN, LATENCY_P50, LATENCY_P99, LATENCY_P999, LATENC
 struct outcome {
     uint64_t sent, received, lost, reordered, duplicates, late, other;
     uint64_t own_drops; /* by pktgen's own ports */
+    bool own_fault;     /* a receive queue of theirs broke, so they may have dropped more */
     double seconds, pps, bits_per_second;
     double max_lag_us;
     bool has_latency;

@@ -65,6 +65,15 @@ def test_the_search_does_not_blame_the_device_for_pktgens_own_limit(folder):
     assert re.search(r"trial 1 at 148809524 pps: .* void, as pktgen reached only", done.stderr)
 
 
+def test_the_search_does_not_blame_the_device_for_pktgens_broken_queue(folder):
+    own = ["-p", 1, "--listen", 2, "--rfc2544", "--size", 64, "--pps", 2000, "--trial", 0.5,
+           "--wait", 0.5]
+    cards = nics(f"peer={PCI[1]}", "fault=cq-overrun@0+0.1")
+    with started(folder, cards, PKTGEN, ONE_WORKER + SLEEP, own) as done:
+        done.wait_for_message("trial 1 at")
+    assert re.search("trial 1 at .* void, as pktgen's own queue broke", done.stderr)
+
+
 def test_a_device_that_always_loses_has_no_rate_and_late_frames_are_told():
     result, progress = against(["straggle"], "--rfc2544", "--size", 64, "--pps", 100,
                                "--trial", 0.036, "--wait", 0.3, "--attempts", 500)

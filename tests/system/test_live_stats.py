@@ -39,6 +39,15 @@ def test_stats_agree_with_what_was_sent(folder):
         assert re.search(rf"^spinwire_flow_packets_total.* {len(arp)}$", metrics, re.M)
 
 
+def test_a_count_that_a_dead_card_cannot_tell_is_left_out(folder):
+    rule = "udp.dst=9 => count, drop"
+    with attached(folder, nics("fault=fw-fatal@0.01"), ["--flow", f"0 {rule}"], ready=False,
+                  status=1) as console:
+        console.outcome.wait_for_message("firmware has crashed")
+        assert [flow["rule"] for flow in console.port_stats()["flows"]] == [rule]
+        assert rule not in console.check("stats")
+
+
 @pytest.mark.parametrize("keys", ["rxq_cqe_comp_en=0", "rxq_cqe_comp_en=1", "rxq_cqe_comp_en=9"])
 def test_queue_fill_counts_what_waits(folder, keys):
     sim = nics("gen=64,count=700,pps=1000000")

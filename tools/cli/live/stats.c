@@ -58,6 +58,8 @@ static void print_port(json_t *port)
     print_counts("capture: ", json_object_get(port, "capture"), false);
     print_counts("device: ", json_object_get(port, "counters"), true);
     FOR_EACH_IN (flow, port, "flows") {
+        if (!json_object_get(flow, "packets"))
+            continue;
         snprintf(kind, sizeof(kind), "rule %lld: ", count_in(flow, "id"));
         print_count(kind, text_in(flow, "rule"), count_in(flow, "packets"));
     }

@@ -58,7 +58,7 @@ void workers_watch(void)
     for (unsigned id = 0; any_late && id < spw_port_count(); id++) {
         struct port *port = port_get(id);
 
-        if (port->state == PORT_STARTED && port->driver->rescue)
+        if ((port->state == PORT_OPEN || port->state == PORT_STARTED) && port->driver->rescue)
             port->driver->rescue(port);
     }
 }

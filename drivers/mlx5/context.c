@@ -64,10 +64,19 @@ static int close_context(struct device *device, struct call *call)
     return ibv_close_device(device->context) ? EIO : 0;
 }
 
+/* Their contexts stay open until the process ends, through any later spw_init(). */
+static const struct device *abandoned;
+
 static int explain_busy(const struct device *device)
 {
     int group = pci_iommu_group(device->address);
 
+    for (const struct device *dead = abandoned; dead; dead = dead->next_abandoned)
+        if (!strcmp(dead->address, device->address))
+            return fail(EIO,
+                        "%s failed earlier and could not be closed; end this process, which "
+                        "resets the card, and start again",
+                        device->address);
     for (unsigned id = 0; id < spw_port_count(); id++) {
         const struct port *other = port_get(id);
 
@@ -116,6 +125,10 @@ bool mlx5_close_context(struct device *device)
             port_fail(device->port);
             device->dead = true;
         }
+    }
+    if (device->dead) {
+        device->next_abandoned = abandoned;
+        abandoned = device;
     }
     return !device->dead;
 }

@@ -160,6 +160,7 @@ struct device {
     struct spw_mlx5_channel *channels;
     struct spw_mkey *mkeys;
     struct spw_copyq *copyqs;
+    const struct device *next_abandoned;
     size_t registered; /* bytes behind the app's keys */
 
     struct caps caps;
@@ -205,6 +206,7 @@ uint32_t mlx5_wanted_events(const struct device *device);
 
 /* devx/ */
 void mlx5_tell_channels(struct device *device, const struct eqe *event);
+void mlx5_tend_channels(const struct device *device);
 void mlx5_destroy_channels(struct device *device);
 void mlx5_destroy_app_objects(struct device *device);
 

@@ -163,6 +163,7 @@ static void tend_context(struct port *port)
         mlx5_mend_queues(device);
     if (device->dead && !device->halted)
         mlx5_halt(device);
+    mlx5_tend_channels(device);
     mlx5_tend_copyqs(device);
 }
 
@@ -175,6 +176,8 @@ static void tend_stopped(struct port *port)
         mlx5_process_events(device);
     if (!device->dead && mlx5_check_health(device))
         port_lose_device(port);
+    mlx5_take_last_events(device);
+    mlx5_tend_channels(device);
     mlx5_tend_copyqs(device);
 }
 

@@ -97,6 +97,8 @@ static int handle(struct device *device, const struct eqe *event)
 {
     switch (event->type) {
     case EVENT_PORT_CHANGE:
+        if (device->port->state == PORT_STOPPED)
+            return 0; /* A stop is no flap. */
         /* The link may be back already; it still counts as a flap. */
         if (event->subtype == PORT_CHANGE_DOWN)
             port_set_link_state(device->port, false, 0);

@@ -22,8 +22,9 @@ test('faults', sim_launcher, suite: 'threads', timeout: 240, depends: sim_model,
 test('faults-combined', sim_launcher, suite: 'threads', timeout: 240, depends: sim_model,
      args: ['--nic', '0000:7f:00.0,fault=fw-fatal@0.001', '--nic', '0000:7f:00.1,fault=cq-overrun@0',
             '--nic', '0000:7f:00.2,fault=cmd-hang@0', '--nic', '0000:7f:00.3,gen=64,count=100',
-            '--nic', '0000:7f:00.4,fault=cq-overrun@0', '--nic', '0000:7f:00.5,fault=fw-fatal@0.1',
-            '--nic', '0000:7f:00.6,gen=64,count=1,fault=fw-fatal@0.5', '--nic', '0000:7f:00.7', '--',
+            '--nic', '0000:7f:00.4,fault=cq-overrun@0', '--nic', '0000:7f:00.5,fault=fw-fatal@0.5',
+            '--nic', '0000:7f:00.6,gen=64,count=1,fault=fw-fatal@0.5', '--nic', '0000:7f:00.7',
+            '--nic', '0000:7e:00.0,fault=cq-overrun@0', '--',
             executable('test_faults_combined', 'test_faults_combined.c', dependencies: support)])
 
 # It overruns a CQ on purpose, so a Python test runs it and reads the simulator's report.

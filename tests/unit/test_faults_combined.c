@@ -2,7 +2,10 @@
 /* Faults that meet a second trouble. meson.build gives each test a card with the fault it needs. */
 #include "support.h"
 
+#include <endian.h>
+
 #include <spinwire/mkey.h>
+#include <spinwire/mlx5.h>
 
 #include "control.h"
 #include "pool.h"
@@ -161,7 +164,19 @@ static void a_queue_that_fails_after_the_stop_is_still_mended(void **state)
 
 static struct spw_copy a_copy;
 
-static unsigned copy_until_the_card_dies(void *queue)
+static struct spw_copyq *make_copyq(void)
+{
+    static uint8_t memory[4096];
+    struct spw_copyq *queue;
+    struct spw_mkey *key;
+
+    assert_ok(spw_mkey_register(0, &key, memory, sizeof(memory), SPW_MKEY_WRITE));
+    assert_ok(spw_copyq_create(0, &queue, NULL));
+    a_copy = (struct spw_copy){.to = key, .from = key, .from_offset = 8, .len = 8};
+    return queue;
+}
+
+static unsigned copy_until_it_fails(void *queue)
 {
     struct spw_copy_result result = {0};
 
@@ -172,25 +187,70 @@ static unsigned copy_until_the_card_dies(void *queue)
     return 0;
 }
 
-static void a_dead_cards_copies_end_while_a_call_waits_for_their_worker(void **state)
+static void put(uint8_t *at, const struct spw_mlx5_object *object)
 {
-    static uint8_t memory[4096];
-    struct spw_copyq *queue;
-    struct spw_mkey *key;
+    const uint32_t id = htobe32(spw_mlx5_id(object));
+
+    memcpy(at, &id, sizeof(id));
+}
+
+/* A root table with one entry that drops, as the model's faults wait for a port to have one. */
+static void start_the_fault_clock(void)
+{
+    uint8_t table_in[0x40] = {0x09, 0x30, [0x1b] = 2}, group_in[0x400] = {0x09, 0x33};
+    uint8_t entry_in[0x340] = {0x09, 0x36, [0x4f] = 2}, root_in[0x40] = {0x09, 0x2f}, out[16];
+    struct spw_mlx5_object *table, *group, *entry;
+
+    assert_ok(spw_mlx5_create(0, &table, table_in, sizeof(table_in), NULL, 0));
+    put(group_in + 0x14, table);
+    assert_ok(spw_mlx5_create(0, &group, group_in, sizeof(group_in), NULL, 0));
+    put(entry_in + 0x14, table);
+    put(entry_in + 0x44, group);
+    assert_ok(spw_mlx5_create(0, &entry, entry_in, sizeof(entry_in), NULL, 0));
+    put(root_in + 0x14, table);
+    assert_ok(spw_mlx5_command(0, root_in, sizeof(root_in), out, sizeof(out)));
+}
+
+/* The port is opened late and for DevX alone, so it is never started, and no command finds out. */
+static void a_dead_cards_copies_and_channels_end_while_a_call_waits_for_their_worker(void **state)
+{
+    struct spw_mlx5_event event = {.size = sizeof(event)};
+    struct spw_mlx5_channel *channel;
 
     (void)state;
     init_workers(1, "--idle sleep -a 7f:00.5");
-    assert_ok(spw_port_open(0, NULL));
-    assert_ok(spw_mkey_register(0, &key, memory, sizeof(memory), SPW_MKEY_WRITE));
-    assert_ok(spw_copyq_create(0, &queue, NULL));
-    a_copy = (struct spw_copy){.to = key, .from = key, .from_offset = 8, .len = 8};
-    assert_ok(spw_poller_add(0, copy_until_the_card_dies, queue));
     assert_ok(spw_start());
+    assert_ok(spw_mlx5_open(0));
+    assert_ok(spw_mlx5_channel_create(0, &channel, NULL));
+    struct spw_copyq *queue = make_copyq();
+    start_the_fault_clock();
+    assert_ok(spw_poller_add(0, copy_until_it_fails, queue));
     wait_until(holding);
-    assert_ok(spw_poller_remove(0, copy_until_the_card_dies, queue));
+    assert_ok(spw_poller_remove(0, copy_until_it_fails, queue));
+    assert_true(done);
+    assert_refused(spw_mlx5_channel_read(channel, &event, -1), EIO, "the card has failed");
+    assert_refused(spw_cleanup(), EIO, "port 0 failed");
+
+    init_workers(1, "-a 7f:00.5");
+    assert_refused(spw_mlx5_open(0), EIO, "end this process");
+}
+
+static void a_copy_queues_overrun_is_noticed_after_the_stop(void **state)
+{
+    (void)state;
+    init_workers(1, "--idle sleep -a 7e:00.0");
+    assert_ok(spw_port_open(0, NULL));
+    struct spw_copyq *queue = make_copyq();
+    assert_ok(spw_start());
+    spw_stop();
+    assert_ok(spw_wait(-1));
+    copy_until_it_fails(queue);
     assert_true(done);
     wait_until(has_failed(0));
-    assert_refused(spw_cleanup(), EIO, "port 0 failed");
+    struct spw_link link = {.size = sizeof(link)};
+    assert_ok(spw_port_link(0, &link));
+    assert_int_equal(link.flaps, 0);
+    assert_refused(spw_cleanup(), EIO, "has lost completions");
 }
 
 static void packets_in_a_dead_cards_strides_can_be_sent_after_its_port_is_closed(void **state)
@@ -267,7 +327,8 @@ int main(void)
         case_of(pools_do_not_make_the_control_thread_wait_for_a_stalled_worker),
         case_of(the_control_thread_frees_the_reader_that_it_waits_for),
         case_of(a_queue_that_fails_after_the_stop_is_still_mended),
-        case_of(a_dead_cards_copies_end_while_a_call_waits_for_their_worker),
+        case_of(a_dead_cards_copies_and_channels_end_while_a_call_waits_for_their_worker),
+        case_of(a_copy_queues_overrun_is_noticed_after_the_stop),
         case_of(packets_in_a_dead_cards_strides_can_be_sent_after_its_port_is_closed),
         case_of(a_dead_cards_stride_buffers_are_not_used_again),
         case_of(a_hung_registration_fails_the_port_and_not_the_pool),

@@ -118,6 +118,7 @@ int spw_mlx5_unsubscribe(struct spw_mlx5_channel *channel, const struct spw_mlx5
  * Takes the oldest event, waiting up to timeout_ms before -EAGAIN. With a negative timeout it waits
  * until spw_stopping(), then returns -ECANCELED. On the control thread the timeout must be 0. After
  * events were lost to a full channel it returns -EOVERFLOW once, ahead of those that were kept.
+ * Once a dead card's events have all been read, it returns -EIO.
  */
 int spw_mlx5_channel_read(struct spw_mlx5_channel *channel, struct spw_mlx5_event *event,
                           int timeout_ms);

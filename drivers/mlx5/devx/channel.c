@@ -46,7 +46,7 @@ struct spw_mlx5_channel {
     uint32_t queued;
     uint64_t lost;
     unsigned readers;
-    bool closing;
+    bool closing, card_died;
 };
 
 int spw_mlx5_channel_eq(unsigned port)
@@ -334,9 +334,22 @@ void mlx5_tell_channels(struct device *device, const struct eqe *event)
     }
 }
 
+void mlx5_tend_channels(const struct device *device)
+{
+    for (struct spw_mlx5_channel *channel = device->channels; device->dead && channel;
+         channel = channel->next) {
+        pthread_mutex_lock(&channel->lock);
+        if (!channel->card_died)
+            eventfd_write(channel->fd, 1);
+        channel->card_died = true;
+        pthread_cond_broadcast(&channel->changed);
+        pthread_mutex_unlock(&channel->lock);
+    }
+}
+
 static bool has_news(const struct spw_mlx5_channel *channel)
 {
-    return channel->oldest || channel->lost || channel->closing;
+    return channel->oldest || channel->lost || channel->closing || channel->card_died;
 }
 
 static void wait_for_event(struct spw_mlx5_channel *channel, int timeout_ms)
@@ -375,6 +388,8 @@ static int dequeue(struct spw_mlx5_channel *channel, struct spw_mlx5_event *even
     if (lost)
         return fail(EOVERFLOW,
                     "%llu events found the channel full; read sooner, or raise its capacity", lost);
+    if (!record && channel->card_died)
+        return fail(EIO, "the card has failed, and has no more events; close its port");
     if (!record)
         return fail_with_text(EAGAIN, "the channel has no event; read it again later");
     int err = sized_out(event, &record->event, sizeof(record->event), "spw_mlx5_event");
@@ -406,7 +421,7 @@ int spw_mlx5_channel_read(struct spw_mlx5_channel *channel, struct spw_mlx5_even
         wait_for_event(channel, timeout_ms);
     if (!err)
         err = dequeue(channel, event);
-    if (!channel->oldest)
+    if (!channel->oldest && !channel->card_died)
         eventfd_read(channel->fd, &count);
     pthread_mutex_unlock(&channel->lock);
     return err;

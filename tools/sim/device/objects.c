@@ -2,6 +2,7 @@
 #include "device/model.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { SYNDROME_NO_Q_COUNTER = 0x587239 };
 
@@ -49,6 +50,8 @@ bool objects_init(struct device *device)
         set->by_slot = calloc(2 * set->capacity, sizeof(*set->by_slot));
         if (!set->by_slot)
             return false;
+        /* Paged in now, or the app would seem to leak 3 MiB as the numbers go round. */
+        explicit_bzero(set->by_slot, set->capacity * sizeof(*set->by_slot));
         set->all = set->by_slot + set->capacity;
     }
     return true;

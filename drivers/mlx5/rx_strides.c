@@ -59,7 +59,7 @@ void mlx5_release_strides(struct rxq *queue)
 }
 
 /* Follows the card if it has moved on without saying, as it does after an error. */
-static void go_to(struct rxq *queue, uint32_t place)
+static inline void go_to(struct rxq *queue, uint32_t place)
 {
     while ((queue->completed ^ place >> 16) & (queue->size - 1) &&
            queue->completed != queue->posted)
@@ -85,7 +85,7 @@ static void lend_or_copy(struct rxq *queue, struct spw_packet *packet, uint32_t 
 }
 
 /* Counts the frame as dropped if it is too long, or cannot be where its completion says. */
-static bool is_sound(struct rxq *queue, uint32_t offset, uint32_t len)
+static inline bool is_sound(struct rxq *queue, uint32_t offset, uint32_t len)
 {
     bool possible = len >= ETH_HEADER_LEN && offset + len <= STRIDE_BUFFER_SIZE &&
                     queue->strides.lent < queue->strides.per_buffer;

@@ -202,8 +202,10 @@ static void drop_completed(struct rxq *queue)
     struct spw_packet *packet;
 
     queue->refill_at = 0;
-    if (queue->strides.pool)
+    if (queue->strides.pool) {
         mlx5_drop_strides(queue);
+        return;
+    }
     while (queue->mode->receive(&queue->base, &packet, 1)) {
         mlx5_count_rx_drop(queue, SPW_DROP_RX_STOPPED);
         spw_packet_free(packet);

@@ -77,3 +77,14 @@ struct spw_port_info port_info(unsigned port)
     assert_ok(spw_port_info(port, &info));
     return info;
 }
+
+uint64_t port_counter(unsigned port, const char *name)
+{
+    struct spw_counter counters[64];
+
+    for (int i = spw_port_counters(port, counters, 64); i--;)
+        if (!strcmp(counters[i].name, name))
+            return counters[i].value;
+    fail_msg("there is no counter %s", name);
+    return 0;
+}

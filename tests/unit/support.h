@@ -68,6 +68,7 @@ struct spw_pool *make_pool(uint32_t packets, uint32_t data_room);
 struct spw_pool_stats pool_stats(struct spw_pool *pool);
 struct spw_port_stats port_stats(unsigned port);
 struct spw_port_info port_info(unsigned port);
+uint64_t port_counter(unsigned port, const char *name);
 
 /* Whether the library has logged these words since init_workers(). */
 bool logged(const char *words);

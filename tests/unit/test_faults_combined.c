@@ -91,6 +91,14 @@ static void pools_do_not_make_the_control_thread_wait_for_a_stalled_worker(void 
     wait_until(!__atomic_load_n(&pools[orphan], __ATOMIC_ACQUIRE));
 }
 
+static void open_small_queue(const char *options)
+{
+    const struct spw_port_config config = {.size = sizeof(config), .tx_descriptors = 64};
+
+    init_workers(1, options);
+    assert_ok(spw_port_open(0, &config));
+}
+
 /* More than the queue holds. In an app's own loop, it ends a turn at each try. */
 static void send_with_retries(struct spw_pool *pool, bool own_loop)
 {
@@ -126,11 +134,8 @@ static void wait_for_readers(void *unused)
 
 static void the_control_thread_frees_the_reader_that_it_waits_for(void **state)
 {
-    const struct spw_port_config config = {.size = sizeof(config), .tx_descriptors = 64};
-
     (void)state;
-    init_workers(1, "--idle sleep -a 7f:00.1");
-    assert_ok(spw_port_open(0, &config));
+    open_small_queue("--idle sleep -a 7f:00.1");
     assert_ok(spw_poller_add(0, retry_a_full_queue, port_info(0).pool));
     assert_ok(spw_start());
     wait_until(holding);
@@ -148,11 +153,8 @@ static void send_a_backlog_at_the_stop(void *pool)
 
 static void a_queue_that_fails_after_the_stop_is_still_mended(void **state)
 {
-    const struct spw_port_config config = {.size = sizeof(config), .tx_descriptors = 64};
-
     (void)state;
-    init_workers(1, "--idle sleep -a 7f:00.4");
-    assert_ok(spw_port_open(0, &config));
+    open_small_queue("--idle sleep -a 7f:00.4");
     assert_ok(spw_worker_set_loop(0, send_a_backlog_at_the_stop, port_info(0).pool));
     assert_ok(spw_start());
     spw_stop();
@@ -289,16 +291,6 @@ static void a_hung_registration_fails_the_port_and_not_the_pool(void **state)
     assert_refused(spw_cleanup(), EIO, "has not finished CREATE_MKEY after 3 s");
 }
 
-static uint64_t card_counter(const char *name)
-{
-    struct spw_counter counters[64];
-
-    for (int i = spw_port_counters(0, counters, 64); i-- > 0;)
-        if (!strcmp(counters[i].name, name))
-            return counters[i].value;
-    return 0;
-}
-
 static void unread_strides_are_counted_though_the_pool_is_empty(void **state)
 {
     static struct spw_packet *packets[4096];
@@ -311,7 +303,7 @@ static void unread_strides_are_counted_though_the_pool_is_empty(void **state)
     assert_ok(spw_port_open(0, &config));
     assert_int_equal(spw_packet_alloc_bulk(pool, packets, 4096), 4096);
     assert_ok(spw_start());
-    wait_until(card_counter("rx_vport_unicast_packets") == 100);
+    wait_until(port_counter(0, "rx_vport_unicast_packets") == 100);
     assert_ok(spw_port_close(0));
     spw_packet_free_bulk(packets, 4096);
     assert_int_equal(port_stats(0).drops[SPW_DROP_RX_STOPPED], 100);

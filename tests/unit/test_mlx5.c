@@ -295,17 +295,6 @@ static void the_apps_own_memory_is_sent_in_place(void **state)
     assert_ok(spw_region_unregister(region));
 }
 
-static uint64_t counter(unsigned port, const char *name)
-{
-    struct spw_counter counters[64];
-
-    for (int i = spw_port_counters(port, counters, 64); i--;)
-        if (!strcmp(counters[i].name, name))
-            return counters[i].value;
-    fail_msg("there is no counter %s", name);
-    return 0;
-}
-
 static void held_strides_lead_to_copies_and_not_to_loss(void **state)
 {
     enum { HELD = 1000 };
@@ -322,14 +311,14 @@ static void held_strides_lead_to_copies_and_not_to_loss(void **state)
         send_frame(broadcast, 500 + i);
         held[i] = receive_packet();
     }
-    uint64_t copied = counter(1, "rx_copied_packets");
+    uint64_t copied = port_counter(1, "rx_copied_packets");
     assert_in_range(copied, HELD / 4, HELD - 100);
     assert_int_equal(spw_packet_headroom(held[0]), 0);
     assert_int_equal(spw_packet_headroom(held[HELD - 1]), SPW_HEADROOM);
 
     spw_packet_free_bulk(held + 1, HELD / 2);
     assert_true(arrives(broadcast, 100));
-    assert_int_equal(counter(1, "rx_copied_packets"), copied);
+    assert_int_equal(port_counter(1, "rx_copied_packets"), copied);
 
     /* Packets outlive their port. */
     assert_ok(spw_port_close(1));
@@ -358,7 +347,7 @@ static void one_queues_held_strides_do_not_starve_another(void **state)
         send_frame(broadcast, 1500);
         held[i] = receive_packet();
     }
-    assert_true(counter(1, "rx_copied_packets") > 0);
+    assert_true(port_counter(1, "rx_copied_packets") > 0);
     /* IPv4 goes to the second queue: enough to go right round its ring. */
     for (size_t i = 0; i < 250; i++) {
         struct spw_packet *packet = frame(port_info(0).pool, broadcast, 1500);

@@ -49,6 +49,11 @@ def test_a_source_gives_up_on_a_queue_that_is_never_rebuilt(run):
     assert nic["dropped"] == {"cq_overrun": 1, "rq_not_ready": 19}
 
 
+def test_no_frame_comes_once_the_process_exits(run):
+    nic, _ = run("gen=64,count=20", "sim-victim", "exit")
+    assert nic["delivered"] == 4
+
+
 def test_a_fault_repeats(run):
     nic, _ = run("fault=link-flap@0+0.2", "sim-victim", "link-flap")
     assert nic["faults"]["link-flap"] >= 2

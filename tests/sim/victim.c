@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* For test_faults.py: starts the first card, and checks what it shows after the named fault. */
+/* For test_injection.py: starts the first card, and checks what it shows after the named fault. */
 #include "client.h"
 
 #include <errno.h>
@@ -165,6 +165,30 @@ static void unplug(void)
         assert_int_equal(read_bar(offset), UINT32_MAX);
 }
 
+/* Each command takes a turn of the model, in which a waiting frame would come. */
+static ssize_t close_last_of_all(void *unused, const char *bytes, size_t size)
+{
+    (void)unused;
+    (void)bytes;
+    post_buffers(RING);
+    for (int i = 0; i < 20; i++)
+        has_link();
+    assert_false(has_cqe(&client.rx_cq));
+    client_close();
+    return (ssize_t)size;
+}
+
+/* exit() flushes its streams after every destructor has run. */
+static void exit_slowly(void)
+{
+    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = close_last_of_all});
+
+    post_buffers(4);
+    for (int i = 0; i < 4; i++)
+        next_cqe(&client.rx_cq, RECEIVED);
+    assert_int_equal(fputc('x', stream), 'x');
+}
+
 /* Prints the outcome of three commands and three mappings. */
 static void attempt(void)
 {
@@ -195,7 +219,7 @@ int main(int argc, char **argv)
         void (*check)(void);
     } faults[] = {{"link-flap", link_flap},   {"rx-error", rx_error}, {"tx-error", tx_error},
                   {"cq-overrun", cq_overrun}, {"fw-stall", fw_stall}, {"fw-fatal", fw_fatal},
-                  {"cmd-hang", cmd_hang},     {"unplug", unplug}};
+                  {"cmd-hang", cmd_hang},     {"unplug", unplug},     {"exit", exit_slowly}};
     sigset_t term;
 
     sigemptyset(&term);

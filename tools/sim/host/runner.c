@@ -16,6 +16,7 @@ enum { SPIN_NS = 30000, SHORTEST_NAP_NS = 30000, LONGEST_NAP_NS = 4000000, NAP_S
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint waiters;
+static bool exiting;
 static __thread bool locked_here __attribute__((tls_model("initial-exec")));
 
 static pthread_mutex_t thread_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -157,15 +158,15 @@ static void publish_idleness(struct open_card *card)
 
 static bool take_turn(void)
 {
-    bool lock_step = shared->settings.lock_step, worked = serve_cards();
+    bool frames_move = !shared->settings.lock_step && !exiting, worked = serve_cards();
 
     FOR_EACH_CARD(card)
     {
         /* Nobody steps a port that is being stopped, yet its driver waits for the SQs. */
-        if (!lock_step || !device_admits_traffic(card->device))
+        if (frames_move || !device_admits_traffic(card->device))
             worked |= transmit(card);
     }
-    if (!lock_step)
+    if (frames_move)
         worked |= feed_cards(BURST) > 0;
     if (worked || !shared->settings.until_drained)
         return worked;
@@ -176,12 +177,16 @@ static bool take_turn(void)
     return false;
 }
 
-/* A driver never closes a failed card, and may exit before the thread's next turn. */
-__attribute__((destructor)) static void count_stranded(void)
+/*
+ * A driver never closes a failed card, and the exit ends the thread wherever it is. So frames stop
+ * here, between two turns, where the tally adds up. Commands go on, for later destructors.
+ */
+__attribute__((destructor)) static void settle_tally(void)
 {
     if (!running || locked_here)
         return;
     model_lock();
+    exiting = true;
     FOR_EACH_CARD(card)
     {
         device_count_stranded(card->device);

@@ -35,7 +35,7 @@ library_sources = file_sources + ring_sources + files(
   'port/filter.c', 'port/given_rules.c', 'port/link.c', 'port/list.c', 'port/mapping.c',
   'port/phy.c', 'port/port.c', 'port/queue.c', 'port/recovery.c', 'port/rss.c',
   'port/rules.c', 'port/start.c',
-  'port/stats.c', 'port/tend.c',
+  'port/drops.c', 'port/stats.c', 'port/tend.c',
   'telemetry/answers.c', 'telemetry/capture.c', 'telemetry/census.c', 'telemetry/client.c',
   'telemetry/flows.c', 'telemetry/health.c', 'telemetry/place.c', 'telemetry/ports.c',
   'telemetry/registry.c', 'telemetry/report.c', 'telemetry/port_request.c', 'telemetry/request.c', 'telemetry/server.c',

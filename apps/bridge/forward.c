@@ -7,21 +7,38 @@
 
 _Atomic uint64_t switched_ports;
 
-/* Returns the ports that a frame goes to, as a mask. */
-static uint64_t route(const uint8_t *frame, unsigned from, uint64_t others)
+static enum spw_drop_reason bad_source, link_local, same_port, no_outlet;
+
+int name_drops(void)
 {
-    static const uint8_t link_local[] = {0x01, 0x80, 0xc2, 0x00, 0x00}, nobody[SPW_MAC_LEN];
-    const uint8_t *destination = frame, *source = frame + SPW_MAC_LEN;
+    return spw_drop_reason_add("bad_source", &bad_source) ||
+           spw_drop_reason_add("link_local", &link_local) ||
+           spw_drop_reason_add("same_port", &same_port) ||
+           spw_drop_reason_add("no_outlet", &no_outlet);
+}
+
+static uint64_t drop(struct spw_packet *packet, unsigned from, enum spw_drop_reason reason)
+{
+    spw_drop(from, reason, &packet, 1);
+    return 0;
+}
+
+/* Returns the ports that a frame goes to, as a mask. If there are none, it has been dropped. */
+static uint64_t route(struct spw_packet *packet, unsigned from, uint64_t others)
+{
+    static const uint8_t reserved[] = {0x01, 0x80, 0xc2, 0x00, 0x00}, nobody[SPW_MAC_LEN];
+    const uint8_t *destination = spw_packet_data(packet), *source = destination + SPW_MAC_LEN;
 
     if (source[0] & 1 || !memcmp(source, nobody, SPW_MAC_LEN))
-        return 0;
+        return drop(packet, from, bad_source);
     mac_table_learn(source, from);
     /* Pause, LACP and LLDP end at a bridge. Spanning tree passes, so that others can see loops. */
-    if (!memcmp(destination, link_local, sizeof(link_local)) && destination[5] &&
-        destination[5] < 16)
-        return 0;
+    if (!memcmp(destination, reserved, sizeof(reserved)) && destination[5] && destination[5] < 16)
+        return drop(packet, from, link_local);
     int to = destination[0] & 1 ? -1 : mac_table_find(destination);
-    return to < 0 ? others : others & UINT64_C(1) << to;
+    const uint64_t ports = to < 0 ? others : others & UINT64_C(1) << to;
+
+    return ports ? ports : drop(packet, from, to == (int)from ? same_port : no_outlet);
 }
 
 unsigned bridge(void *arg)
@@ -33,11 +50,9 @@ unsigned bridge(void *arg)
     uint64_t used = 0;
 
     for (unsigned i = 0; i < n; i++) {
-        uint64_t ports = route(spw_packet_data(packets[i]), input->port, others);
+        uint64_t ports = route(packets[i], input->port, others);
 
-        if (!ports) {
-            spw_drop(input->port, SPW_DROP_APP, &packets[i], 1);
-        } else if (ports & (ports - 1)) {
+        if (ports & (ports - 1)) {
             unsigned copies = (unsigned)__builtin_popcountll(ports) - 1;
 
             spw_packet_share(packets[i], copies);

@@ -25,6 +25,9 @@ struct input {
 /* The ports that frames may go to, as a mask. A port's outputs are filled in before its bit. */
 extern _Atomic uint64_t switched_ports;
 
+/* Adds the reasons for which it drops frames. Before the first poller. */
+int name_drops(void);
+
 /* The poller of an input. */
 unsigned bridge(void *input);
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "app.h"
+#include "forward.h"
 #include "mac_table.h"
 #include "members.h"
 
@@ -22,7 +23,7 @@ static int set_up(void)
 {
     const uint64_t second = 1000000000;
 
-    if (mac_table_create(options.max_macs, options.ageing_s) ||
+    if (name_drops() || mac_table_create(options.max_macs, options.ageing_s) ||
         members_start(options.queues, options.mtu))
         return -1;
     return spw_timer_start(&ageing, 0, second, second, ask_for_ageing, NULL);

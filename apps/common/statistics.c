@@ -24,13 +24,15 @@ static void describe_port(unsigned port)
            info.rx_queues == 1 ? "" : "s", info.rx_path, info.tx_path);
 }
 
-static void print_reasons(const struct spw_port_stats *stats)
+static void print_reasons(unsigned port)
 {
+    struct spw_counter drops[SPW_MAX_DROP_REASONS + SPW_MAX_APP_DROP_REASONS];
+    const int count = spw_port_drops(port, drops, sizeof(drops) / sizeof(*drops));
     const char *separator = "  ";
 
-    for (unsigned reason = 0; spw_drop_name(reason); reason++) {
-        if (stats->drops[reason]) {
-            printf("%s%s %" PRIu64, separator, spw_drop_name(reason), stats->drops[reason]);
+    for (int i = 0; i < count; i++) {
+        if (drops[i].value) {
+            printf("%s%s %" PRIu64, separator, drops[i].name, drops[i].value);
             separator = ", ";
         }
     }
@@ -48,7 +50,7 @@ static void print_portless_drops(void)
     if (spw_port_stats(SPW_NO_PORT, &stats) || !stats.dropped)
         return;
     printf("none %60" PRIu64, stats.dropped);
-    print_reasons(&stats);
+    print_reasons(SPW_NO_PORT);
     putchar('\n');
 }
 
@@ -66,7 +68,7 @@ static void print_table(const char *title, double elapsed, double seconds)
         printf("%4u %14" PRIu64 " %8.3f %14" PRIu64 " %8.3f %12" PRIu64, port, stats.rx_packets,
                mpps(stats.rx_packets, earlier[port].rx_packets, seconds), stats.tx_packets,
                mpps(stats.tx_packets, earlier[port].tx_packets, seconds), stats.dropped);
-        print_reasons(&stats);
+        print_reasons(port);
         if (!spw_port_is_attached(port))
             printf("  (detached)");
         printf("%s\n", !spw_port_link(port, &link) && link.failed ? "  (failed)" : "");

@@ -9,6 +9,7 @@
 enum { DNS_MARK = 53 };
 
 static uint64_t marked;
+static enum spw_drop_reason inspected;
 
 static unsigned receive(void *queue)
 {
@@ -17,7 +18,7 @@ static unsigned receive(void *queue)
 
     for (unsigned i = 0; i < n; i++)
         marked += spw_packet_mark(packets[i]) == DNS_MARK;
-    spw_drop(0, SPW_DROP_APP, packets, n);
+    spw_drop(0, inspected, packets, n);
     return n;
 }
 
@@ -56,7 +57,8 @@ static int run(void)
         spw_flow_parse("ipv4.src=192.0.2.0/24 => count, drop", &block) ||
         spw_flow_add(0, &block, &block_id))
         return -1;
-    if (spw_poller_add(0, receive, spw_port_rxq(0, 0)) ||
+    if (spw_drop_reason_add("inspected", &inspected) ||
+        spw_poller_add(0, receive, spw_port_rxq(0, 0)) ||
         spw_poller_add(0, receive, spw_port_rxq(0, 1)) || spw_run())
         return -1;
     printf("%" PRIu64 " packets were marked\n", marked);

@@ -495,7 +495,7 @@ int ports_create(const struct port_options *options)
 
     list_card_drivers();
     if (!err)
-        err = portless_drops_create();
+        err = drops_create();
     if (!err && options->finds_cards)
         err = find_cards(&options->blocked);
     for (unsigned i = 0; !err && i < options->allowed.count; i++)
@@ -516,7 +516,7 @@ void ports_destroy(void)
         free_port(ports.all[id]);
     memset(&ports, 0, sizeof(ports));
     duties_destroy();
-    portless_drops_destroy();
+    drops_destroy();
 }
 
 void port_read_info(const struct port *port, struct spw_port_info *info)

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "clock.h"
 #include "driver.h"
+#include "drops.h"
 #include "mem/pool.h"
 
 /* How long a port's lock may have been held before those who only look stop waiting for it. */
@@ -100,9 +101,6 @@ struct recall {
     struct port *port;
     atomic_bool is_posted, is_wanted;
 };
-
-/* A row for each worker, then one for all other threads. */
-typedef counter_t drop_row[SPW_MAX_DROP_REASONS];
 
 /* It lasts until spw_cleanup(), and stands for each device that has its number in turn. */
 struct port {
@@ -438,18 +436,12 @@ bool port_has_default_rss_table(const struct port *port);
 
 /* stats.c */
 
-/* Any thread. */
-void port_count_drops(struct port *port, enum spw_drop_reason reason, uint64_t n);
-
-/* The table for drops on SPW_NO_PORT, which lasts as long as the workers. */
-int portless_drops_create(void);
-void portless_drops_destroy(void);
-
 /* Asks the device for its counts. If it refuses, the old ones stay, and the port does not fail. */
 void port_refresh_counts(struct port *port);
 
 /* Under the view. None of these asks the device. */
 void port_read_stats(const struct port *port, struct spw_port_stats *stats); /* NULL: SPW_NO_PORT */
+unsigned port_read_drops(const struct port *port, struct spw_counter list[ALL_DROP_REASONS]);
 unsigned port_read_counters(const struct port *port, struct spw_counter list[MAX_DEVICE_COUNTERS]);
 void port_read_info(const struct port *port, struct spw_port_info *info);
 

@@ -1,78 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Ports' counters, and the names of the ways to lose a packet. */
+/* Ports' counters. */
 #include <sys/param.h>
 
 #include "base/log.h"
 #include "port.h"
 #include "sched/control.h"
 #include "sched/worker.h"
-
-static const char *const drop_names[] = {
-    [SPW_DROP_RX_NO_BUFFER] = "rx_no_buffer",
-    [SPW_DROP_RX_OVERSIZE] = "rx_oversize",
-    [SPW_DROP_RX_FILTERED] = "rx_filtered",
-    [SPW_DROP_RX_BAD_FRAME] = "rx_bad_frame",
-    [SPW_DROP_RX_OVERFLOW] = "rx_overflow",
-    [SPW_DROP_RX_ERROR] = "rx_error",
-    [SPW_DROP_RX_STOPPED] = "rx_stopped",
-    [SPW_DROP_TX_FULL] = "tx_full",
-    [SPW_DROP_TX_INVALID] = "tx_invalid",
-    [SPW_DROP_TX_LINK_DOWN] = "tx_link_down",
-    [SPW_DROP_TX_ERROR] = "tx_error",
-    [SPW_DROP_TX_STOPPED] = "tx_stopped",
-    [SPW_DROP_RING_FULL] = "ring_full",
-    [SPW_DROP_POOL_EMPTY] = "pool_empty",
-    [SPW_DROP_APP] = "app",
-    [SPW_DROP_RX_RULE] = "rx_rule",
-    [SPW_DROP_TX_RULE] = "tx_rule",
-    [SPW_DROP_RX_MAC_CONTROL] = "rx_mac_control",
-};
-
-static drop_row *portless_drops;
-
-const char *spw_drop_name(unsigned reason)
-{
-    return reason < ARRAY_SIZE(drop_names) ? drop_names[reason] : NULL;
-}
-
-int portless_drops_create(void)
-{
-    portless_drops = alloc_lines((spw_worker_count() + 1) * sizeof(*portless_drops));
-    return portless_drops ? 0 : fail_no_memory();
-}
-
-void portless_drops_destroy(void)
-{
-    free((void *)portless_drops);
-    portless_drops = NULL;
-}
-
-static void count_drops(drop_row *rows, enum spw_drop_reason reason, uint64_t n)
-{
-    if (this_worker)
-        counter_add(&rows[this_worker->index][reason], n);
-    else
-        atomic_fetch_add(&rows[spw_worker_count()][reason], n);
-}
-
-void port_count_drops(struct port *port, enum spw_drop_reason reason, uint64_t n)
-{
-    count_drops(port->drops, reason, n);
-}
-
-void spw_drop(unsigned id, enum spw_drop_reason reason, struct spw_packet *const *packets,
-              unsigned n)
-{
-    const bool is_port = id < spw_port_count();
-
-    check_use((is_port || id == SPW_NO_PORT) && spw_drop_name(reason),
-              "spw_drop() was given port %u and reason %u", id, reason);
-    if (!n)
-        return;
-    count_drops(is_port ? port_get(id)->drops : portless_drops,
-                spw_drop_name(reason) ? reason : SPW_DROP_APP, n);
-    spw_packet_free_bulk(packets, n);
-}
 
 static void add_ring(struct queue_counts *counts, const struct queue_use *ring)
 {
@@ -143,7 +76,7 @@ static void add_this_opening(const struct port *port, struct spw_port_stats *sta
     stats->rx_bytes += now.rx_bytes;
     stats->tx_packets += port->driver->add_drops ? port->counts.stats.tx_packets : now.tx_packets;
     stats->tx_bytes += now.tx_bytes;
-    for (size_t reason = 0; reason < ARRAY_SIZE(drop_names); reason++)
+    for (size_t reason = 0; reason < SPW_MAX_DROP_REASONS; reason++)
         stats->drops[reason] += port->counts.stats.drops[reason];
 }
 
@@ -199,18 +132,36 @@ void port_keep_ring_counts(struct port *port, enum direction_of_queue direction,
     }
 }
 
+/* All but the drops that the host has counted. */
+static struct spw_port_stats read_queues_and_device(const struct port *port)
+{
+    struct spw_port_stats stats = port ? port->earlier.stats : (struct spw_port_stats){0};
+
+    if (port && port->state != PORT_CLOSED)
+        add_this_opening(port, &stats);
+    return stats;
+}
+
 void port_read_stats(const struct port *port, struct spw_port_stats *stats)
 {
-    drop_row *rows = port ? port->drops : portless_drops;
-
-    *stats = port ? port->earlier.stats : (struct spw_port_stats){0};
-    if (port && port->state != PORT_CLOSED)
-        add_this_opening(port, stats);
-    for (size_t reason = 0; reason < ARRAY_SIZE(drop_names); reason++) {
-        for (unsigned row = 0; row <= spw_worker_count(); row++)
-            stats->drops[reason] += counter_read(&rows[row][reason]);
+    *stats = read_queues_and_device(port);
+    FOR_EACH_DROP_REASON (reason)
+        stats->drops[reason < SPW_MAX_DROP_REASONS ? reason : SPW_DROP_APP] +=
+            host_drops(port, reason);
+    for (size_t reason = 0; reason < SPW_MAX_DROP_REASONS; reason++)
         stats->dropped += stats->drops[reason];
-    }
+}
+
+unsigned port_read_drops(const struct port *port, struct spw_counter list[ALL_DROP_REASONS])
+{
+    const struct spw_port_stats stats = read_queues_and_device(port);
+    unsigned count = 0;
+
+    FOR_EACH_DROP_REASON (reason)
+        list[count++] = (struct spw_counter){
+            spw_drop_name(reason),
+            host_drops(port, reason) + (reason < SPW_MAX_DROP_REASONS ? stats.drops[reason] : 0)};
+    return count;
 }
 
 static bool device_has_counter(const struct port *port, const char *name)
@@ -258,6 +209,25 @@ int spw_port_stats(unsigned id, struct spw_port_stats *stats)
     if (port)
         pthread_mutex_unlock(&port->view);
     return sized_out(stats, &ours, sizeof(ours), "spw_port_stats");
+}
+
+int spw_port_drops(unsigned id, struct spw_counter *drops, unsigned n)
+{
+    MAY_BLOCK_OR_RETURN();
+    struct port *port = id == SPW_NO_PORT ? NULL : port_get(id);
+    struct spw_counter all[ALL_DROP_REASONS];
+
+    if (!port && id != SPW_NO_PORT)
+        return -ENODEV;
+    if (port)
+        view_afresh(port);
+    const unsigned count = port_read_drops(port, all);
+
+    if (port)
+        pthread_mutex_unlock(&port->view);
+    for (unsigned i = 0; i < min_u32(count, n); i++)
+        drops[i] = all[i];
+    return (int)count;
 }
 
 int spw_port_queue_stats(unsigned id, unsigned index, struct spw_queue_stats *stats)

@@ -40,10 +40,8 @@ json_t *report_link(const struct port *port)
                      (json_int_t)(port->state == PORT_CLOSED ? 0 : atomic_load(&port->speed_mbps)));
 }
 
-static json_t *describe_counters(const struct port *port)
+static json_t *describe_list(const struct spw_counter *counters, unsigned count)
 {
-    struct spw_counter counters[MAX_DEVICE_COUNTERS];
-    const unsigned count = port_read_counters(port, counters);
     json_t *object = json_object();
 
     for (unsigned i = 0; i < count; i++)
@@ -51,23 +49,30 @@ static json_t *describe_counters(const struct port *port)
     return object;
 }
 
-static json_t *describe_drops(const struct spw_port_stats *stats)
+static json_t *describe_counters(const struct port *port)
 {
-    json_t *drops = json_object();
+    struct spw_counter counters[MAX_DEVICE_COUNTERS];
 
-    for (unsigned reason = 0; spw_drop_name(reason); reason++)
-        set_count(drops, spw_drop_name(reason), stats->drops[reason]);
-    return drops;
+    return describe_list(counters, port_read_counters(port, counters));
+}
+
+static json_t *describe_drops(const struct port *port)
+{
+    struct spw_counter drops[ALL_DROP_REASONS];
+
+    return describe_list(drops, port_read_drops(port, drops));
 }
 
 /* The part of the port's figures that is as old as the last refresh. */
 static json_t *describe_cached(const struct device_counts *counts)
 {
-    json_t *cached = json_object();
+    json_t *cached = json_object(), *drops = json_object();
 
+    for (unsigned reason = 0; spw_drop_name(reason); reason++)
+        set_count(drops, spw_drop_name(reason), counts->stats.drops[reason]);
     json_object_set_new(cached, "seconds", json_real((double)counts->read_ns / NS_PER_SECOND));
     set_count(cached, "tx_packets", counts->stats.tx_packets);
-    json_object_set_new(cached, "drops", describe_drops(&counts->stats));
+    json_object_set_new(cached, "drops", drops);
     return cached;
 }
 
@@ -92,7 +97,7 @@ static json_t *describe_port(struct port *source, bool is_live)
     set_count(port, "rx_bytes", stats.rx_bytes);
     set_count(port, "tx_packets", stats.tx_packets);
     set_count(port, "tx_bytes", stats.tx_bytes);
-    json_object_set_new(port, "drops", describe_drops(&stats));
+    json_object_set_new(port, "drops", describe_drops(source));
     set_count(port, "link_flaps", counter_read(&source->link_flaps));
     if (*source->failure) {
         set_text(port, "failure", source->failure);
@@ -128,9 +133,7 @@ static json_t *describe_worker(unsigned index)
 static json_t *describe_app(const char *instance, uint64_t run_ns, bool is_live)
 {
     json_t *report = json_object(), *ports = json_array(), *workers = json_array();
-    struct spw_port_stats portless;
 
-    port_read_stats(NULL, &portless);
     for (unsigned id = 0; id < spw_port_count(); id++)
         json_array_append_new(ports, describe_port(port_get(id), is_live));
     for (unsigned index = 0; index < spw_worker_count(); index++)
@@ -141,7 +144,7 @@ static json_t *describe_app(const char *instance, uint64_t run_ns, bool is_live)
     set_count(report, "memory_bytes", memory_mapped());
     json_object_set_new(report, "hugetlb", json_boolean(memory_all_huge()));
     json_object_set_new(report, "ports", ports);
-    json_object_set_new(report, "no_port", json_pack("{so}", "drops", describe_drops(&portless)));
+    json_object_set_new(report, "no_port", json_pack("{so}", "drops", describe_drops(NULL)));
     json_object_set_new(report, "workers", workers);
     return report;
 }

@@ -19,6 +19,7 @@
 enum { BURST = 64, RING_SIZE = 8192, RETRY_NS = 100000000 };
 
 static struct spw_ring *ring;
+static enum spw_drop_reason disk_error;
 static struct files files = {.fd = -1, .max_size = 100000000};
 static atomic_bool ring_was_full, workers_ended;
 static uint64_t recorded;
@@ -87,7 +88,7 @@ static void *write_packets(void *arg)
         recorded += written;
         spw_packet_free_bulk(packets, written);
         for (unsigned i = written; i < n; i++)
-            spw_drop(spw_packet_port(packets[i]), SPW_DROP_APP, &packets[i], 1);
+            spw_drop(spw_packet_port(packets[i]), disk_error, &packets[i], 1);
         if (!n && last)
             return arg;
         if (!n)
@@ -141,15 +142,14 @@ static void print_totals(void)
     uint64_t dropped = 0;
 
     for (unsigned port = 0; port < spw_port_count(); port++) {
-        struct spw_port_stats stats = {.size = sizeof(stats)};
+        struct spw_counter drops[SPW_MAX_DROP_REASONS + SPW_MAX_APP_DROP_REASONS];
+        const int count = spw_port_drops(port, drops, sizeof(drops) / sizeof(*drops));
 
-        if (spw_port_stats(port, &stats))
-            continue;
-        dropped += stats.dropped;
-        for (unsigned reason = 0; spw_drop_name(reason); reason++)
-            if (stats.drops[reason])
-                printf("port %u: %s %" PRIu64 "\n", port, spw_drop_name(reason),
-                       stats.drops[reason]);
+        for (int i = 0; i < count; i++) {
+            dropped += drops[i].value;
+            if (drops[i].value)
+                printf("port %u: %s %" PRIu64 "\n", port, drops[i].name, drops[i].value);
+        }
     }
     printf("recorded %" PRIu64 ", dropped %" PRIu64 "\n", recorded, dropped);
 }
@@ -181,7 +181,8 @@ static const char *run(int argc, char **argv)
         return "give \"-- PREFIX [FILE_SIZE]\" after the runtime options; a size is at least 4096 "
                "bytes, and may end in k, M or G";
     files.prefix = argv[1];
-    if (spw_ring_create(&ring, &config) || open_port(0))
+    if (spw_drop_reason_add("disk_error", &disk_error) || spw_ring_create(&ring, &config) ||
+        open_port(0))
         return spw_error();
     for (unsigned port = 1; port < spw_port_count(); port++)
         if (open_port(port))

@@ -30,13 +30,15 @@ enum spw_drop_reason {
     SPW_DROP_TX_STOPPED, /* the port stopped before the card had sent it */
     SPW_DROP_RING_FULL,  /* this and the next two are for apps to report */
     SPW_DROP_POOL_EMPTY,
-    SPW_DROP_APP,     /* the app's own decision */
+    SPW_DROP_APP,     /* the app's own decision; spw_drop_reason_add() gives it a better name */
     SPW_DROP_RX_RULE, /* a flow rule's drop action */
     SPW_DROP_TX_RULE,
     SPW_DROP_RX_MAC_CONTROL, /* a pause frame or the like, which ends at the card */
+    SPW_DROP_LIMIT_ = 511,   /* no reason: it lets the type hold the app's own in C++ too */
 };
 
-#define SPW_MAX_DROP_REASONS 32 /* with room to grow */
+#define SPW_MAX_DROP_REASONS 32      /* the library's, with room to grow */
+#define SPW_MAX_APP_DROP_REASONS 256 /* the app's own, whose numbers come after those */
 
 struct spw_port_stats {
     size_t size;
@@ -45,6 +47,7 @@ struct spw_port_stats {
     uint64_t tx_packets; /* known to have been sent, which takes a card some milliseconds */
     uint64_t tx_bytes;   /* taken from the app, lost or not */
     uint64_t dropped;    /* the sum of drops[] */
+    /* SPW_DROP_APP includes all the app's own reasons here; spw_port_drops() tells them apart. */
     uint64_t drops[SPW_MAX_DROP_REASONS];
 };
 
@@ -57,17 +60,31 @@ struct spw_queue_stats {
     uint64_t tx_bytes;
 };
 
-/* One of a device's own counters. The name is a constant string. */
+/* One of a device's own counters, or a reason's drops. The name lasts until spw_cleanup(). */
 struct spw_counter {
     const char *name;
     uint64_t value;
 };
 
+/*
+ * Gives the app a reason of its own for spw_drop(), which lasts until spw_cleanup():
+ *     static enum spw_drop_reason no_route;
+ *     spw_drop_reason_add("no_route", &no_route);
+ * A name is up to 31 lower-case letters, digits and underscores, and starts with a letter; it is
+ * copied. Adding it again gives the same reason. It fails with -EEXIST for "all" and for the
+ * library's names, which include any that starts with rx_ or tx_, and with -ENOSPC past
+ * SPW_MAX_APP_DROP_REASONS. After spw_init(), under traffic too. Not workers.
+ */
+int spw_drop_reason_add(const char *name, enum spw_drop_reason *reason);
+
 /* Frees n packets and counts them against a port, or against SPW_NO_PORT. Any thread. */
 void spw_drop(unsigned port, enum spw_drop_reason reason, struct spw_packet *const *packets,
               unsigned n);
 
-/* Such as "rx_no_buffer"; NULL for a number that is no reason. Any thread. */
+/*
+ * Such as "rx_no_buffer"; NULL for a number that is no reason. Counting from 0 to the first NULL
+ * gives the library's reasons, and never leaves drops[]. Any thread.
+ */
 const char *spw_drop_name(unsigned reason);
 
 /*
@@ -75,6 +92,13 @@ const char *spw_drop_name(unsigned reason);
  * is held up. SPW_NO_PORT has only drops. Not workers.
  */
 int spw_port_stats(unsigned port, struct spw_port_stats *stats);
+
+/*
+ * The same drops by name: the library's reasons, and then the app's in the order of their adding.
+ * Each packet is under one name, so "app" has only what was dropped as SPW_DROP_APP. Fills in up to
+ * n, and returns how many reasons there are. Not workers.
+ */
+int spw_port_drops(unsigned port, struct spw_counter *drops, unsigned n);
 
 /*
  * Totals since spw_init(). A queue that the port does not have at present gives what it had

@@ -65,7 +65,9 @@ def test_what_a_bridge_must_not_forward(folder):
     dropped = [frame(A, B), frame(lldp, A), frame(C, EVERYONE), frame(C, bytes(6))]
     source = f"net_pcap0,rx_pcap={write_pcap(folder / 'in', kept + dropped)},stop_at_eof=1"
     runtime = ["--no-pci", "--vdev", source, "--vdev", f"net_pcap1,tx_pcap={folder}/out"]
-    assert finished(folder, [], BRIDGE, runtime).drops(0) == {"app": len(dropped)}
+    done = finished(folder, [], BRIDGE, runtime)
+    assert done.drops(0) == {"same_port": 1, "link_local": 1, "bad_source": 2}
+    assert "4  bad_source 2, link_local 1, same_port 1\n" in done.stdout
     assert read_pcap(folder / "out") == kept
 
 
@@ -100,4 +102,4 @@ def test_a_silent_address_is_forgotten_and_its_entry_used_again(folder):
                 send(frame(B, C))
     known, learned, aged, _ = table_counts(outcome)
     # On a slow host B and C may fall silent for a second too.
-    assert learned >= 3 and known == learned - aged <= 2 and outcome.drops(0)["app"] >= 64
+    assert learned >= 3 and known == learned - aged <= 2 and outcome.drops(0)["same_port"] >= 64

@@ -90,7 +90,7 @@ def test_a_full_disk(folder, small_disk, file_size):
                  ONE_WORKER + SLEEP, [disk / "rec", file_size], prefix, True, status=1) as done:
         pass
     assert 240 < assert_accounted(folder, done, 3000) < 260
-    assert set(done.drops(0)) == {"app"}
+    assert set(done.drops(0)) == {"disk_error"}
     assert done.stderr.count("No space left on device; packets are dropped and counted") == 1
 
 

@@ -15,6 +15,7 @@ static void print_count(const char *kind, const char *name, long long count)
     putchar('\n');
 }
 
+/* With no `kind` they are an object's own, whose heading has told its id and its owner. */
 static void print_counts(const char *kind, json_t *counts, bool zeros)
 {
     const char *name;
@@ -22,7 +23,7 @@ static void print_counts(const char *kind, json_t *counts, bool zeros)
 
     json_object_foreach (counts, name, count)
         if (json_is_integer(count) && (zeros || json_integer_value(count)) &&
-            strcmp(name, "id") != 0 && strcmp(name, "owner") != 0)
+            (*kind || (strcmp(name, "id") != 0 && strcmp(name, "owner") != 0)))
             print_count(kind, name, json_integer_value(count));
 }
 

@@ -1,24 +1,29 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finding where a frame's headers end. */
+/* What the library needs of a frame's headers beyond <spinwire/net.h>. */
 #ifndef CORE_NET_HEADERS_H
 #define CORE_NET_HEADERS_H
 
-#include <spinwire/packet.h>
+#include <spinwire/net.h>
 
-/* Offsets from the frame's start. A layer that is absent or cut short ends where it begins. */
-struct headers {
-    uint32_t l2_end; /* past any VLAN tags and MPLS labels */
-    uint32_t l3_end;
-    uint32_t l4_end;
-    enum spw_l3 l3;
-    enum spw_l4 l4;
-};
+/* The type that a tunnel gives to a whole Ethernet frame. */
+enum { TYPE_BRIDGED = 0x6558 };
 
-/* It reads nothing past `len`. */
-struct headers parse_headers(const uint8_t *frame, uint32_t len);
+static inline uint16_t read_u16(const uint8_t *bytes)
+{
+    return (uint16_t)(bytes[0] << 8 | bytes[1]);
+}
+
+/* spw_parse() for what starts at `offset`, which is at most `len`, and has this Ethernet type. */
+struct spw_headers parse_from(const uint8_t *frame, uint32_t len, uint32_t offset, uint16_t type);
+
+void find_tuple(const uint8_t *frame, const struct spw_headers *headers, struct spw_tuple *tuple);
+
+/* The sum of the pseudo-header of an IP packet whose TCP or UDP part has `l4_len` bytes. */
+uint16_t pseudo_header_sum(const uint8_t *frame, const struct spw_headers *headers,
+                           uint32_t l4_len);
 
 /* The packet type, as a received packet holds it. */
-static inline uint8_t headers_rx_type(struct headers headers)
+static inline uint8_t headers_rx_type(struct spw_headers headers)
 {
     return (uint8_t)(headers.l3 << 2 |
                      (headers.l4 == SPW_L4_FRAGMENT ? SPW_FRAGMENT_ : headers.l4 << 4));

@@ -46,15 +46,15 @@ static uint32_t toeplitz(const uint8_t *key, const uint8_t *input, size_t len)
 
 uint32_t spw_rss_hash(const struct spw_rss *rss, const uint8_t *frame, uint32_t len)
 {
-    const struct headers headers = parse_headers(frame, len);
+    const struct spw_headers headers = spw_parse(frame, len);
     const size_t address_len = headers.l3 == SPW_L3_IPV4 ? 4 : 16;
-    const size_t source = headers.l2_end + (headers.l3 == SPW_L3_IPV4 ? 12 : 8);
+    const size_t source = headers.l3_offset + (headers.l3 == SPW_L3_IPV4 ? 12 : 8);
     const struct {
         size_t at, len;
     } places[] = {{source, address_len},
                   {source + address_len, address_len},
-                  {headers.l3_end, 2},
-                  {headers.l3_end + 2, 2}};
+                  {headers.l4_offset, 2},
+                  {headers.l4_offset + 2, 2}};
     unsigned fields = headers.l3 == SPW_L3_UNKNOWN ? 0 : rss_fields(rss);
     uint8_t input[SPW_RSS_KEY_LEN - 4];
     size_t used = 0;

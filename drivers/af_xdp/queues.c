@@ -63,7 +63,7 @@ static unsigned take_frames(struct xdp_rxq *queue, struct spw_packet **packets, 
         if (is_veth)
             finish_checksum(spw_packet_data(packet), frame.len);
         if (wants_type)
-            packet->rx_type_ = headers_rx_type(parse_headers(spw_packet_data(packet), frame.len));
+            packet->rx_type_ = headers_rx_type(spw_parse(spw_packet_data(packet), frame.len));
         bytes += frame.len;
         packets[count++] = packet;
     }

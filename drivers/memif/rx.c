@@ -19,8 +19,8 @@ static inline uint8_t type_of(const uint8_t *frame, uint32_t len)
     memcpy(&fragment_and_protocol, frame + 20, 4);
     if (likely(len >= 42 && (type_and_version & htonl(0xffffff00)) == htonl(0x08004500) &&
                (fragment_and_protocol & htonl(0x3fff00ff)) == htonl(IPPROTO_UDP)))
-        return headers_rx_type((struct headers){.l3 = SPW_L3_IPV4, .l4 = SPW_L4_UDP});
-    return headers_rx_type(parse_headers(frame, len));
+        return headers_rx_type((struct spw_headers){.l3 = SPW_L3_IPV4, .l4 = SPW_L4_UDP});
+    return headers_rx_type(spw_parse(frame, len));
 }
 
 /* Checks up to n slots, as far as each is one good frame in one region, and starts to fetch those.

@@ -115,7 +115,7 @@ static bool read_record(const struct pcap_rxq *queue, struct reader *reader,
     }
     packets_stamp(&packet, 1, &queue->model);
     packet->len_ = (uint32_t)frame.len;
-    packet->rx_type_ = headers_rx_type(parse_headers(frame.data, packet->len_));
+    packet->rx_type_ = headers_rx_type(spw_parse(frame.data, packet->len_));
     memcpy(spw_packet_data(packet), frame.data, frame.len);
     return true;
 }

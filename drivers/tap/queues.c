@@ -50,7 +50,7 @@ static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsig
         }
         packets_stamp(&packet, 1, &queue->model);
         packet->len_ = (uint32_t)len;
-        packet->rx_type_ = headers_rx_type(parse_headers(spw_packet_data(packet), packet->len_));
+        packet->rx_type_ = headers_rx_type(spw_parse(spw_packet_data(packet), packet->len_));
         counter_add(&base->bytes, packet->len_);
         packets[count++] = packet;
     }

@@ -1,4 +1,4 @@
-"""Builds dpdk/forward.c with DPDK's mlx5 driver, from Debian's source package, in build/dpdk/."""
+"""Builds DPDK's mlx5 driver and libraries from Debian's source package, and peers on them."""
 
 import concurrent.futures
 import functools
@@ -9,6 +9,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -25,14 +26,15 @@ MESON_OPTIONS = (
     "-Dcpu_instruction_set=haswell",
     "-Denable_iova_as_pa=false",
     "-Denable_drivers=bus/auxiliary,common/mlx5,net/mlx5,mempool/ring",
-    "-Denable_libs=hash",
+    "-Denable_libs=fib,gso,hash,lpm,meter,rib",
     "-Ddisable_apps=*",
     "-Ddeveloper_mode=disabled",
     "-Dtests=false",
 )
-# All that a packet passes through. The rest only sets up, and is not worth optimizing.
+# All that a packet or a route passes through. The rest only sets up, and is not worth optimizing.
 DATAPATH = re.compile(
     r"/(mlx5_(rx|rxtx|rxtx_vec|tx|tx_empw|common_mr)|rte_mbuf|rte_mempool_ring)\.c$"
+    r"|/lib/(fib|gso|hash|lpm|meter|net|rcu|rib)/"
 )
 # Flow rules, and ways to send that DPDK does not pick on this card, would take minutes to compile.
 UNUSED = re.compile(r"/(mlx5_tx_(nompw|mpw|txpp)\.c|mlx5_flow|hws/|cmdline/)|\.pmd\.c$")
@@ -105,18 +107,15 @@ def _compile_dpdk() -> None:
     _run_all(commands)
 
 
-def _link(tuning: str) -> Path:
+def _compiler_like(file: str) -> list[str]:
+    return next(words for path, words in _compilers().items() if path.endswith(file))
+
+
+def _link(name: str, tuning: str, compilers: dict[Path, list[str]]) -> Path:
     """Only if one of our files is newer than the program."""
-    program = BUILD / f"bench/lockstep_dpdk.{tuning}"
+    program = BUILD / f"bench/{name}.{tuning}"
     program.parent.mkdir(exist_ok=True)
-    driver = next(words for file, words in _compilers().items() if file.endswith("/mlx5_rx.c"))
-    plain = ["cc", "-O2", "-D_GNU_SOURCE", *(f"-I{ROOT}/{d}" for d in ("tests/sim", "tools/sim"))]
-    compilers = {
-        HERE / "dpdk/forward.c": [*driver, *TUNINGS[tuning]],
-        HERE / "dpdk/port.c": [*driver, "-O0", "-Werror=implicit-function-declaration"],
-        **{HERE / name: plain for name in ("dpdk/card.c", "turns.c", "traffic.c")},
-        **{ROOT / "tests/sim" / name: plain for name in ("client.c", "port.c")},
-    }
+    compilers = {HERE / "dpdk/eal.c": _compiler_like("/rte_mbuf.c"), **compilers}
     inputs = [*compilers, *HERE.glob("**/*.h"), Path(__file__), FOLDER / "meson/build.ninja"]
     if program.exists() and program.stat().st_mtime > max(p.stat().st_mtime for p in inputs):
         return program
@@ -135,10 +134,23 @@ def _link(tuning: str) -> Path:
     return program
 
 
+def _link_forwarder(tuning: str) -> Path:
+    driver = _compiler_like("/mlx5_rx.c")
+    plain = ["cc", "-O2", "-D_GNU_SOURCE", *(f"-I{ROOT}/{d}" for d in ("tests/sim", "tools/sim"))]
+    compilers = {
+        HERE / "dpdk/forward.c": [*driver, *TUNINGS[tuning]],
+        HERE / "dpdk/port.c": [*driver, "-O0", "-Werror=implicit-function-declaration"],
+        **{HERE / name: plain for name in ("dpdk/card.c", "turns.c", "traffic.c")},
+        **{ROOT / "tests/sim" / name: plain for name in ("client.c", "port.c")},
+    }
+    return _link("lockstep_dpdk", tuning, compilers)
+
+
 @functools.cache
 def version() -> str:
     """Of the package that is built. At first, builds the newest that the mirror gives."""
-    stamp = FOLDER / "version"
+    recipe = zlib.crc32(repr((MESON_OPTIONS, DATAPATH.pattern, UNUSED.pattern)).encode())
+    stamp = FOLDER / f"version-{recipe:08x}"
     if stamp.exists():
         return stamp.read_text()
     with tempfile.TemporaryDirectory() as state:
@@ -149,7 +161,7 @@ def version() -> str:
                 _unpack(apt, candidate, Path(state))
                 print(f"bench: building DPDK {candidate}, once", file=sys.stderr)
                 _compile_dpdk()
-                _link("native")
+                _link_forwarder("native")
             except BenchError as error:
                 print(f"bench: passing over DPDK {candidate}: {error}", file=sys.stderr)
                 continue
@@ -161,4 +173,21 @@ def version() -> str:
 @functools.cache
 def program(tuning: str) -> Path:
     version()
-    return _link(tuning)
+    return _link_forwarder(tuning)
+
+
+def library_program(*sources: str) -> Path:
+    """Builds files of this directory on DPDK's libraries. They start with dpdk/eal.h."""
+    version()
+    folders = [f"-I{folder}" for folder in sorted((FOLDER / "source/lib").glob("*/"))]
+    checked = "-Werror=implicit-function-declaration"
+    compiler = [*_compiler_like("/rte_fib.c"), *folders, *NATIVE, checked]
+    return _link(Path(sources[0]).stem, "native", {HERE / name: compiler for name in sources})
+
+
+def eal_options(cpu: int, megabytes: int) -> list[object]:
+    """For a program of this build, which may then use the widest vectors that the CPU has."""
+    return [
+        *("-l", cpu, "--no-huge", "-m", megabytes, "--no-shconf", "--no-pci", "--no-telemetry"),
+        "--force-max-simd-bitwidth=512",
+    ]

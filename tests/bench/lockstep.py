@@ -60,7 +60,7 @@ def ours(work: Work, keys: str, tree: Path = ROOT, cpus: Sequence[int] = (WORKER
 
 
 def dpdk(work: Work, keys: str, tuning: str) -> Side:
-    options = ["-l", WORKER, "--no-huge", "-m", 128, "--no-shconf", "--no-pci", "--no-telemetry"]
+    options = dpdk_source.eal_options(WORKER, 128)
     command = [dpdk_source.program(tuning), *options, "--", keys, *dataclasses.astuple(work)]
     return Side(command, f"DPDK {dpdk_source.version()} with {keys}")
 

@@ -1,6 +1,6 @@
 # Never built: it tells the linters how these files are compiled.
-static_library('fuzz-targets', 'fuzz_capture.c', 'fuzz_devargs.c', 'fuzz_flow.c', 'fuzz_options.c',
-               dependencies: unit_test, build_by_default: false)
+static_library('fuzz-targets', 'fuzz_capture.c', 'fuzz_devargs.c', 'fuzz_flow.c', 'fuzz_frame.c',
+               'fuzz_options.c', dependencies: unit_test, build_by_default: false)
 
 executable('replay_completions', 'replay.c', 'fuzz_completions.c', dependencies: unit_test)
 
@@ -39,6 +39,7 @@ foreach name, under_test : fuzzed + {
            'core/rule/pattern'],
   'capture': ['core/file/pcap', 'core/file/pcapng', 'core/file/reader', 'core/file/source'],
   'completions': receive,
+  'frame': ['core/net/checksum', 'core/net/headers', 'core/net/tunnel'],
 }
   sources = ['fuzz_' + name + '.c']
   foreach source : under_test

@@ -54,7 +54,31 @@ PCAPNG = b"".join([
     block(6, "5I20x HHI I", 1, 1, 2, 20, 20, 2, 4, 0x80, 0), block(3, "I16x", 16),
     block(2, "HH4I20x", 1, 0, 1, 2, 20, 60), block(5, "3I", 0, 0, 0)])
 
+
+def ipv4(protocol, payload):
+    return struct.pack(">BxH5xB10x", 0x45, 20 + len(payload), protocol) + payload
+
+
+def ipv6(protocol, payload):
+    return struct.pack(">B3xHB33x", 0x60, len(payload), protocol) + payload
+
+
+def udp(port, header):
+    return ipv4(17, struct.pack(">2xHH2x", port, 0) + bytes.fromhex(header) + TCP_IN_IPV4)
+
+
+TCP = struct.pack(">12xB7x", 0x50)
+TCP_IN_IPV4 = ipv4(6, TCP)
+FRAMES = [bytes(12) + bytes.fromhex(types) + packet for types, packet in [
+    ("88a8 0001 8100 0002 0800", ipv4(1, bytes(200))), ("8847 00000000 00000100", TCP_IN_IPV4),
+    ("86dd", ipv6(0, bytes.fromhex("2b00 000000000000 0602 0401") + bytes(20) + TCP)),
+    ("86dd", ipv6(44, bytes([17]) + bytes(20))), ("0800", ipv4(41, ipv6(58, bytes(8)))),
+    ("0800", ipv4(47, bytes.fromhex("b000 0800") + bytes(12) + TCP_IN_IPV4)),
+    ("0800", udp(4789, "00" * 20 + "0800")), ("0800", udp(6081, "0100 0800" + "00" * 8)),
+    ("0800", udp(2152, "34ff 0000 00000001 00000085 01000000"))]]
+
 SEEDS = {
+    "frame": FRAMES,
     "capture": [PCAP, PCAPNG, PCAPNG * 2, gzip.compress(PCAP, mtime=0)],
     "options": [line.replace(" ", "\n").encode() for line in [
         "-l 0-3,8 --main-lcore 1 -a 7f:00.0,mprq_en=1 --vdev=net_null0 -- -p 3",
@@ -93,7 +117,8 @@ def fuzzers():
 
 
 @pytest.mark.parametrize("target, runs", [("options", 4000), ("devargs", 20000), ("flow", 20000),
-                                          ("completions", 5000), ("capture", 10000)])
+                                          ("completions", 5000), ("capture", 10000),
+                                          ("frame", 100000)])
 def test_fuzz(fuzzers, tmp_path, target, runs):
     for number, seed in enumerate(SEEDS[target]):
         (tmp_path / f"seed-{number}").write_bytes(seed)

@@ -3,7 +3,7 @@ shared_module('mistakes', 'helpers/mistakes.c', include_directories: core_includ
               dependencies: [ibverbs, mlx5, cc.find_library('dl', required: false)],
               override_options: ['b_sanitize=none'])
 
-foreach name : ['changes', 'churn', 'keys', 'objects', 'relay', 'stuck', 'traffic', 'wakeups']
+foreach name : ['changes', 'churn', 'keys', 'objects', 'parse', 'relay', 'stuck', 'traffic', 'wakeups']
   executable(name, 'helpers' / name + '.c', dependencies: [spinwire, threads],
              export_dynamic: name in ['keys', 'objects'])
 endforeach

@@ -6,8 +6,10 @@
 #include <spinwire/attach.h>
 #include <spinwire/base.h>
 #include <spinwire/change.h>
+#include <spinwire/checksum.h>
 #include <spinwire/device.h>
 #include <spinwire/flow.h>
+#include <spinwire/net.h>
 #include <spinwire/packet.h>
 #include <spinwire/pcap.h>
 #include <spinwire/pool.h>

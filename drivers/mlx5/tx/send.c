@@ -16,13 +16,13 @@ struct plan {
     uint16_t mss;
 };
 
-static struct headers find_headers(const struct spw_packet *packet)
+static struct spw_headers find_headers(const struct spw_packet *packet)
 {
     uint8_t start[MAX_INLINE_HEADERS];
 
     if (packet->flags_ & SPW_CHAINED_)
-        return parse_headers(start, spw_packet_read(packet, 0, start, sizeof(start)));
-    return parse_headers(spw_packet_data(packet), min_u32(packet->len_, sizeof(start)));
+        return spw_parse(start, spw_packet_read(packet, 0, start, sizeof(start)));
+    return spw_parse(spw_packet_data(packet), min_u32(packet->len_, sizeof(start)));
 }
 
 /* Older cards steer a frame before they fetch it, by the headers that its WQE holds. */
@@ -31,10 +31,10 @@ static uint32_t inline_needed(const struct txq *queue, const struct spw_packet *
 {
     if (queue->inline_mode == INLINE_NONE)
         return packet->flags_ & SPW_TX_VLAN && !queue->inserts_vlan ? min_u32(L2_INLINE, len) : 0;
-    const struct headers headers = find_headers(packet);
-    uint32_t end = queue->inline_mode == INLINE_L2   ? headers.l2_end
-                   : queue->inline_mode == INLINE_IP ? headers.l3_end
-                                                     : headers.l4_end;
+    const struct spw_headers headers = find_headers(packet);
+    uint32_t end = queue->inline_mode == INLINE_L2   ? headers.l3_offset
+                   : queue->inline_mode == INLINE_IP ? headers.l4_offset
+                                                     : headers.payload_offset;
 
     return min_u32(end > L2_INLINE ? end : L2_INLINE, len);
 }
@@ -50,10 +50,10 @@ static bool refuse(const struct txq *queue, enum invalid_cause cause, uint32_t f
 static bool plan_tso(const struct txq *queue, const struct spw_packet *packet, uint32_t len,
                      struct plan *plan)
 {
-    const struct headers headers = find_headers(packet);
-    const uint32_t header_len = headers.l4_end + plan->tag_len;
+    const struct spw_headers headers = find_headers(packet);
+    const uint32_t header_len = headers.payload_offset + plan->tag_len;
     const uint32_t max_mss = queue->max_len - min_u32(header_len, queue->max_len);
-    const bool cut = len > headers.l4_end + packet->mss_;
+    const bool cut = len > headers.payload_offset + packet->mss_;
 
     if (headers.l4 != SPW_L4_TCP)
         return refuse(queue, INVALID_TSO_PROTOCOL, 0, 0);
@@ -64,7 +64,7 @@ static bool plan_tso(const struct txq *queue, const struct spw_packet *packet, u
     if (!packet->mss_ || (cut && packet->mss_ > max_mss))
         return refuse(queue, INVALID_TSO_MSS, packet->mss_, max_mss);
     if (cut) {
-        plan->inlined = headers.l4_end;
+        plan->inlined = headers.payload_offset;
         plan->mss = packet->mss_;
     }
     return true;

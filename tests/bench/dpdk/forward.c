@@ -3,13 +3,12 @@
  * The work of lockstep_ours.c, with DPDK. Usage, under spinwire-sim --lock-step:
  * [PREFETCH=1] PROGRAM [EAL OPTIONS] -- KEYS WORK...
  */
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include <rte_mbuf_dyn.h>
 
 #include "../turns.h"
+#include "eal.h"
 #include "port.h"
 
 enum { MAX_BURST = 256, POOL_CACHE = 512 };
@@ -106,26 +105,6 @@ static __rte_always_inline void loop(const struct path *way,
     }
 }
 
-/*
- * The linker sends EAL here. Without this call its memory is private, and can then have transparent
- * hugepages, as Spinwire's does.
- */
-int __wrap_memfd_create(const char *name,
-                        unsigned flags);                  /* NOLINT(bugprone-reserved-identifier) */
-int __wrap_memfd_create(const char *name, unsigned flags) /* NOLINT(bugprone-reserved-identifier) */
-{
-    (void)name;
-    (void)flags;
-    errno = ENOSYS;
-    return -1;
-}
-
-static int ask_for_hugepages(const struct rte_memseg_list *list, void *unused)
-{
-    (void)unused;
-    return madvise(list->base_va, list->len, MADV_HUGEPAGE);
-}
-
 /* Packed as in hugepages. DPDK would otherwise start each buffer on a 4 KiB page of its own. */
 static struct rte_mempool *make_pool(unsigned packets)
 {
@@ -161,12 +140,10 @@ static struct rte_eth_conf configure(enum app app)
 
 int main(int argc, char **argv)
 {
-    const int taken = rte_eal_init(argc, argv);
+    const int taken = start_dpdk(argc, argv);
 
-    if (taken < 0 || argc - taken != 7)
+    if (argc - taken != 7)
         give_up("see the usage in forward.c");
-    if (rte_memseg_list_walk(ask_for_hugepages, NULL))
-        give_up("DPDK's memory cannot have transparent hugepages: %m");
 
     const struct work *work = turns_begin(argv + taken + 2);
     const struct rte_eth_conf config = configure(work->app);

@@ -57,6 +57,7 @@ void worker_begin(struct worker *worker)
 
 void worker_end(struct worker *worker)
 {
+    worker_finish_turn(worker);
     worker_hooks->reclaim(worker);
     rcu_worker_end();
     this_worker = NULL;

@@ -25,6 +25,7 @@ static bool tick(struct worker *worker)
 
 __attribute__((noinline)) static bool do_chores(struct worker *worker, uint64_t now, unsigned work)
 {
+    worker_finish_turn(worker);
     if (now >= worker->service_due) {
         worker_hooks->service(worker);
         worker->service_due = now + worker->service_interval;
@@ -33,6 +34,7 @@ __attribute__((noinline)) static bool do_chores(struct worker *worker, uint64_t 
     const uint64_t timer_due =
         worker->timers || worker->timer_requests ? timers_run(worker, now) : UINT64_MAX;
 
+    worker_finish_turn(worker); /* for the timers */
     if (now >= worker->tick_due) {
         if (!tick(worker))
             return false;

@@ -267,6 +267,7 @@ int spw_worker_leave(void)
     if (!worker || !worker->is_registered)
         return fail(EINVAL, "this thread has not registered; call spw_worker_register() first");
     timers_stop_all(worker);
+    worker_finish_turn(worker);
     worker_hooks->leave(worker);
     worker_end(worker);
     worker_hooks->is_away(worker);

@@ -35,6 +35,7 @@ struct worker {
     counter_t idle_cycles;
     counter_t sleeps, wakeups;
 
+    void (*after_turn)(void);
     uint64_t service_interval;
     uint64_t tick_interval;
     struct spw_timer *timers;
@@ -123,6 +124,22 @@ void worker_rouse(struct worker *worker);
 static inline bool worker_is_awake(const struct worker *worker)
 {
     return worker->running || (worker->wanted && worker->occupied);
+}
+
+/* On the worker: has it call fn once this turn is over. It is a chore, so other turns pay nothing.
+ */
+static inline void worker_call_after_turn(struct worker *worker, void (*fn)(void))
+{
+    worker->after_turn = fn;
+    atomic_store_explicit(&worker->chores_due, 0, memory_order_relaxed);
+}
+
+static inline void worker_finish_turn(struct worker *worker)
+{
+    if (worker->after_turn) {
+        worker->after_turn();
+        worker->after_turn = NULL;
+    }
 }
 
 /* job.c */

@@ -9,6 +9,7 @@
 #include <spinwire/checksum.h>
 #include <spinwire/device.h>
 #include <spinwire/flow.h>
+#include <spinwire/meter.h>
 #include <spinwire/net.h>
 #include <spinwire/packet.h>
 #include <spinwire/pcap.h>
@@ -22,6 +23,7 @@
 #include <spinwire/stats.h>
 #include <spinwire/telemetry.h>
 #include <spinwire/timer.h>
+#include <spinwire/tx_buffer.h>
 #include <spinwire/worker.h>
 
 #endif

@@ -1,0 +1,9 @@
+# rte_meter's marking is inline, so its header is all that is needed.
+rte_meter = dependency('libdpdk', required: false, include_type: 'system')
+test('meter', executable('test_meter', 'test_meter.c',
+                         c_args: '-DHAVE_DPDK=@0@'.format(rte_meter.found().to_int()),
+                         dependencies: [support, rte_meter.partial_dependency(compile_args: true,
+                                                                              includes: true)]),
+     suite: 'core')
+test('tx-buffer', executable('test_tx_buffer', 'test_tx_buffer.c', dependencies: support),
+     suite: 'threads', timeout: 120)

@@ -5,6 +5,8 @@
 
 #include <spinwire/rss.h>
 
+#include "headers.h"
+
 enum {
     RSS_ADDRESSES = SPW_RSS_SOURCE_ADDRESS | SPW_RSS_DESTINATION_ADDRESS,
     RSS_PORTS = SPW_RSS_SOURCE_PORT | SPW_RSS_DESTINATION_PORT,
@@ -13,5 +15,9 @@ enum {
 /* What these settings hash with. They may be NULL. */
 const uint8_t *rss_key(const struct spw_rss *rss);
 uint16_t rss_fields(const struct spw_rss *rss);
+
+/* The hash of the packet that `headers` describes, which may be one inside a tunnel. */
+uint32_t rss_hash(const uint8_t *key, unsigned fields, const uint8_t *frame,
+                  const struct spw_headers *headers);
 
 #endif

@@ -7,6 +7,8 @@
 
 SPW_BEGIN_DECLS
 
+struct spw_tuple;
+
 #define SPW_RSS_KEY_LEN 40
 #define SPW_RSS_TABLE_MAX 512
 
@@ -35,6 +37,18 @@ int spw_port_get_rss(unsigned port, struct spw_rss *rss);
 
 /* The hash that a port with these settings (NULL: the defaults) gives this frame. Any thread. */
 uint32_t spw_rss_hash(const struct spw_rss *rss, const uint8_t *frame, uint32_t len);
+
+/*
+ * The same for a flow's addresses and ports (net.h). The addresses are IPv4's unless `l3` is
+ * SPW_L3_IPV6, and the ports count unless `proto` names something other than TCP and UDP.
+ */
+SPW_HOT_ uint32_t spw_rss_hash_tuple(const struct spw_rss *rss, const struct spw_tuple *tuple);
+
+/*
+ * The queue that RSS picks for a flow, by settings from spw_port_get_rss(). A NAT tries ports until
+ * the reply's tuple gives its own queue. Any thread.
+ */
+SPW_HOT_ unsigned spw_rss_queue(const struct spw_rss *rss, const struct spw_tuple *tuple);
 
 SPW_END_DECLS
 #endif

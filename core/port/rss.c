@@ -12,6 +12,8 @@ static int complete_hash(const struct port *port, struct spw_rss *rss)
     if (rss->fields & ~(RSS_ADDRESSES | RSS_PORTS))
         return fail(EINVAL, "port %u: RSS fields %#x has unknown bits; use those of SPW_RSS_",
                     port->id, rss->fields);
+    if (memcmp(rss->reserved, (uint8_t[sizeof(rss->reserved)]){0}, sizeof(rss->reserved)) != 0)
+        return fail(EINVAL, "port %u: spw_rss's reserved field is set; leave it 0", port->id);
     if (rss->symmetric && memcmp(rss->key, rss->key + 2, sizeof(rss->key) - 2) != 0)
         return fail(EINVAL,
                     "port %u: that RSS key is not symmetric; leave it zero, or repeat two bytes",
@@ -98,7 +100,8 @@ bool port_has_rss(const struct port *port, const struct spw_rss *rss)
     const struct spw_rss *now = &port->rss;
 
     return !memcmp(now->key, rss->key, sizeof(rss->key)) && now->symmetric == rss->symmetric &&
-           now->fields == rss->fields && now->table_size == rss->table_size &&
+           now->fields == rss->fields && now->inner == rss->inner &&
+           now->table_size == rss->table_size &&
            !memcmp(now->table, rss->table, rss->table_size * sizeof(*rss->table));
 }
 

@@ -112,6 +112,11 @@ static int check_ranges(const struct spw_flow_rule *rule, const void **culprit)
 {
     if ((unsigned)rule->type > SPW_FLOW_SNIFFER || (unsigned)rule->fate > SPW_FLOW_DROP)
         return blame(rule, "the rule's type or fate is unknown; use an SPW_FLOW_ name");
+    if (memcmp(rule->reserved, (uint8_t[sizeof(rule->reserved)]){0}, sizeof(rule->reserved)) != 0)
+        return blame(rule, "spw_flow_rule's reserved field is set; leave it 0");
+    if (rule->rss_inner && rule->fate != SPW_FLOW_RSS)
+        return blame(&rule->fate, "the rule has rss_inner, which its fate does not use; set the "
+                                  "fate to SPW_FLOW_RSS");
     if (rule->mark > SPW_FLOW_MAX_MARK)
         return blame(&rule->mark, "a mark has 24 bits; give 1 to %u", SPW_FLOW_MAX_MARK);
     if (rule->push_id > MAX_VLAN_ID || rule->push_pcp > MAX_PCP)
@@ -131,8 +136,8 @@ static int check_ranges(const struct spw_flow_rule *rule, const void **culprit)
 
 static bool changes_frames(const struct spw_flow_rule *rule)
 {
-    return rule->vxlan_decap || rule->vlan_pop || rule->set[0].field || rule->vlan_push ||
-           rule->vxlan_encap[0].field;
+    return rule->vxlan_decap || rule->vlan_pop || rule->set[0].field || rule->dec_ttl ||
+           rule->vlan_push || rule->vxlan_encap[0].field;
 }
 
 static int check_kind(const struct spw_flow_rule *rule, const void **culprit)
@@ -199,6 +204,13 @@ static int check_changes(const struct flow_spec *spec, const void **culprit)
         return blame(&rule->vlan_pop,
                      "vlan-pop would meet frames with no tag; match %svlan.id, with 0/0 for any",
                      inner);
+    if (rule->dec_ttl && !layer->ip_version)
+        return blame(&rule->dec_ttl,
+                     "dec-ttl is for one version of IP; add a match such as %seth.type=0x0800, and "
+                     "write another rule for 0x86dd",
+                     inner);
+    if (rule->dec_ttl && flow_setting(rule->set, SPW_FLOW_IP_TTL))
+        return blame(&rule->dec_ttl, "dec-ttl and set both change ip.ttl; use one of them");
     FOR_EACH_ITEM(item, rule->set)
     {
         const struct flow_field *field = &flow_fields[item->field];
@@ -213,6 +225,19 @@ static int check_changes(const struct flow_spec *spec, const void **culprit)
         if (field->header == IN_VLAN && rule->vlan_pop)
             return blame(item, "vlan-pop removes the tag that set would change; use one of them");
     }
+    return 0;
+}
+
+static int check_inner_rss(const struct flow_spec *spec, const void **culprit)
+{
+    const struct spw_flow_rule *rule = &spec->rule;
+
+    if (rule->rss_inner && rule->vxlan_decap)
+        return blame(&rule->rss_inner, "after vxlan-decap, rss spreads by the packet that was "
+                                       "inside; leave out 'inner'");
+    if (rule->rss_inner && !spec->tunnels)
+        return blame(&rule->rss_inner, "no frame that the rule matches has an inner packet to "
+                                       "spread by; leave out 'inner', or match a tunnel");
     return 0;
 }
 
@@ -253,6 +278,8 @@ int flow_check(struct flow_spec *spec, const void **culprit)
         err = flow_find_pattern(spec, culprit);
     if (!err)
         err = check_changes(spec, culprit);
+    if (!err)
+        err = check_inner_rss(spec, culprit);
     return err ? err : check_tunnel(rule, culprit);
 }
 

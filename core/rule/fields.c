@@ -42,6 +42,19 @@ const struct flow_field flow_fields[FLOW_FIELDS] = {
     [SPW_FLOW_VLAN2_PCP] = {"vlan2.pcp", IN_VLAN2, 3, AS_DECIMAL, 0},
     [SPW_FLOW_VLAN2_DEI] = {"vlan2.dei", IN_VLAN2, 1, AS_DECIMAL, 0},
     [SPW_FLOW_VLAN2_TPID] = {"vlan2.tpid", IN_VLAN2, 16, AS_HEX, 0},
+    [SPW_FLOW_GTP_TEID] = {"gtp.teid", IN_GTP, 32, AS_DECIMAL, 0},
+    [SPW_FLOW_GENEVE_VNI] = {"geneve.vni", IN_GENEVE, 24, AS_DECIMAL, 0},
+    [SPW_FLOW_ICMP_TYPE] = {"icmp.type", IN_ICMP, 8, AS_DECIMAL, 0},
+    [SPW_FLOW_ICMP_CODE] = {"icmp.code", IN_ICMP, 8, AS_DECIMAL, 0},
+};
+
+const struct flow_tunnel_kind flow_tunnels[FLOW_TUNNELS] = {
+    [FLOW_VXLAN] = {"VXLAN", IPPROTO_UDP, FLOW_VXLAN_PORT, true, false, false},
+    [FLOW_GRE] = {"GRE", IPPROTO_GRE, 0, true, true, true},
+    [FLOW_GENEVE] = {"GENEVE", IPPROTO_UDP, FLOW_GENEVE_PORT, true, true, true},
+    [FLOW_GTP] = {"GTP-U", IPPROTO_UDP, FLOW_GTP_PORT, false, true, true},
+    [FLOW_IPV4_IN_IP] = {"IP-in-IP", IPPROTO_IPIP, 0, false, true, false},
+    [FLOW_IPV6_IN_IP] = {"IPv6-in-IP", IPPROTO_IPV6, 0, false, false, true},
 };
 
 const char *const flow_type_names[] = {
@@ -59,6 +72,16 @@ const char *flow_field_name(enum spw_flow_field field)
 enum flow_header flow_field_header(enum spw_flow_field field)
 {
     return flow_fields[field].header;
+}
+
+bool flow_matches_inside(const struct spw_flow_rule *rule)
+{
+    FOR_EACH_ITEM(item, rule->match)
+    {
+        if (item->inner)
+            return true;
+    }
+    return false;
 }
 
 const union spw_flow_value *flow_setting(const struct spw_flow_item list[SPW_FLOW_MAX_SETTINGS],

@@ -81,6 +81,7 @@ static void put_actions(char *text, const struct spw_flow_rule *rule)
     put_action(text, rule->vlan_pop, "vlan-pop");
     if (put_action(text, rule->set[0].field, "set"))
         put_items(text, rule->set, ARRAY_SIZE(rule->set));
+    put_action(text, rule->dec_ttl, "dec-ttl");
     if (put_action(text, rule->vlan_push, "vlan-push"))
         put(text, " %u", rule->push_id);
     if (rule->push_pcp)
@@ -90,7 +91,7 @@ static void put_actions(char *text, const struct spw_flow_rule *rule)
     if (put_action(text, rule->fate == SPW_FLOW_QUEUE, "queue"))
         put(text, " %u", rule->queue);
     if (put_action(text, rule->fate == SPW_FLOW_RSS, "rss"))
-        put(text, " %u-%u", rule->queue, rule->last_queue);
+        put(text, " %u-%u%s", rule->queue, rule->last_queue, rule->rss_inner ? " inner" : "");
     put_action(text, rule->fate == SPW_FLOW_DROP, "drop");
     put_action(text, has_no_action(text), "pass");
 }

@@ -61,7 +61,8 @@ unsigned flow_longest_prefix(const struct flow_field *field);
 int flow_check(struct flow_spec *spec, const void **culprit);
 int flow_find_pattern(struct flow_spec *spec, const void **culprit);
 
-/* For one of a rule's matches, once the layers hold all that they imply. */
+/* These are for when the layers hold all that the matches imply. The first fills in `tunnels`. */
+void flow_find_tunnels(struct flow_spec *spec);
 int flow_check_reach(const struct flow_spec *spec, const struct spw_flow_item *item);
 
 /* Whether the layer lets a field that is a number have this value, and a frame be IP. */

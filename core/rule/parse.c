@@ -177,7 +177,7 @@ static int expected_field(const struct parser *parser, const char *what, const c
                     *remedy
                         ? remedy
                         : "write FIELD=VALUE, as in udp.dst=53, with a field of eth, vlan, vlan2, "
-                          "ip, ipv4, ipv6, tcp, udp, vxlan, gre, mpls or esp");
+                          "ip, ipv4, ipv6, tcp, udp, icmp, vxlan, geneve, gtp, gre, mpls or esp");
 }
 
 static int take_item(struct parser *parser, const char *what, struct spw_flow_item *list,
@@ -247,7 +247,7 @@ static int take_queues(struct parser *parser)
         !flow_parse_number(dash + 1, UINT32_MAX, &rule->last_queue))
         return expected(parser, "a range of queues", "write it as in rss 0-3");
     advance(parser);
-    return 0;
+    return is(parser, "inner") ? take_flag(parser, &rule->rss_inner) : 0;
 }
 
 static int take_fate(struct parser *parser, enum spw_flow_fate fate)
@@ -286,9 +286,9 @@ static int take_push(struct parser *parser)
     return err;
 }
 
-enum change { DECAP, POP, SET, PUSH, ENCAP, CHANGES };
+enum change { DECAP, POP, SET, DEC_TTL, PUSH, ENCAP, CHANGES };
 
-/* The order is fixed, so text that suggests another would mislead. */
+/* The order is fixed, so text that suggests another would mislead. SET and DEC_TTL are one step. */
 static int take_change(struct parser *parser, int change)
 {
     struct spw_flow_rule *rule = parser->rule;
@@ -296,9 +296,11 @@ static int take_change(struct parser *parser, int change)
     if (change < parser->last_change)
         return fail(EINVAL,
                     "'%s' comes too late; write changes in the order that they are made: "
-                    "vxlan-decap, vlan-pop, set, vlan-push, vxlan-encap",
+                    "vxlan-decap, vlan-pop, set and dec-ttl, vlan-push, vxlan-encap",
                     parser->word);
-    parser->last_change = change;
+    parser->last_change = change == DEC_TTL ? SET : change;
+    if (change == DEC_TTL)
+        return take_flag(parser, &rule->dec_ttl);
     if (change == SET || change == ENCAP)
         return take_settings(parser, change == SET ? rule->set : rule->vxlan_encap);
     if (change == PUSH)
@@ -309,8 +311,8 @@ static int take_change(struct parser *parser, int change)
 static int take_action(struct parser *parser)
 {
     static const char *const fates[] = {"pass", "queue", "rss", "drop"};
-    static const char *const changes[CHANGES] = {"vxlan-decap", "vlan-pop", "set", "vlan-push",
-                                                 "vxlan-encap"};
+    static const char *const changes[CHANGES] = {"vxlan-decap", "vlan-pop",  "set",
+                                                 "dec-ttl",     "vlan-push", "vxlan-encap"};
     struct spw_flow_rule *rule = parser->rule;
 
     for (enum spw_flow_fate fate = SPW_FLOW_PASS; fate <= SPW_FLOW_DROP; fate++)
@@ -323,8 +325,8 @@ static int take_action(struct parser *parser)
         return take_flag(parser, &rule->count);
     if (!is(parser, "mark"))
         return expected(parser, "an action",
-                        "use queue, rss, drop, pass, mark, count, set, vlan-push, vlan-pop, "
-                        "vxlan-encap or vxlan-decap");
+                        "use queue, rss, drop, pass, mark, count, set, dec-ttl, vlan-push, "
+                        "vlan-pop, vxlan-encap or vxlan-decap");
     int err = begin(parser, &rule->mark);
     return err ? err : take_number(parser, "a mark", 1, SPW_FLOW_MAX_MARK, &rule->mark);
 }
@@ -376,5 +378,9 @@ int spw_flow_parse(const char *text, struct spw_flow_rule *rule)
     int err = flow_parse(text, &spec, &at);
     if (err)
         return fail(-err, "column %td: %s", at - text + 1, spw_error());
+    if (rule->size <= offsetof(struct spw_flow_rule, dec_ttl) &&
+        (spec.rule.dec_ttl || spec.rule.rss_inner))
+        return fail(E2BIG, "this program's struct spw_flow_rule has no room for %s; rebuild it",
+                    spec.rule.dec_ttl ? "dec-ttl" : "rss inner");
     return sized_out(rule, &spec.rule, sizeof(spec.rule), "spw_flow_rule");
 }

@@ -91,6 +91,19 @@ static bool imply_mpls(struct flow_layer *layer)
                                   imply(layer, SPW_FLOW_ETH_TYPE, FLOW_MPLS_TYPE));
 }
 
+static bool imply_udp_port(struct flow_layer *layer, uint32_t port)
+{
+    return imply_protocol(layer, IPPROTO_UDP) && imply(layer, SPW_FLOW_UDP_DST, port);
+}
+
+/* The two versions number their messages differently, so a rule is for one of them. */
+static bool imply_icmp(struct flow_layer *layer)
+{
+    if (layer->ip_version == 6 || flow_layer_has(layer, SPW_FLOW_IP_PROTO, IPPROTO_ICMPV6))
+        return imply_version(layer, 6) && imply_protocol(layer, IPPROTO_ICMPV6);
+    return imply_version(layer, 4) && imply_protocol(layer, IPPROTO_ICMP);
+}
+
 static bool imply_header(struct flow_layer *layer, enum flow_header header)
 {
     switch (header) {
@@ -113,8 +126,13 @@ static bool imply_header(struct flow_layer *layer, enum flow_header header)
     case IN_UDP:
         return imply_protocol(layer, IPPROTO_UDP);
     case IN_VXLAN:
-        return imply_protocol(layer, IPPROTO_UDP) &&
-               imply(layer, SPW_FLOW_UDP_DST, FLOW_VXLAN_PORT);
+        return imply_udp_port(layer, FLOW_VXLAN_PORT);
+    case IN_GTP:
+        return imply_udp_port(layer, FLOW_GTP_PORT);
+    case IN_GENEVE:
+        return imply_udp_port(layer, FLOW_GENEVE_PORT);
+    case IN_ICMP:
+        return imply_icmp(layer);
     case IN_GRE:
         return imply_protocol(layer, IPPROTO_GRE);
     case IN_MPLS:
@@ -135,8 +153,9 @@ static void keep_fragments_out(struct flow_layer *layer)
 {
     if (flow_layer_needs(layer, IN_TCP, IN_ESP) || layer->has_gre_key)
         return;
-    for (enum spw_flow_field field = SPW_FLOW_TCP_SRC; field <= SPW_FLOW_ESP_SPI; field++)
-        if (flow_layer_reads(layer, field) && flow_fields[field].header != IN_MPLS)
+    for (enum spw_flow_field field = SPW_FLOW_TCP_SRC; field < (unsigned)FLOW_FIELDS; field++)
+        if (flow_layer_reads(layer, field) && flow_fields[field].header >= IN_TCP &&
+            flow_fields[field].header != IN_MPLS)
             imply(layer, SPW_FLOW_IP_FRAGMENT, 0);
 }
 
@@ -174,6 +193,8 @@ int flow_find_pattern(struct flow_spec *spec, const void **culprit)
         layer->has_gre_key |= item->field == SPW_FLOW_GRE_KEY;
     }
     int err = imply_headers(spec, culprit);
+
+    flow_find_tunnels(spec);
     for (size_t i = 0; !err && i < SPW_FLOW_MAX_MATCHES && spec->rule.match[i].field; i++) {
         *culprit = &spec->rule.match[i];
         err = flow_check_reach(spec, &spec->rule.match[i]);

@@ -22,30 +22,54 @@ static bool proves(const struct flow_layer *layer, enum flow_header lowest)
     return layer->ip_version || flow_layer_needs(layer, lowest, IN_UDP);
 }
 
-static bool may_be_vxlan(const struct flow_layer *outer)
+/* IP may lie straight inside a tunnel, with no Ethernet header. */
+static bool may_be_bare_ip(const struct flow_layer *inner, uint32_t type)
 {
-    return flow_layer_allows(outer, SPW_FLOW_IP_PROTO, IPPROTO_UDP) &&
-           flow_layer_allows(outer, SPW_FLOW_UDP_DST, FLOW_VXLAN_PORT);
-}
-
-/* IP may lie straight inside GRE, with no Ethernet header. */
-static bool gre_may_carry(const struct flow_spec *spec, uint32_t type, uint32_t version)
-{
-    const struct flow_layer *inner = &spec->inner;
-
-    return flow_layer_allows(&spec->outer, SPW_FLOW_GRE_PROTO, type) &&
-           flow_layer_allows(inner, SPW_FLOW_ETH_TYPE, type) && !inner->tagged &&
+    return flow_layer_allows(inner, SPW_FLOW_ETH_TYPE, type) && !inner->tagged &&
            !flow_layer_reads(inner, SPW_FLOW_ETH_SRC) &&
            !flow_layer_reads(inner, SPW_FLOW_ETH_DST) &&
-           (inner->ip_version ? inner->ip_version == version
+           (inner->ip_version ? inner->ip_version == (type == ETHERTYPE_IP ? 4 : 6)
                               : !flow_layer_reads(inner, SPW_FLOW_ETH_TYPE));
 }
 
-static bool may_be_gre(const struct flow_spec *spec)
+static bool may_carry(const struct flow_spec *spec, enum flow_tunnel tunnel, uint32_t type)
 {
-    return flow_layer_allows(&spec->outer, SPW_FLOW_IP_PROTO, IPPROTO_GRE) &&
-           (flow_layer_allows(&spec->outer, SPW_FLOW_GRE_PROTO, TYPE_BRIDGED) ||
-            gre_may_carry(spec, ETHERTYPE_IP, 4) || gre_may_carry(spec, ETHERTYPE_IPV6, 6));
+    if (tunnel == FLOW_GRE && !flow_layer_allows(&spec->outer, SPW_FLOW_GRE_PROTO, type))
+        return false;
+    return type == TYPE_BRIDGED || may_be_bare_ip(&spec->inner, type);
+}
+
+static bool may_be_in(const struct flow_spec *spec, enum flow_tunnel tunnel)
+{
+    const struct flow_tunnel_kind *kind = &flow_tunnels[tunnel];
+
+    return flow_layer_allows(&spec->outer, SPW_FLOW_IP_PROTO, kind->protocol) &&
+           flow_layer_allows(&spec->outer, SPW_FLOW_UDP_DST, kind->port) &&
+           ((kind->carries_ethernet && may_carry(spec, tunnel, TYPE_BRIDGED)) ||
+            (kind->carries_ipv4 && may_carry(spec, tunnel, ETHERTYPE_IP)) ||
+            (kind->carries_ipv6 && may_carry(spec, tunnel, ETHERTYPE_IPV6)));
+}
+
+/* The tunnel whose protocol and port the rule asks for, or NULL. */
+static const struct flow_tunnel_kind *named_tunnel(const struct flow_layer *outer)
+{
+    for (const struct flow_tunnel_kind *kind = flow_tunnels; kind < flow_tunnels + FLOW_TUNNELS;
+         kind++)
+        if (kind->port ? flow_layer_has(outer, SPW_FLOW_UDP_DST, kind->port)
+                       : flow_layer_has(outer, SPW_FLOW_IP_PROTO, kind->protocol))
+            return kind;
+    return NULL;
+}
+
+void flow_find_tunnels(struct flow_spec *spec)
+{
+    spec->tunnels = 0;
+    if (!flow_may_be_ip(&spec->outer) || flow_layer_has(&spec->outer, SPW_FLOW_IP_FRAGMENT, 1))
+        return;
+    for (enum flow_tunnel tunnel = FLOW_VXLAN; tunnel < FLOW_TUNNELS; tunnel++)
+        spec->tunnels |= (unsigned)may_be_in(spec, tunnel) << tunnel;
+    if (flow_matches_inside(&spec->rule) && !named_tunnel(&spec->outer))
+        spec->tunnels &= FLOW_UNNAMED_TUNNELS;
 }
 
 /* Tags on both sides, and nothing else that speaks of a tunnel: its writer means two tags. */
@@ -58,30 +82,38 @@ static bool looks_like_two_tags(const struct flow_spec *spec)
 
 static int check_inner(const struct flow_spec *spec, const char *name)
 {
-    const struct flow_layer *outer = &spec->outer;
+    const struct flow_tunnel_kind *named = named_tunnel(&spec->outer);
 
-    if (flow_layer_has(outer, SPW_FLOW_IP_PROTO, IPPROTO_GRE) && !may_be_gre(spec))
+    if (!spec->tunnels && named == &flow_tunnels[FLOW_GRE])
         return fail(EINVAL,
-                    "the card finds no inner.%s in that kind of GRE; give gre.proto=0x6558 for "
-                    "Ethernet inside, or 0x0800 or 0x86dd and only fields of that IP version",
+                    "there is no inner.%s in that kind of GRE; give gre.proto=0x6558 for Ethernet "
+                    "inside, or 0x0800 or 0x86dd and only fields of that IP version",
                     name);
-    if (!flow_may_be_ip(outer) || !(may_be_vxlan(outer) || may_be_gre(spec)))
+    if (!spec->tunnels && named)
         return fail(EINVAL,
-                    "the card finds inner.%s only inside VXLAN (udp.dst=4789) and GRE "
-                    "(ip.proto=47), which the rule's other matches exclude; match other tunnels by "
-                    "their outer headers",
-                    name);
+                    "%s carries %s with no Ethernet header, and the rule's inner matches exclude "
+                    "that; match only fields of that packet",
+                    named->name,
+                    !named->carries_ipv6   ? "IPv4"
+                    : !named->carries_ipv4 ? "IPv6"
+                                           : "IP");
+    if (!spec->tunnels)
+        return fail(
+            EINVAL,
+            "inner.%s is found only inside VXLAN and GRE, which the rule's other matches "
+            "exclude, or a tunnel that it names; name GENEVE or GTP-U by udp.dst=6081 or 2152, "
+            "or IP in IP by ip.proto=4 or 41, and match other tunnels by their outer headers",
+            name);
     if (looks_like_two_tags(spec))
         return fail(EINVAL,
                     "inner.%s is inside a tunnel, and the rule names none; for a second tag use "
                     "vlan2.id, with vlan.tpid=0x88a8 if the first is 802.1ad, or else add "
                     "udp.dst=4789 or ip.proto=47",
                     name);
-    if (!proves(&spec->inner, IN_ETH) &&
-        !flow_layer_has(outer, SPW_FLOW_UDP_DST, FLOW_VXLAN_PORT) &&
-        !flow_layer_has(outer, SPW_FLOW_IP_PROTO, IPPROTO_GRE))
+    if (!proves(&spec->inner, IN_ETH) && !named)
         return fail(EINVAL,
-                    "inner.%s=0 would also match frames with no tunnel; add a vxlan or gre match",
+                    "inner.%s=0 would also match frames with no tunnel; add a match that names "
+                    "one, such as udp.dst=4789",
                     name);
     return 0;
 }

@@ -5,9 +5,32 @@
 
 #include <spinwire/flow.h>
 
-enum { FLOW_FIELDS = SPW_FLOW_VLAN2_TPID + 1 };
+enum { FLOW_FIELDS = SPW_FLOW_ICMP_CODE + 1 };
 enum { FLOW_VXLAN_PORT = 4789, FLOW_MPLS_PORT = 6635, FLOW_MPLS_TYPE = 0x8847 };
-enum { FLOW_QINQ_TYPE = 0x88a8 };
+enum { FLOW_QINQ_TYPE = 0x88a8, FLOW_GTP_PORT = 2152, FLOW_GENEVE_PORT = 6081 };
+
+/* What `inner` looks inside. A set of tunnels has bit N for tunnel N. */
+enum flow_tunnel {
+    FLOW_VXLAN,
+    FLOW_GRE,
+    FLOW_GENEVE,
+    FLOW_GTP,
+    FLOW_IPV4_IN_IP,
+    FLOW_IPV6_IN_IP,
+    FLOW_TUNNELS
+};
+
+/* Where the inner matches of a rule that names no tunnel look: the two that every card parses. */
+enum { FLOW_UNNAMED_TUNNELS = 1 << FLOW_VXLAN | 1 << FLOW_GRE };
+
+struct flow_tunnel_kind {
+    const char *name;
+    uint8_t protocol;
+    uint16_t port; /* UDP's destination, or 0 */
+    bool carries_ethernet, carries_ipv4, carries_ipv6;
+};
+
+extern const struct flow_tunnel_kind flow_tunnels[FLOW_TUNNELS];
 
 /* Loops over a list of items, up to its end. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is declared. */
@@ -28,6 +51,7 @@ struct flow_layer {
 struct flow_spec {
     struct spw_flow_rule rule;
     struct flow_layer outer, inner;
+    unsigned tunnels; /* those that a frame may be in, and still match */
 };
 
 /* From the start of a frame inwards. */
@@ -43,6 +67,9 @@ enum flow_header {
     IN_VXLAN,
     IN_GRE,
     IN_MPLS,
+    IN_GTP,
+    IN_GENEVE,
+    IN_ICMP,
     IN_ESP
 };
 
@@ -55,6 +82,9 @@ bool flow_layer_reads(const struct flow_layer *layer, enum spw_flow_field field)
 
 /* Whether the layer allows only this value in a field that is a number. */
 bool flow_layer_has(const struct flow_layer *layer, enum spw_flow_field field, uint32_t number);
+
+/* Whether the rule matches an inner field. A frame must then be in one of the spec's tunnels. */
+bool flow_matches_inside(const struct spw_flow_rule *rule);
 
 /* NULL if the list lacks it. */
 const union spw_flow_value *flow_setting(const struct spw_flow_item list[SPW_FLOW_MAX_SETTINGS],

@@ -160,6 +160,14 @@ static int take_in_place(struct port_request *request, const char *key, const ch
         change->tx_descriptors = port_usual_tx_descriptors(change->rx_descriptors);
         return err;
     }
+    if (!strcmp(key, "rss")) {
+        int choice = 0;
+        const int err = choose(key, value, (const char *const[]){"outer", "inner", NULL}, &choice);
+
+        request->has_rss_inner = true;
+        request->rss.inner = choice;
+        return err;
+    }
     if (!strcmp(key, "rss-key")) {
         request->has_rss_key = true;
         return take_rss_key(value, &request->rss);

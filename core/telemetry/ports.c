@@ -69,7 +69,8 @@ static json_t *describe_rss(const struct port *port)
         period++;
     for (uint32_t i = 0; i < period; i++)
         json_array_append_new(table, json_integer(rss->table[i]));
-    return json_pack("{ss,so,so}", "key", key, "fields", fields, "table", table);
+    return json_pack("{ss,so,so,sb}", "key", key, "fields", fields, "table", table, "inner",
+                     rss->inner);
 }
 
 static void add_settings(json_t *object, const struct port *port)
@@ -156,6 +157,8 @@ static void complete_rss(const struct port *port, struct port_request *request)
     }
     if (!request->has_rss_fields)
         rss->fields = port->rss.fields;
+    if (!request->has_rss_inner)
+        rss->inner = port->rss.inner;
     if (!request->has_rss_table && !port_has_default_rss_table(port)) {
         memcpy(rss->table, port->rss.table, sizeof(rss->table));
         rss->table_size = port->rss.table_size;
@@ -189,7 +192,8 @@ static int complete_change(unsigned id, const char *name, struct port_request *r
                     "spw_port_on_change(); restart it with the number that you want",
                     id);
     change->tx_queues = MAX(change->rx_queues, now->tx_queues);
-    if (request->has_rss_key || request->has_rss_fields || request->has_rss_table)
+    if (request->has_rss_key || request->has_rss_fields || request->has_rss_table ||
+        request->has_rss_inner)
         complete_rss(port, request);
     *undoing = (struct undoing){{sizeof(*change), now->mtu, now->rx_queues, 0, now->rx_descriptors,
                                  now->tx_descriptors, .rss = change->rss ? &undoing->rss : NULL},

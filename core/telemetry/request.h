@@ -23,8 +23,8 @@ int request_split(struct request *request, char *body, size_t size);
 struct port_request {
     struct port_change of_link;
     struct spw_port_change in_place; /* with no RSS, and no tx_queues */
-    struct spw_rss rss;              /* those parts that the next three name */
-    bool has_rss_key, has_rss_fields, has_rss_table;
+    struct spw_rss rss;              /* those parts that the next four name */
+    bool has_rss_key, has_rss_fields, has_rss_table, has_rss_inner;
     bool is_of_link, is_in_place;
 };
 

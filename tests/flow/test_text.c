@@ -19,6 +19,11 @@ static const char *const canonical[] = {
     "vxlan.vni=7 inner.ipv4.dst=10.1.0.0/16 inner.udp.src=5 => vxlan-decap, set ip.ttl=9",
     "gre.proto=0x8847 gre.key=4294967295 mpls.label=9 mpls.tc=1 mpls.bos=1 mpls.ttl=64 => drop",
     "esp.spi=256 => count",
+    "gtp.teid=4294967295 inner.ipv6.dst=::1 inner.tcp.dst=80 => rss 0-3 inner",
+    "geneve.vni=16777215 inner.vlan.id=7 => queue 1",
+    "ip.proto=4 inner.udp.dst=53 => count",
+    "icmp.type=8 icmp.code=0 => drop",
+    "ip.proto=58 icmp.type=128/0xfe => set ip.dscp=1, dec-ttl, vlan-push 1",
     "vlan.tpid=0x88a8 vlan.id=100 vlan2.tpid=0x8100 vlan2.id=7 vlan2.pcp=1 vlan2.dei=0 => vlan-pop",
     "vlan.id=100 udp.dst=4789 inner.vlan.id=7 => drop",
     "eth.type=0x0800 ip.proto=44 ip.fragment=1 => drop",
@@ -57,6 +62,7 @@ static void other_spellings_mean_the_same(void **state)
          "eth.dst=01:00:00:00:00:00/01:00:00:00:00:00 => drop"},
         {"eth.dst=02-AA-00-00-00-01 => drop", "eth.dst=02:aa:00:00:00:01 => drop"},
         {"udp.dst=1024/6 udp.src=256/8 => drop", "udp.dst=1024/0xfc00 udp.src=256/0xff00 => drop"},
+        {"icmp.type=8 => dec-ttl, set ip.dscp=1", "icmp.type=8 => set ip.dscp=1, dec-ttl"},
         {"udp.dst=1 => set udp.dst=2, set udp.src=3", "udp.dst=1 => set udp.dst=2 udp.src=3"},
     };
 
@@ -112,6 +118,20 @@ static const char *const mistakes[][2] = {
     {"^ip.dscp=0 => drop", "not IP"},
     {"^inner.eth.type=0 => drop", "no tunnel"},
     {"^inner.vxlan.vni=1 => drop", "inside a tunnel"},
+    {"^inner.icmp.type=8 => drop", "inside a tunnel"},
+    {"gtp.teid=1 ^geneve.vni=1 => drop", "no frame has geneve.vni"},
+    {"eth.type=0x0800 ip.proto=58 ^icmp.type=1 => drop", "no frame has icmp.type"},
+    {"ip.fragment=1 ^icmp.type=8 => drop", "in a fragment"},
+    {"gtp.teid=1 ^inner.vlan.id=1 => drop", "GTP-U carries IP with no Ethernet"},
+    {"ip.proto=41 ^inner.ipv4.dst=1.2.3.4 => drop", "IPv6-in-IP carries IPv6"},
+    {"udp.dst=53 ^inner.tcp.dst=80 => drop", "only inside VXLAN"},
+    {"udp.dst=2152/15 ^inner.tcp.dst=80 => drop", "a tunnel that it names"},
+    {"tcp.dst=80 => rss 0-1 ^inner", "has an inner packet"},
+    {"vxlan.vni=1 => vxlan-decap, rss 0-1 ^inner", "leave out 'inner'"},
+    {"udp.dst=1 => ^dec-ttl", "one version of IP"},
+    {"icmp.type=8 => set ip.ttl=1, ^dec-ttl", "both change ip.ttl"},
+    {"icmp.type=8 => dec-ttl, ^drop", "cannot be marked or changed"},
+    {"icmp.type=8 => vlan-push 1, ^dec-ttl", "comes too late"},
     {"^sniffer udp.dst=1 => queue 0", "takes no priority"},
     {"egress => ^queue 0", "cannot reach a queue"},
     {"egress => ^mark 1", "for received frames"},
@@ -180,6 +200,9 @@ static void structs_are_checked_too(void **state)
     rule.fate = SPW_FLOW_PASS;
     assert_refused(spw_flow_format(&rule, text, 99), EINVAL, "does not use");
     rule.queue = 0;
+    rule.rss_inner = true;
+    assert_refused(spw_flow_format(&rule, text, 99), EINVAL, "has rss_inner");
+    rule.rss_inner = false;
     rule.match[1] = (struct spw_flow_item){SPW_FLOW_VLAN_ID, .value.number = 4096};
     assert_refused(spw_flow_format(&rule, text, 99), EINVAL, "vlan.id cannot be 4096");
     rule.match[1].field = 999;
@@ -193,6 +216,16 @@ static void structs_are_checked_too(void **state)
     assert_refused(spw_flow_parse(text, &rule), E2BIG, "longer than 4095");
 }
 
+static void a_struct_of_the_first_release_loses_no_action(void **state)
+{
+    struct spw_flow_rule old = {.size = offsetof(struct spw_flow_rule, dec_ttl)};
+
+    (void)state;
+    assert_ok(spw_flow_parse("gtp.teid=1 => rss 0-1", &old));
+    assert_refused(spw_flow_parse("gtp.teid=1 => rss 0-1 inner", &old), E2BIG, "rss inner");
+    assert_refused(spw_flow_parse("icmp.type=8 => dec-ttl", &old), E2BIG, "dec-ttl");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +234,7 @@ int main(void)
         cmocka_unit_test(a_mistake_is_named_and_placed),
         cmocka_unit_test(damaged_text_is_refused_or_prints_back),
         cmocka_unit_test(structs_are_checked_too),
+        cmocka_unit_test(a_struct_of_the_first_release_loses_no_action),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

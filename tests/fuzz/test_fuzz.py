@@ -100,6 +100,10 @@ SEEDS = {
         b"egress udp.dst=9 => set ipv4.dst=1.1.1.1, set ip.ttl=9, vlan-push 7",
         b"gre.key=1 mpls.label=3 esp.spi=4 => vlan-pop, pass",
         b"sniffer => queue 0",
+        b"gtp.teid=7 inner.ipv6.dst=::1 inner.udp.dst=53 => rss 0-3 inner",
+        b"geneve.vni=9 inner.vlan.id=1 => count",
+        b"ip.proto=41 inner.tcp.dst=80 => drop",
+        b"ip.proto=58 icmp.type=128 icmp.code=0 => set ip.dscp=1, dec-ttl",
     ],
     "completions": [seed for mode in range(24) for seed in completions(mode)],
 }

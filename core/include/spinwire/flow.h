@@ -50,6 +50,10 @@ enum spw_flow_field {
     SPW_FLOW_VLAN2_PCP,
     SPW_FLOW_VLAN2_DEI,
     SPW_FLOW_VLAN2_TPID,
+    SPW_FLOW_GTP_TEID,
+    SPW_FLOW_GENEVE_VNI,
+    SPW_FLOW_ICMP_TYPE, /* ICMPv6 if the rule matches IPv6 or protocol 58, and else ICMP in IPv4 */
+    SPW_FLOW_ICMP_CODE,
 };
 
 union spw_flow_value {
@@ -101,6 +105,10 @@ struct spw_flow_rule {
     uint8_t push_pcp;
     uint16_t push_id;
     struct spw_flow_item vxlan_encap[SPW_FLOW_MAX_SETTINGS]; /* the outer headers' fields */
+
+    bool dec_ttl;   /* along with `set`: takes one from the TTL or hop limit, and 0 becomes 255 */
+    bool rss_inner; /* with SPW_FLOW_RSS: a tunnel's frames are spread by the packet inside */
+    uint8_t reserved[6];
 };
 
 struct spw_flow_counters {

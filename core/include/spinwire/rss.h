@@ -27,6 +27,8 @@ struct spw_rss {
     uint16_t fields;              /* default: all four */
     uint32_t table_size;          /* a power of two. Default: a table of all queues in turn */
     uint16_t table[SPW_RSS_TABLE_MAX];
+    bool inner; /* hash the IP packet inside a tunnel, if there is one and the port parses it */
+    uint8_t reserved[7];
 };
 
 /* Changes an open port, under traffic too. NULL restores the defaults. Not workers. */

@@ -155,7 +155,7 @@ static int describe_layer(const struct device *device, struct rule_key *key,
         struct spot spot = find_spot(layer, field, inner);
         char what[48];
 
-        if (!prm_read(supported, spot.capability)) {
+        if (!spot.capability || !prm_read(supported, spot.capability)) {
             snprintf(what, sizeof(what), "match %s%s", inner ? "inner." : "",
                      flow_field_name(field));
             return mlx5_lacks(device, key->type, what);
@@ -217,6 +217,8 @@ int mlx5_describe_match(const struct device *device, const struct flow_spec *spe
     int err =
         key->type == TABLE_TX ? check_egress(device, spec) : check_ingress(device, &spec->outer);
 
+    if (!err && flow_matches_inside(&spec->rule) && !(spec->tunnels & FLOW_UNNAMED_TUNNELS))
+        return mlx5_lacks(device, key->type, "look inside that tunnel");
     if (!err)
         err = describe_layer(device, key, &spec->outer, false);
     return err ? err : describe_layer(device, key, &spec->inner, true);

@@ -115,6 +115,9 @@ int mlx5_set_rss(struct port *port)
 {
     struct device *device = device_of(port);
     const struct spread *spread = &device->steering->spread;
+
+    if (port->rss.inner)
+        return fail(ENOTSUP, "%s cannot spread by inner headers; leave that out", device->address);
     int err = modify_rqt(device, list_of(device, spread), spread->rqt);
 
     for (; spread; spread = spread->next)

@@ -79,6 +79,8 @@ static const char *trouble_with(const struct device *device, enum table_type typ
     if (!table_cap(device, type, ft_support) || !table_cap(device, type, flow_modify_en) ||
         !table_cap(device, type, identified_miss_table_mode))
         return "run rules";
+    if (rule->rss_inner || rule->dec_ttl)
+        return rule->dec_ttl ? "dec-ttl" : "run rss inner";
     if (rule->dont_trap && !steering_cap(device, nic_rx_multi_path_tirs))
         return "run dont-trap rules";
     if ((rule->count || rule->fate == SPW_FLOW_DROP) && !table_cap(device, type, flow_counter))

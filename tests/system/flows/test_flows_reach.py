@@ -148,8 +148,7 @@ def test_a_fragment_does_not_pass_for_a_port_of_0(tmp_path):
 
 
 @pytest.mark.parametrize("card, rule, expected", [
-    ("cx6dx", "ip.proto=4 inner.tcp.dst=80", "only inside VXLAN"),
-    ("cx6dx", "udp.dst=2152 inner.ipv4.src=10.1.0.0/16", "only inside VXLAN"),
+    ("cx6dx", "udp.dst=8472 inner.tcp.dst=80", "only inside VXLAN"),
     ("cx6dx", "vlan.id=100 inner.vlan.id=7", "use vlan2.id"),
     ("cx6dx", "eth.type=0x88a8", "vlan.tpid=0x88a8"),
     ("cx6dx", "eth.type=0x8808", "MAC control frames"),

@@ -12,6 +12,7 @@ static const char usage[] =
     "  --mac ADDRESS       the port's own address\n"
     "  --queues N          receive queues, and at least as many transmit queues\n"
     "  --descriptors N     packets in each receive queue; twice that to transmit\n"
+    "  --rss inner|outer   which headers of a tunnel's frames choose their queue\n"
     "  --rss-key KEY       default, symmetric, or 40 bytes in hex\n"
     "  --rss-fields LIST   of src-ip, dst-ip, src-port, dst-port, ip and ports\n"
     "  --rss-table LIST    queues to take in turn, such as 0,1,1,2; or default\n"
@@ -85,6 +86,7 @@ static void print_rss(const json_t *rss)
 
     if (!rss)
         return;
+    print_row("rss", json_is_true(json_object_get(rss, "inner")) ? "inner" : "outer");
     print_row("rss key", text_in(rss, "key"));
     printf("  %-12s", "rss fields");
     print_list(rss, "fields");
@@ -121,13 +123,15 @@ static void print_port(const json_t *port)
 
 int port_main(int argc, char **argv)
 {
-    enum { SETTINGS = 13, JSON = 'j' };
-    static const struct option options[] = {
-        {"speed", 1, NULL, 0},       {"autoneg", 1, NULL, 1},  {"fec", 1, NULL, 2},
-        {"pause", 1, NULL, 3},       {"link", 1, NULL, 4},     {"promiscuous", 1, NULL, 5},
-        {"mtu", 1, NULL, 6},         {"mac", 1, NULL, 7},      {"queues", 1, NULL, 8},
-        {"descriptors", 1, NULL, 9}, {"rss-key", 1, NULL, 10}, {"rss-fields", 1, NULL, 11},
-        {"rss-table", 1, NULL, 12},  {"json", 0, NULL, JSON},  {0}};
+    enum { SETTINGS = 14, JSON = 'j' };
+    static const struct option options[] = {{"speed", 1, NULL, 0},      {"autoneg", 1, NULL, 1},
+                                            {"fec", 1, NULL, 2},        {"pause", 1, NULL, 3},
+                                            {"link", 1, NULL, 4},       {"promiscuous", 1, NULL, 5},
+                                            {"mtu", 1, NULL, 6},        {"mac", 1, NULL, 7},
+                                            {"queues", 1, NULL, 8},     {"descriptors", 1, NULL, 9},
+                                            {"rss-key", 1, NULL, 10},   {"rss-fields", 1, NULL, 11},
+                                            {"rss-table", 1, NULL, 12}, {"rss", 1, NULL, 13},
+                                            {"json", 0, NULL, JSON},    {0}};
     const char *values[SETTINGS] = {0}, *words[2 * SETTINGS + 3] = {"port-set"}, **next = words + 2;
     bool json = false;
 

@@ -24,7 +24,7 @@ library_sources = file_sources + ring_sources + files(
   'host/allotment.c', 'host/cgroup.c', 'host/lcores.c', 'host/memory.c', 'host/numa_node.c',
   'host/pages.c', 'host/pci.c', 'host/size.c', 'host/vfio.c',
   'sched/control.c', 'sched/job.c', 'sched/loop.c', 'sched/poller.c', 'sched/rcu.c',
-  'sched/sleep.c', 'sched/timer.c', 'sched/watchdog.c', 'sched/worker.c',
+  'sched/manual.c', 'sched/sleep.c', 'sched/timer.c', 'sched/watchdog.c', 'sched/worker.c',
   'mem/packet.c', 'mem/pool.c', 'mem/pool_check.c', 'mem/pool_store.c', 'mem/region.c',
   'net/checksum.c', 'net/headers.c', 'net/tunnel.c',
   'net/rss.c',
@@ -42,5 +42,5 @@ library_sources = file_sources + ring_sources + files(
   'telemetry/flows.c', 'telemetry/health.c', 'telemetry/place.c', 'telemetry/ports.c',
   'telemetry/registry.c', 'telemetry/report.c', 'telemetry/port_request.c', 'telemetry/request.c', 'telemetry/server.c',
   'telemetry/stats.c',
-  'runtime/options.c', 'runtime/runtime.c', 'runtime/signals.c',
+  'runtime/options.c', 'runtime/runtime.c', 'runtime/signals.c', 'runtime/testing.c',
 )

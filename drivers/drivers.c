@@ -2,7 +2,7 @@
 /* The drivers of this build. */
 #include "port/driver.h"
 
-extern const struct driver mlx5_driver, null_driver, pcap_driver;
+extern const struct driver mlx5_driver, null_driver, pcap_driver, ring_port_driver;
 
 #if HAVE_TAP
 extern const struct driver tap_driver;
@@ -22,5 +22,6 @@ extern const struct driver memif_driver;
 static const struct driver memif_driver = {.name = "memif", .missing = "linux-libc-dev"};
 #endif
 
-const struct driver *const drivers[] = {&mlx5_driver,   &null_driver,  &pcap_driver, &tap_driver,
-                                        &af_xdp_driver, &memif_driver, NULL};
+const struct driver *const drivers[] = {
+    &mlx5_driver,   &null_driver,  &pcap_driver,      &tap_driver,
+    &af_xdp_driver, &memif_driver, &ring_port_driver, NULL};

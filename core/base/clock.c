@@ -3,6 +3,9 @@
 
 #include <spinwire/worker.h>
 
+#include "manual.h"
+
+uint64_t manual_clock;
 static uint64_t cycles_per_second;
 
 static uint64_t read_ns(clockid_t clock)
@@ -66,7 +69,7 @@ void clock_calibrate(void)
 
 uint64_t ns_to_cycles(uint64_t nanoseconds)
 {
-    __uint128_t cycles = (__uint128_t)nanoseconds * cycles_per_second / NS_PER_SECOND;
+    __uint128_t cycles = (__uint128_t)nanoseconds * spw_cycles_per_second() / NS_PER_SECOND;
 
     /* The cap keeps "now + cycles" from wrapping. */
     return cycles < UINT64_MAX / 4 ? (uint64_t)cycles : UINT64_MAX / 4;
@@ -74,10 +77,10 @@ uint64_t ns_to_cycles(uint64_t nanoseconds)
 
 uint64_t spw_cycles(void)
 {
-    return read_cycles();
+    return is_manual() ? manual_clock : read_cycles();
 }
 
 uint64_t spw_cycles_per_second(void)
 {
-    return cycles_per_second;
+    return is_manual() ? NS_PER_SECOND : cycles_per_second;
 }

@@ -35,6 +35,7 @@ struct driver {
         holds_sent_packets; /* it sends from the packets of other ports, and keeps them meanwhile */
     bool has_cable;         /* or else its link is to a peer on this host */
     bool has_history;       /* what came before a failure helps to explain it */
+    bool needs_no_thread;   /* it works under --no-threads, with tend() once a turn */
     bool ignores_unknown_keys; /* scripts carry many of DPDK's for it; elsewhere one is a slip */
 
     /* Reads the port's keys into port->settings, which the core frees. It touches no device. */

@@ -7,6 +7,7 @@
 #include <spinwire/attach.h>
 
 #include "base/log.h"
+#include "base/manual.h"
 #include "base/text.h"
 #include "host/allotment.h"
 #include "host/lcores.h"
@@ -253,6 +254,9 @@ static int make_port(const char *text, int (*identify)(struct port *port), enum 
     int err = port->drops ? devargs_parse(&port->args, text) : fail_no_memory();
     if (!err)
         err = identify(port);
+    if (!err && is_manual() && !port->driver->needs_no_thread)
+        err = fail(ENOTSUP, "%s needs a thread; leave out --no-threads, or use a net_ring port",
+                   port->device);
     if (!err)
         err = read_keys(port);
     if (err)

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/manual.h"
 #include "port.h"
 
 /* How old the figures that a scrape gets may be. */
@@ -84,7 +85,7 @@ int port_start_tending(struct port *port)
     char name[16];
 
     tender->refresh_ns = 0;
-    if (tender->started)
+    if (tender->started || is_manual())
         return 0;
     tender->ending = tender->woken = false;
     tender->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -114,12 +115,23 @@ void port_end_tending(struct port *port)
     close(tender->wake_fd);
 }
 
+static void tend_without_thread(struct port *port)
+{
+    queues_reclaim_unowned(port);
+    lock_take(&port->lock);
+    if (port->state != PORT_CLOSED)
+        tend(port);
+    lock_release(&port->lock);
+}
+
 /* A port that is held up, as by a command that hangs, is left with the figures that it has. */
 void port_await_refresh(struct port *port)
 {
     struct tender *tender = &port->tender;
     const uint64_t ticket = ++tender->refreshes_asked;
 
+    if (is_manual())
+        tend_without_thread(port);
     port_wake(port);
     while (lock_held_ns(&port->lock) < PORT_PATIENCE_NS &&
            !WAIT_UNTIL(&any_change, tender->refreshes_done >= ticket || port->state == PORT_CLOSED,

@@ -40,6 +40,7 @@ static const char usage[] =
     "  --stats-json FILE         write the counters there at exit\n"
     "  --service-interval US     how often an owner serves its card's events. Default 1000\n"
     "  --idle spin|sleep         what a worker does with no traffic. Default spin\n"
+    "  --no-threads              for unit tests, which make each turn and move the clock\n"
     "  -v                        log the version, and go on\n"
     "  -h, --help, --version\n"
     "\n"
@@ -225,6 +226,8 @@ static int take_simple(struct options *options, const char *name, const char *va
 {
     if (!strcmp(name, "--no-pci"))
         options->no_pci = true;
+    else if (!strcmp(name, "--no-threads"))
+        options->no_threads = true;
     else if (!strcmp(name, "--auto-probing"))
         options->probing = true;
     else if (!strcmp(name, "-A"))
@@ -332,6 +335,7 @@ static const struct known_option {
     OPTION("--stats-json", NULL, WITH_VALUE, take_stats_json)
     OPTION("--force-max-simd-bitwidth", NULL, WITH_VALUE, take_simd_width)
     OPTION("--no-pci", NULL, NO_VALUE, take_simple)
+    OPTION("--no-threads", NULL, NO_VALUE, take_simple)
     OPTION("--auto-probing", NULL, NO_VALUE, take_simple)
     OPTION("-A", "--no-auto-probing", NO_VALUE, take_simple)
     OPTION("--telemetry", NULL, NO_VALUE, take_simple)
@@ -399,6 +403,9 @@ static int check_conflicts(const struct options *options)
         {options->ports.allowed.count && options->ports.blocked.count, "-a and -b"},
         {options->probing && options->no_probing, "--auto-probing and --no-auto-probing"},
         {options->telemetry && options->no_telemetry, "--telemetry and --no-telemetry"},
+        {options->no_threads && options->telemetry, "--no-threads and --telemetry"},
+        {options->no_threads && options->duration_ns, "--no-threads and --duration"},
+        {options->no_threads && options->ports.allowed.count, "--no-threads and -a"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(conflicts); i++)
@@ -444,6 +451,17 @@ static void warn_of_unknown_parts(void)
     log_warn_of_unknown_parts(names);
 }
 
+/* A test needs nothing of the host, and has one worker unless it asks for others. */
+static int keep_off_the_host(struct options *options)
+{
+    options->no_pci = options->no_telemetry = true;
+    options->memory.no_huge = !options->memory.require_huge;
+    options->workers.sleep = false;
+    if (options->lcores_option || options->workers.registered)
+        return 0;
+    return take_lcores(options, "-l", "0");
+}
+
 int options_parse(struct options *options, const struct spw_config *config, int argc, char **argv)
 {
     int index = 1;
@@ -468,5 +486,7 @@ int options_parse(struct options *options, const struct spw_config *config, int 
             options->memory.node_limit[node] = options->socket_limit[node];
     warn_of_unknown_parts();
     err = check_conflicts(options);
+    if (!err && options->no_threads)
+        err = keep_off_the_host(options);
     return err ? err : index < argc ? index + 1 : argc;
 }

@@ -23,6 +23,7 @@ struct options {
     } flows[MAX_FLOW_OPTIONS];
     unsigned flow_count;
     bool no_pci;
+    bool no_threads;
     bool probing, no_probing;
     bool telemetry, no_telemetry;
     struct memory_options memory;

@@ -9,6 +9,7 @@
 #include "mem/pool.h"
 #include "options.h"
 #include "port/rules.h"
+#include "sched/manual.h"
 #include "sched/rcu.h"
 #include "sched/watchdog.h"
 #include "signals.h"
@@ -40,6 +41,7 @@ static void dismantle(void)
     workers_destroy();
     files_release();
     runtime.stats_file = NULL;
+    manual_clock = 0;
     runtime.phase = ABSENT;
 }
 
@@ -82,13 +84,16 @@ static bool may_take_signals_early(const struct options *options)
 static int assemble(struct options *options, bool has_command_line, bool takes_signals)
 {
     const bool early = may_take_signals_early(options);
-    int err = choose_cpus(options, has_command_line);
+    int err = options->no_threads ? 0 : choose_cpus(options, has_command_line);
 
     if (!err && options->stats_json)
         err = file_claim(&runtime.stats_file, "--stats-json", options->stats_json, FILE_REPORT);
     if (err)
         return err;
-    clock_calibrate();
+    if (options->no_threads)
+        manual_clock = MANUAL_CLOCK_START;
+    else
+        clock_calibrate();
     memory_init(&options->memory);
     device_hooks = &port_device_hooks;
     options->ports.finds_cards = (has_command_line || options->probing) &&
@@ -138,19 +143,21 @@ int spw_init(int *argc, char ***argv, const struct spw_config *given)
         options_parse(&runtime.options, &config, argc ? *argc : 0, argv ? *argv : NULL);
     if (first < 0)
         return first;
-    if ((err = assemble(&runtime.options, has_command_line,
-                        has_command_line && !config.own_signals))) {
+    const bool owns_process = has_command_line && !runtime.options.no_threads;
+
+    if ((err = assemble(&runtime.options, has_command_line, owns_process && !config.own_signals))) {
         dismantle();
         return err;
     }
     runtime.phase = READY;
     runtime.started_ns = runtime.stopped_ns = 0;
-    runtime.has_moved = has_command_line;
+    runtime.has_moved = owns_process;
     if (!runtime.options.no_telemetry)
         telemetry_start(runtime.options.instance);
     if (!has_command_line)
         return 0;
-    sched_setaffinity(0, sizeof(spare_cpus), &spare_cpus);
+    if (runtime.has_moved)
+        sched_setaffinity(0, sizeof(spare_cpus), &spare_cpus);
 
     /* The program's name takes the place of the last word that was ours. */
     (*argv)[first - 1] = (*argv)[0];
@@ -209,6 +216,9 @@ int spw_wait(int timeout_ms)
 
     if (runtime.phase == READY)
         return fail(EINVAL, "there is nothing to wait for; call spw_start() first");
+    if (is_manual() && timeout_ms < 0 && !spw_stopping())
+        return fail(EDEADLK, "under --no-threads nothing happens during a wait; leave that option "
+                             "out, or call spw_test_turn() and then spw_stop()");
     if (!WAIT_UNTIL(&any_change, spw_stopping(),
                     timeout_ms < 0 ? FOREVER : now_ns() + (uint64_t)timeout_ms * NS_PER_MS))
         return fail_with_text(ETIMEDOUT, "the workers are still running; wait again");

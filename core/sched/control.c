@@ -5,8 +5,8 @@
 #include <spinwire/runtime.h>
 
 #include "base/error.h"
+#include "manual.h"
 #include "rcu.h"
-#include "worker.h"
 
 /* Workers leave these chores without a word, as telling of them would take a system call. */
 #define CHORES_NS (100 * NS_PER_MS)
@@ -116,6 +116,13 @@ int control_run(int (*fn)(void *arg), void *arg)
 {
     if (on_control_thread)
         return fn(arg);
+    if (is_manual()) {
+        on_control_thread = true;
+        const int result = fn(arg);
+
+        on_control_thread = false;
+        return result;
+    }
     struct errand *errand = malloc(sizeof(*errand));
 
     if (!errand)
@@ -150,11 +157,11 @@ static void deliver_notices(void)
 }
 
 /* Bounded, so that calls that queue more cannot starve the rest. */
-static void make_queued_calls(void)
+static void make_queued_calls(unsigned most)
 {
     struct call call;
 
-    for (int i = 0; i < MAX_QUEUED_CALLS && spw_ring_pop_burst(control.calls, &call, 1); i++)
+    for (unsigned i = 0; i < most && spw_ring_pop_burst(control.calls, &call, 1); i++)
         call.fn(call.arg);
 }
 
@@ -179,7 +186,7 @@ static void *control_thread(void *unused)
         last = control.ending;
         control.alive_at_ns = now_ns();
         deliver_notices();
-        make_queued_calls();
+        make_queued_calls(MAX_QUEUED_CALLS);
         rcu_hand_over_retired();
         if (last || now_ns() >= chores_ns) {
             control.chores();
@@ -187,6 +194,20 @@ static void *control_thread(void *unused)
         }
     }
     return unused;
+}
+
+bool control_serve(void)
+{
+    bool has_work = control.notices || spw_ring_count(control.calls);
+
+    on_control_thread = true;
+    control.alive_at_ns = now_ns();
+    deliver_notices();
+    make_queued_calls(control.ending ? MAX_QUEUED_CALLS : spw_ring_count(control.calls));
+    has_work |= rcu_hand_over_retired();
+    control.chores();
+    on_control_thread = false;
+    return has_work;
 }
 
 int control_start(void (*chores)(void))
@@ -203,7 +224,8 @@ int control_start(void (*chores)(void))
     if (err)
         return err;
     control.ready = true;
-    err = thread_start(&control.thread, "spw-control", NULL, control_thread, NULL);
+    err =
+        is_manual() ? 0 : thread_start(&control.thread, "spw-control", NULL, control_thread, NULL);
     if (err)
         control_finish();
     return err;
@@ -213,7 +235,10 @@ void control_stop_thread(void)
 {
     control.ending = true;
     wake();
-    pthread_join(control.thread, NULL);
+    if (is_manual())
+        control_serve();
+    else
+        pthread_join(control.thread, NULL);
 }
 
 void control_finish(void)

@@ -4,6 +4,7 @@
  * kernel only to wake a thread that waits for it.
  */
 #include "base/error.h"
+#include "manual.h"
 #include "rcu.h"
 #include "watchdog.h"
 
@@ -25,6 +26,8 @@ static bool tick(struct worker *worker)
 
 __attribute__((noinline)) static bool do_chores(struct worker *worker, uint64_t now, unsigned work)
 {
+    if (is_manual())
+        return manual_end_turn(worker, work);
     worker_finish_turn(worker);
     if (now >= worker->service_due) {
         worker_hooks->service(worker);

@@ -8,6 +8,7 @@
 #include <spinwire/rcu.h>
 
 #include "base/error.h"
+#include "base/manual.h"
 #include "base/thread.h"
 #include "control.h"
 #include "watchdog.h"
@@ -146,7 +147,7 @@ int spw_rcu_synchronize(void)
         return err;
     if (depth)
         return fail(EDEADLK, "a reader cannot wait for readers; call spw_rcu_leave() first");
-    if (spw_worker_count())
+    if (spw_worker_count() && !is_manual())
         err = await_grace();
     else
         urcu_qsbr_synchronize_rcu();
@@ -178,27 +179,34 @@ static void release_retired(struct rcu_head *head)
     happens_before(&end_of_release);
 }
 
-void rcu_hand_over_retired(void)
+bool rcu_hand_over_retired(void)
 {
     struct retired *retired = atomic_exchange(&waiting, NULL);
 
     if (!retired)
-        return;
+        return false;
+    if (is_manual())
+        urcu_qsbr_synchronize_rcu();
     spw_rcu_enter();
     for (struct retired *next; retired; retired = next) {
         next = retired->next;
         happens_before(&retired->rcu);
-        urcu_qsbr_call_rcu(&retired->rcu, release_retired);
+        if (is_manual())
+            release_retired(&retired->rcu);
+        else
+            urcu_qsbr_call_rcu(&retired->rcu, release_retired);
     }
     spw_rcu_leave();
     atomic_store(&handed_over, true);
+    return true;
 }
 
 void rcu_finish(void)
 {
     /* A release function may retire more. */
     for (rcu_hand_over_retired(); atomic_exchange(&handed_over, false); rcu_hand_over_retired())
-        urcu_qsbr_barrier();
+        if (!is_manual())
+            urcu_qsbr_barrier();
     happens_after(&end_of_release);
     grace.ending = true;
     event_raise(&grace.wake);

@@ -12,8 +12,11 @@ void rcu_worker_offline(void);
 void rcu_worker_online(void);
 void rcu_worker_end(void);
 
-/* Passes what was retired to liburcu, which may lock and wake a thread: not for workers. */
-void rcu_hand_over_retired(void);
+/*
+ * Passes what was retired to liburcu, which may lock and wake a thread: not for workers. Under
+ * --no-threads it is released at once. Returns whether there was any.
+ */
+bool rcu_hand_over_retired(void);
 
 /* Returns once everything that was retired has been released. */
 void rcu_finish(void);

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/manual.h"
 #include "control.h"
 #include "worker.h"
 
@@ -216,14 +217,26 @@ static bool leave_request(struct worker *worker, const struct setting *setting)
     return true;
 }
 
+/*
+ * A timer fires once the clock has passed its time. A test's clock stands still, so there the time
+ * is a tick early; but not for one that a timer starts with no delay, or the turn would never end.
+ */
+static struct request request_for(struct spw_timer *timer, uint64_t delay_ns, uint64_t period_ns)
+{
+    if (!is_manual())
+        return (struct request){timer, read_cycles() + ns_to_cycles(delay_ns),
+                                period_ns ? ns_to_cycles(period_ns) + 1 : 0};
+    if (!delay_ns && this_worker && this_worker->firing)
+        delay_ns = NS_PER_US;
+    return (struct request){timer, manual_clock + ns_to_cycles(delay_ns) - 1,
+                            ns_to_cycles(period_ns)};
+}
+
 int spw_timer_start(struct spw_timer *timer, unsigned index, uint64_t delay_ns, uint64_t period_ns,
                     void (*fn)(void *arg), void *arg)
 {
     struct worker *worker = worker_get(index);
-    struct setting setting = {{timer, read_cycles() + ns_to_cycles(delay_ns),
-                               period_ns ? ns_to_cycles(period_ns) + 1 : 0},
-                              fn,
-                              arg};
+    struct setting setting = {request_for(timer, delay_ns, period_ns), fn, arg};
 
     if (!worker)
         return -EINVAL;

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "host/lcores.h"
+#include "manual.h"
 
 /* Looks are counted and not timed, so that a process that was stopped blames no worker. */
 enum { LOOKS_PER_SECOND = 10, PATIENCE_S = 2, MAX_MISSES = PATIENCE_S * LOOKS_PER_SECOND };
@@ -64,6 +65,12 @@ void stop_when_idle(void)
 {
     watch.when_idle = true;
     stop_at(now_ns() + IDLE_WAIT_NS);
+}
+
+void watchdog_note_idle(void)
+{
+    if (watch.when_idle)
+        spw_stop();
 }
 
 bool worker_is_late(const struct worker *worker)
@@ -179,6 +186,8 @@ int watchdog_start(void)
 {
     stop_asked = watch.ending = watch.when_idle = false;
     watch.deadline_ns = FOREVER;
+    if (is_manual())
+        return 0;
     stop_fd = eventfd(0, EFD_CLOEXEC);
     int err = stop_fd < 0 ? fail_no_descriptor()
                           : thread_start(&watch.thread, "spw-watchdog", NULL, keep_watch, NULL);

@@ -8,6 +8,7 @@
 #include <spinwire/runtime.h>
 
 #include "base/error.h"
+#include "base/manual.h"
 #include "control.h"
 #include "host/lcores.h"
 #include "host/pages.h"
@@ -191,7 +192,7 @@ static void *worker_thread(void *arg)
 int workers_spawn(void)
 {
     workers.spawned = true;
-    for (unsigned i = 0; i < workers.count && !workers.all[i].is_registered; i++) {
+    for (unsigned i = 0; !is_manual() && i < workers.count && !workers.all[i].is_registered; i++) {
         struct worker *worker = &workers.all[i];
         char name[32];
 
@@ -230,6 +231,8 @@ int workers_join(void)
         } else if (worker->has_thread) {
             pthread_join(worker->thread, NULL);
             worker->has_thread = false;
+        } else if (is_manual()) {
+            timers_stop_all(worker);
         }
     }
     return err;

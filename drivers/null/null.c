@@ -132,6 +132,7 @@ static int open_port(struct port *port)
 
 const struct driver null_driver = {
     .name = "null",
+    .needs_no_thread = true,
     .probe = probe,
     .read_caps = read_caps,
     .open = open_port,

@@ -253,6 +253,7 @@ static void stop(struct port *port)
 
 const struct driver pcap_driver = {
     .name = "pcap",
+    .needs_no_thread = true,
     .probe = probe,
     .unprobe = unprobe,
     .read_caps = read_caps,

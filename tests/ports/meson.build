@@ -3,6 +3,8 @@ executable('test_ports', 'far_end.c', 'rig.c', 'test_ports.c', '../unit/support.
            include_directories: '../unit', dependencies: [unit_test, pcap])
 
 # tests/system/ports/test_attach.py also runs it for each kind of port.
+test('ring-port', executable('test_ring_port', 'test_ring_port.c', dependencies: support),
+     suite: 'threads', timeout: 120)
 test('attach', sim_launcher, suite: 'threads', timeout: 240, depends: sim_model,
      args: ['--nic', '0000:7f:00.0,peer=0000:7f:00.1', '--nic', '0000:7f:00.1',
             '--nic', '0000:7f:00.2', '--',

@@ -22,6 +22,7 @@
 #include <spinwire/runtime.h>
 #include <spinwire/stats.h>
 #include <spinwire/telemetry.h>
+#include <spinwire/testing.h>
 #include <spinwire/timer.h>
 #include <spinwire/tx_buffer.h>
 #include <spinwire/worker.h>

@@ -67,7 +67,8 @@ static int check_limit(size_t size, int node, size_t limit, const char *option)
 
     if (need <= limit)
         return 0;
-    return fail(ENOMEM, "pools and queues need at least %zu MiB, but %s allows %zu; raise it",
+    return fail(ENOMEM,
+                "pools, queues and tables need at least %zu MiB, but %s allows %zu; raise it",
                 (need + MIB - 1) / MIB, option, limit / MIB);
 }
 

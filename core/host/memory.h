@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Memory that a card can reach, for pools and queue rings. Any thread but a worker. */
+/* Memory in hugepages, for pools, queue rings and tables. Any thread but a worker. */
 #ifndef CORE_HOST_MEMORY_H
 #define CORE_HOST_MEMORY_H
 

@@ -118,17 +118,16 @@ static int read_config(struct spw_pool_config *config, const struct spw_pool_con
         return err;
     config->packets = config->packets ? config->packets : DEFAULT_PACKETS;
     config->data_room = config->data_room ? config->data_room : POOL_DEFAULT_ROOM;
-    if (!config->numa_node)
-        config->numa_node = SPW_NODE(workers_node());
     if (config->packets > POOL_MAX_PACKETS)
         return fail(EINVAL, "a pool of %u packets is too large; ask for at most %d",
                     config->packets, POOL_MAX_PACKETS);
     if (config->data_room > POOL_MAX_ROOM)
         return fail(EINVAL, "a data room of %u bytes is too large; ask for at most %d, and chain",
                     config->data_room, POOL_MAX_ROOM);
-    if (config->numa_node > MAX_NODES)
-        return fail(EINVAL, "there is no NUMA node %u; give SPW_NODE(n), or 0 for the default",
-                    config->numa_node - 1);
+    const int node = config_node(config->numa_node);
+    if (node < 0)
+        return node;
+    config->numa_node = SPW_NODE(node);
     return 0;
 }
 

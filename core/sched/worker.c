@@ -11,6 +11,7 @@
 #include "base/manual.h"
 #include "control.h"
 #include "host/lcores.h"
+#include "host/memory.h"
 #include "host/pages.h"
 #include "rcu.h"
 #include "watchdog.h"
@@ -101,6 +102,14 @@ void workers_destroy(void)
 int workers_node(void)
 {
     return workers.node;
+}
+
+int config_node(uint32_t numa_node)
+{
+    if (numa_node > MAX_NODES)
+        return fail(EINVAL, "there is no NUMA node %u; give SPW_NODE(n), or 0 for the default",
+                    numa_node - 1);
+    return numa_node ? (int)numa_node - 1 : workers.node;
 }
 
 bool workers_may_sleep(void)

@@ -108,6 +108,8 @@ struct worker *worker_of_lcore(unsigned lcore);
 
 /* The NUMA node of the first worker, or with none of the thread that made them. */
 int workers_node(void);
+/* The node that a config's numa_node names, which for 0 is that one; or -EINVAL. */
+int config_node(uint32_t numa_node);
 bool workers_may_sleep(void);
 
 /* The threads wait at a gate, so that they can run the moment that the ports have started. */

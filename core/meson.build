@@ -28,7 +28,7 @@ library_sources = file_sources + ring_sources + files(
   'mem/packet.c', 'mem/pool.c', 'mem/pool_check.c', 'mem/pool_store.c', 'mem/region.c',
   'net/checksum.c', 'net/headers.c', 'net/tunnel.c',
   'net/rss.c',
-  'table/meter.c',
+  'table/meter.c', 'table/table.c', 'table/table_create.c',
   'rule/check.c', 'rule/fields.c', 'rule/file.c', 'rule/format.c', 'rule/parse.c', 'rule/pattern.c',
   'rule/reach.c',
   'port/attach.c', 'port/caps.c',

@@ -7,3 +7,5 @@ test('meter', executable('test_meter', 'test_meter.c',
      suite: 'core')
 test('tx-buffer', executable('test_tx_buffer', 'test_tx_buffer.c', dependencies: support),
      suite: 'threads', timeout: 120)
+test('table', executable('test_table', 'test_table.c', dependencies: support), suite: 'core',
+     timeout: 120)

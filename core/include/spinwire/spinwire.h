@@ -21,6 +21,7 @@
 #include <spinwire/rss.h>
 #include <spinwire/runtime.h>
 #include <spinwire/stats.h>
+#include <spinwire/table.h>
 #include <spinwire/telemetry.h>
 #include <spinwire/testing.h>
 #include <spinwire/timer.h>

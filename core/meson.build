@@ -29,6 +29,7 @@ library_sources = file_sources + ring_sources + files(
   'net/checksum.c', 'net/headers.c', 'net/tunnel.c',
   'net/rss.c',
   'table/meter.c', 'table/table.c', 'table/table_create.c',
+  'table/route_image.c', 'table/route_lookup.c', 'table/route_tree.c', 'table/routes.c',
   'rule/check.c', 'rule/fields.c', 'rule/file.c', 'rule/format.c', 'rule/parse.c', 'rule/pattern.c',
   'rule/reach.c',
   'port/attach.c', 'port/caps.c',

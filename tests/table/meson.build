@@ -9,3 +9,5 @@ test('tx-buffer', executable('test_tx_buffer', 'test_tx_buffer.c', dependencies:
      suite: 'threads', timeout: 120)
 test('table', executable('test_table', 'test_table.c', dependencies: support), suite: 'core',
      timeout: 120)
+test('routes', executable('test_routes', 'test_routes.c', dependencies: support),
+     suite: 'threads', timeout: 300)

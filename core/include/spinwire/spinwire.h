@@ -18,6 +18,7 @@
 #include <spinwire/rcu.h>
 #include <spinwire/region.h>
 #include <spinwire/ring.h>
+#include <spinwire/routes.h>
 #include <spinwire/rss.h>
 #include <spinwire/runtime.h>
 #include <spinwire/stats.h>

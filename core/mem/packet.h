@@ -73,7 +73,8 @@ static inline uint16_t packet_region(const struct spw_packet *segment)
 /* Lets go of the data of one or more packets, which is outside their buffers and in one region. */
 void packets_detach(struct spw_packet *const *packets, size_t n);
 
-#define PACKET_OFFLOADS (SPW_TX_VLAN | SPW_TX_TSO | SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM)
+#define PACKET_OFFLOADS \
+    (SPW_TX_VLAN | SPW_TX_TSO | SPW_TX_INNER | SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM)
 
 /* Pool and flags in one word. Packets of one kind share a region, and can be handled together. */
 static inline uint32_t packet_kind(const struct spw_packet *packet)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What a port can do, whether it is open or not. */
+#include "mem/packet.h"
+#include "offload.h"
 #include "port.h"
 
 /* The port stays closed for everybody else. */
@@ -31,6 +33,9 @@ static int read_caps(struct port *port, struct spw_port_caps *caps)
     const int err = is_closed && driver->without_queues ? ask_closed_card(port, caps)
                                                         : driver->read_caps(port, caps);
 
+    caps->tx_offloads = PACKET_OFFLOADS;
+    if (!caps->max_tso_len)
+        caps->max_tso_len = SOFTWARE_MAX_TSO_LEN;
     if (!is_closed && port_has_queues(port))
         memcpy(caps->mac, port->mac, SPW_MAC_LEN);
     return err;

@@ -159,7 +159,7 @@ static unsigned send_past(struct capture_slot *slot, struct spw_txq *queue,
     while (slot < end && !enter(&visit, slot, CAPTURE_OUT))
         slot++;
     if (slot == end)
-        return rings_transmit(queue, packets, n);
+        return software_transmit(queue, packets, n);
     after[0] = visit.draft;
     for (unsigned i = 0; i < n; i++) {
         copy(&visit, packets[i], CAPTURE_OUT);

@@ -12,7 +12,7 @@ enum {
     MIN_MTU = 68,
     MAX_MTU = POOL_MAX_ROOM - ETH_FRAME_OVERHEAD,
     MAX_SEGMENTS = 32,
-    KNOWN_METADATA = 2 * SPW_RX_NOTHING - 1,
+    KNOWN_METADATA = 2 * SPW_RX_CHECKSUM - 1,
     DEFAULT_DESCRIPTORS = 1024,
     MIN_DESCRIPTORS = 64,
     BURST_ALLOWANCE = 64, /* packets in each queue's worker's hands */
@@ -237,13 +237,16 @@ int port_configure(struct port *port, const struct spw_port_config *given)
     if (config.rx_metadata & ~KNOWN_METADATA)
         return fail(EINVAL, "port %u: rx_metadata %#x has unknown bits; use those of SPW_RX_",
                     port->id, config.rx_metadata);
+    port->asked_metadata = config.rx_metadata;
     if (!config.rx_metadata)
         config.rx_metadata = SPW_RX_HASH | SPW_RX_MARK | SPW_RX_TYPE;
-    const bool cannot_strip = config.strip_vlan && !port->driver->can_strip_vlan;
-    if (cannot_strip || (config.rx_metadata & SPW_RX_TIMESTAMP && !port->driver->can_timestamp))
-        return fail(ENOTSUP, "port %u is a %s port, which cannot %s; use a card, or do without",
-                    port->id, port->driver->name,
-                    cannot_strip ? "strip VLAN tags" : "timestamp packets");
+    if (config.rx_metadata & SPW_RX_CHECKSUM)
+        config.rx_metadata |= SPW_RX_TYPE;
+    if (config.rx_metadata & SPW_RX_TIMESTAMP && !port->driver->can_timestamp)
+        return fail(ENOTSUP,
+                    "port %u is a %s port, which cannot timestamp packets; use a card, or do "
+                    "without",
+                    port->id, port->driver->name);
     config.rx_chains &= port->driver->can_chain;
     port->has_own_pool = !config.pool;
     err = config.pool ? check_pool(port, &config) : make_pool(port, &config, 0);
@@ -262,7 +265,7 @@ int port_configure(struct port *port, const struct spw_port_config *given)
 
 struct spw_port_caps port_widest_caps(const struct driver *driver)
 {
-    return (struct spw_port_caps){.strip_vlan = driver->can_strip_vlan,
+    return (struct spw_port_caps){.strip_vlan = true,
                                   .rx_chains = driver->can_chain,
                                   .min_mtu = MIN_MTU,
                                   .max_mtu = MAX_MTU,

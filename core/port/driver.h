@@ -28,8 +28,9 @@ struct driver {
     const char *missing;          /* if it was left out of the build: what to install */
     const struct pci_driver *pci; /* the cards that it takes; NULL if its ports are --vdevs */
 
-    bool can_chain; /* it can receive a frame into several buffers */
-    bool can_strip_vlan;
+    uint32_t features;   /* SPW_FEATURE_ bits of what its devices do as they receive */
+    bool gives_no_types; /* other drivers parse frames themselves if their devices do not */
+    bool can_chain;      /* it can receive a frame into several buffers */
     bool can_timestamp;
     bool
         holds_sent_packets; /* it sends from the packets of other ports, and keeps them meanwhile */
@@ -85,6 +86,9 @@ struct driver {
     int (*read_counters)(struct port *port, struct spw_counter *counters, unsigned n);
     /* Logs a line for each queue, without the help of its worker, which may be stuck. */
     void (*log_queues)(const struct port *port);
+
+    /* In a burst: whether the device does all that a packet asks for. See offload.h. */
+    bool (*can_offload)(const struct spw_txq *queue, const struct spw_packet *packet);
 
     /* With the queue held, and no lock: how many packets wait to be taken, or to be sent. */
     uint32_t (*rx_fill)(const struct spw_rxq *queue);

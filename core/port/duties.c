@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What each worker does for ports between its turns: for the devices that it owns, and its queues.
  */
+#include "offload.h"
 #include "port.h"
 #include "sched/watchdog.h"
 
@@ -208,7 +209,7 @@ static inline bool reclaim_if(const struct worker *whose, struct queue_use *use)
     if (use->worker != whose)
         return false;
     queue_hold(use);
-    const bool is_sending = use->worker == whose && queue->reclaim && queue->reclaim(queue);
+    const bool is_sending = use->worker == whose && txq_reclaim(queue);
 
     queue_let_go(use);
     return is_sending;

@@ -93,12 +93,10 @@ void port_count_invalid(struct port *port, enum invalid_cause cause, uint32_t fo
 
 void port_count_unsendable(struct port *port, const struct spw_packet *packet, uint32_t max_len)
 {
-    const uint32_t len = spw_packet_total_len(packet), asked = packet->flags_ & PACKET_OFFLOADS;
+    const uint32_t len = spw_packet_total_len(packet);
 
     if (len < ETH_HEADER_LEN)
         port_count_invalid(port, INVALID_SHORT, len, ETH_HEADER_LEN);
-    else if (asked & ~port->tx_offloads)
-        port_count_invalid(port, INVALID_OFFLOAD, asked, port->tx_offloads);
     else
         port_count_invalid(port, INVALID_LONG, len, max_len);
 }
@@ -114,12 +112,9 @@ static void describe_invalid(enum invalid_cause cause, uint32_t found, uint32_t 
         error_set("it has %u bytes, and the MTU allows %u; raise the MTU, or send shorter frames",
                   found, limit);
         break;
-    case INVALID_OFFLOAD:
-        error_set("it asks for %s, which the port cannot do; ask only for the tx_offloads of "
-                  "spw_port_info()",
-                  found & ~limit & SPW_TX_TSO    ? "TSO"
-                  : found & ~limit & SPW_TX_VLAN ? "a VLAN tag"
-                                                 : "checksums");
+    case INVALID_NO_TUNNEL:
+        error_set("it asks for inner offloads, but is in no VXLAN, GENEVE, GTP-U, GRE or IP "
+                  "tunnel; call spw_packet_offload_inner() only for those, on their usual ports");
         break;
     case INVALID_SEGMENTS:
         error_set("it has %u segments, and the port takes %u; chain fewer", found, limit);

@@ -13,6 +13,8 @@
 #include "host/lcores.h"
 #include "host/pages.h"
 #include "host/pci.h"
+#include "mem/packet.h"
+#include "offload.h"
 #include "port.h"
 #include "rules.h"
 #include "sched/control.h"
@@ -539,8 +541,10 @@ void port_read_info(const struct port *port, struct spw_port_info *info)
         ours.mtu = port->config.mtu;
         ours.rx_queues = port->config.rx_queues;
         ours.tx_queues = port->config.tx_queues;
-        ours.tx_offloads = port->tx_offloads;
-        ours.max_tso_len = port->max_tso_len;
+        ours.tx_offloads = PACKET_OFFLOADS;
+        ours.max_tso_len = port->max_tso_len ? port->max_tso_len : SOFTWARE_MAX_TSO_LEN;
+        ours.in_device = features_in_device(port);
+        ours.in_software = features_in_software(port);
         ours.pool = port->first_pool ? port->first_pool : port->config.pool;
         ours.rx_path = port->rx_path;
         ours.tx_path = port->tx_path;

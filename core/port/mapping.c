@@ -65,6 +65,9 @@ static void count_in_txq(struct spw_txq *queue, void *arg)
     const struct tally *tally = arg;
 
     tally->stats->in_tx += queue->count_held ? queue->count_held(queue, tally->pool) : 0;
+    for (const struct spw_packet *segment = queue->unfinished; segment;
+         segment = spw_packet_next(segment))
+        tally->stats->in_tx += segment->pool_ == tally->pool->region.id;
 }
 
 static bool count_held(const struct worker *worker, const struct spw_pool *pool,

@@ -84,6 +84,7 @@ static int open_configured(struct port *port)
     port->condition = DEVICE_WELL;
     port_clock_reset(&port->clock);
     port->rx_path = port->tx_path = port_has_queues(port) ? "scalar" : "none";
+    software_reset(port);
     int err = port_start_tending(port);
     if (!err)
         err = port->driver->open(port);
@@ -94,6 +95,7 @@ static int open_configured(struct port *port)
         KEEPING_ERROR(release(port));
         return err;
     }
+    software_plan(port);
     pthread_mutex_lock(&port->view);
     port->state = PORT_OPEN;
     queues_choose_bursts(port);

@@ -14,6 +14,7 @@
 #include "driver.h"
 #include "drops.h"
 #include "mem/pool.h"
+#include "software.h"
 
 /* How long a port's lock may have been held before those who only look stop waiting for it. */
 #define PORT_PATIENCE_NS (500 * NS_PER_MS)
@@ -44,7 +45,7 @@ struct port_filter {
 enum invalid_cause {
     INVALID_SHORT,
     INVALID_LONG,
-    INVALID_OFFLOAD,
+    INVALID_NO_TUNNEL,
     INVALID_SEGMENTS,
     INVALID_FOR_RING, /* longer than all the buffers of a peer's ring */
     INVALID_TSO_PROTOCOL,
@@ -60,10 +61,6 @@ struct capture_slot {
     atomic_uint visitors;
     struct event left;
     atomic_bool taken;
-};
-
-struct queue_counts {
-    uint64_t packets, bytes;
 };
 
 /* What the queues and the device counted in a port's earlier openings. */
@@ -154,7 +151,10 @@ struct port {
     void *state_of_driver;
     uint8_t mac[SPW_MAC_LEN];
     const char *rx_path, *tx_path;
-    uint32_t tx_offloads, max_tso_len;
+    uint32_t tx_offloads, max_tso_len; /* the device's own */
+    _Atomic uint32_t features;         /* the driver's, less what it finds that this device lacks */
+    uint16_t asked_metadata;           /* rx_metadata as the app gave it */
+    struct software software;
     bool link_is_fixed;     /* set_link() is worth a try at the start, but another decides */
     uint32_t rss_table_max; /* 0 if it has no RSS */
     struct spw_rss rss;     /* with defaults filled in */
@@ -374,12 +374,12 @@ void port_log_queues(const struct port *port);
 
 /*
  * Any thread: counts one packet as tx_invalid, and leaves it the caller's. `found` is what the
- * packet has, and `limit` what it may have: bytes, segments, or SPW_TX_ bits.
+ * packet has, and `limit` what it may have: bytes or segments.
  */
 __attribute__((cold)) void port_count_invalid(struct port *port, enum invalid_cause cause,
                                               uint32_t found, uint32_t limit);
 
-/* The same for a packet that is too short, is longer than max_len, or asks for an offload. */
+/* The same for a packet that is too short, or is longer than max_len. */
 __attribute__((cold)) void port_count_unsendable(struct port *port, const struct spw_packet *packet,
                                                  uint32_t max_len);
 

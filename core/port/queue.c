@@ -5,6 +5,7 @@
 #include "base/lasting.h"
 #include "capture.h"
 #include "mem/pool.h"
+#include "offload.h"
 #include "port.h"
 #include "rings.h"
 
@@ -233,7 +234,7 @@ void queue_add(struct port *port, enum direction_of_queue direction, struct queu
     if (direction == QUEUE_RX)
         port->rxqs[ring->index]->burst = rings_receive;
     else
-        port->txqs[ring->index]->burst = rings_transmit;
+        port->txqs[ring->index]->burst = software_transmit;
     ring->last_user = 0;
     ring->worker = &queue_is_free;
     port->handles.all[direction][ring->index] = ring;
@@ -340,18 +341,60 @@ static bool takes_longer_way(const struct port *port, enum direction_of_queue di
     return turnover->old || turnover->is_off;
 }
 
+/* Each way leads through those after it. */
+static rx_burst_fn *choose_receive(const struct port *port, uint32_t index)
+{
+    if (port->capture_count)
+        return capture_receive;
+    if (takes_longer_way(port, QUEUE_RX, index))
+        return rings_receive;
+    if (port->software.rx_work || port->software.rx_rules)
+        return software_receive;
+    return port->rxqs[index]->receive;
+}
+
+static tx_burst_fn *choose_transmit(const struct port *port, uint32_t index)
+{
+    if (port->capture_count)
+        return capture_transmit;
+    if (port->software.tx_rules)
+        return software_transmit;
+    if (takes_longer_way(port, QUEUE_TX, index))
+        return rings_transmit;
+    return port->txqs[index]->transmit;
+}
+
 void queues_choose_bursts(struct port *port)
 {
-    const bool is_captured = port->capture_count;
-
     for (uint32_t i = 0; port->state != PORT_CLOSED && i < port->config.rx_queues; i++)
-        port->rxqs[i]->burst = is_captured                           ? capture_receive
-                               : takes_longer_way(port, QUEUE_RX, i) ? rings_receive
-                                                                     : port->rxqs[i]->receive;
-    for (uint32_t i = 0; port->state != PORT_CLOSED && i < port->config.tx_queues; i++)
-        port->txqs[i]->burst = is_captured                           ? capture_transmit
-                               : takes_longer_way(port, QUEUE_TX, i) ? rings_transmit
-                                                                     : port->txqs[i]->transmit;
+        port->rxqs[i]->burst = choose_receive(port, i);
+    for (uint32_t i = 0; port->state != PORT_CLOSED && i < port->config.tx_queues; i++) {
+        port->txqs[i]->burst = choose_transmit(port, i);
+        offload_keep_order(port->txqs[i]);
+    }
+}
+
+static uint64_t count_without(const counter_t *counted, const counter_t *surplus, counter_t *shown)
+{
+    const uint64_t all = *counted, count = all - *surplus;
+    uint64_t before = *shown;
+
+    while ((int64_t)(count - before) > 0)
+        if (atomic_compare_exchange_weak(shown, &before, count))
+            return count;
+    return before;
+}
+
+struct queue_counts ring_counts(const struct queue_use *ring)
+{
+    struct spw_rxq *queue = (struct spw_rxq *)ring;
+    struct surplus *surplus = &queue->surplus;
+
+    static_assert(offsetof(struct spw_rxq, surplus) == offsetof(struct spw_txq, surplus),
+                  "both kinds count alike");
+    return (struct queue_counts){
+        count_without(&queue->packets, &surplus->packets, &surplus->shown_packets),
+        count_without(&queue->bytes, &surplus->bytes, &surplus->shown_bytes)};
 }
 
 struct made_queue {

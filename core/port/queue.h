@@ -30,11 +30,35 @@ struct queue_use {
         last_user; /* the index, plus one, of a worker that may not yet know of a pause */
 };
 
+/*
+ * What a ring's driver has counted, but its app has not: frames that software cut from one packet,
+ * tags, and packets that rules dropped. It is added before the driver counts, so the difference may
+ * be too low for a moment; `shown` is the highest that it has been.
+ */
+struct surplus {
+    counter_t packets, bytes;
+    counter_t shown_packets, shown_bytes;
+};
+
+/* For the queue's user. The ordering pairs with ring_counts(). */
+static inline void surplus_add(struct surplus *surplus, int64_t packets, int64_t bytes)
+{
+    counter_add(&surplus->bytes, (uint64_t)bytes);
+    atomic_fetch_add(&surplus->packets, (uint64_t)packets);
+}
+
+struct queue_counts {
+    uint64_t packets, bytes;
+};
+
+/* A ring's counts as its app sees them, which never fall. Any thread. */
+struct queue_counts ring_counts(const struct queue_use *ring);
+
 /* A driver's queue starts with one of these. It sets the fields that are marked; the core the rest.
  */
 struct spw_rxq {
     struct queue_use use;
-    _Atomic(rx_burst_fn *) burst; /* `receive`, or the way to it past a capture */
+    _Atomic(rx_burst_fn *) burst; /* `receive`, or the way to it past a capture or software */
     struct port *port;
     counter_t packets; /* driver */
     counter_t bytes;   /* driver */
@@ -47,6 +71,7 @@ struct spw_rxq {
      * is a packet to take, or -1 if it must be polled again soon.
      */
     int (*arm)(struct spw_rxq *queue);
+    struct surplus surplus;
 };
 
 struct spw_txq {
@@ -59,6 +84,9 @@ struct spw_txq {
     /* driver, optional: frees what has been sent, each millisecond. Returns whether any is left */
     bool (*reclaim)(struct spw_txq *queue);
     uint32_t (*count_held)(const struct spw_txq *queue, const struct spw_pool *pool);
+    _Atomic(struct spw_packet *) unfinished; /* see offload.h */
+    struct surplus surplus;
+    uint32_t frames_sent; /* of that packet */
 };
 
 /* What makes a queue's bursts take the longer way. See rings.h. */
@@ -130,7 +158,7 @@ int queue_look(struct queue_use *use, enum direction_of_queue direction, queue_l
 /* The worker that last used the queue; NULL if none has it. Any thread. */
 struct worker *queue_worker(const struct queue_use *use);
 
-/* Sends bursts straight to the driver, or past the port's captures. Under the port's view. */
+/* Sends bursts straight to the driver, or past captures and software. Under the port's view. */
 void queues_choose_bursts(struct port *port);
 
 /* duties.c */

@@ -4,7 +4,9 @@
 
 #include "base/history.h"
 #include "base/log.h"
+#include "offload.h"
 #include "port.h"
+#include "rings.h"
 #include "rules.h"
 
 void port_begin_recovery(struct port *port)
@@ -32,6 +34,10 @@ bool port_recall_owner(struct port *port)
 
 int port_forget_device(struct port *port, size_t rxq_size, size_t txq_size)
 {
+    FOR_EACH_RING(struct spw_txq, ring, port, QUEUE_TX)
+    {
+        offload_give_up(ring, SPW_DROP_TX_ERROR);
+    }
     port_refresh_counts(port);
     flows_suspend(port);
     port_clock_reset(&port->clock);

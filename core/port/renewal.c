@@ -4,6 +4,7 @@
 #include "change.h"
 
 #include "mem/pool.h"
+#include "offload.h"
 #include "sched/control.h"
 
 /* How long after a command a frame may still go where it would have gone before. */
@@ -41,7 +42,7 @@ static int plan(struct port *port, const struct spw_port_config *next, struct sp
     __atomic_store_n(&port->config.mtu, next->mtu, __ATOMIC_RELAXED);
     port->config.rx_descriptors = next->rx_descriptors;
     port->config.tx_descriptors = next->tx_descriptors;
-    port->config.pool = next->pool;
+    __atomic_store_n(&port->config.pool, next->pool, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&port->view);
     return port->driver->rings->plan(port, next, extra, sizes);
 }
@@ -73,6 +74,8 @@ void change_destroy_ring(struct port *port, enum direction_of_queue direction, v
 
     if (direction == QUEUE_RX && driver->destroy_rxq)
         driver->destroy_rxq(port, ring, is_last);
+    if (direction == QUEUE_TX)
+        offload_give_up(ring, SPW_DROP_TX_STOPPED);
     if (direction == QUEUE_TX && driver->destroy_txq)
         driver->destroy_txq(port, ring);
 }

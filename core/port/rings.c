@@ -4,6 +4,7 @@
 #include <spinwire/change.h>
 #include <spinwire/runtime.h>
 
+#include "offload.h"
 #include "port.h"
 #include "sched/control.h"
 
@@ -20,7 +21,7 @@ static bool rx_is_empty(const struct spw_rxq *ring)
 
 static bool tx_is_empty(struct spw_txq *ring)
 {
-    return !ring->reclaim || !ring->reclaim(ring);
+    return !txq_reclaim(ring);
 }
 
 /*
@@ -36,7 +37,7 @@ unsigned rings_receive(struct spw_rxq *queue, struct spw_packet **packets, unsig
         return 0;
     if (old && (rx_is_empty(queue) || !rx_is_empty(old)) && queue->port->driver->rx_fill)
         queue = old;
-    return queue->receive(queue, packets, n);
+    return software_receive(queue, packets, n);
 }
 
 static void stop_draining(struct queue_use *use, enum direction_of_queue direction)
@@ -57,7 +58,7 @@ unsigned rings_transmit(struct spw_txq *queue, struct spw_packet *const *packets
     if (old && old != queue && tx_is_empty(old))
         stop_draining(&queue->use, QUEUE_TX);
     if (!turnover->is_off)
-        return queue->transmit(queue, packets, n);
+        return offload_is_behind(queue) ? 0 : queue->transmit(queue, packets, n);
     spw_drop(queue->port->id, SPW_DROP_TX_STOPPED, packets, n);
     return n;
 }

@@ -4,6 +4,7 @@
 
 #include "base/history.h"
 #include "base/log.h"
+#include "offload.h"
 #include "port.h"
 
 /* A link's event may be lost on a card that is only just up, so it is also asked now and then. */
@@ -133,6 +134,7 @@ static void finish_stop(struct port *port)
     if (!port->is_stopping || port->state == PORT_CLOSED || port->state == PORT_STOPPED)
         return;
     CPU_ZERO(&port->servers);
+    offloads_finish(port);
     if (port->driver->stop)
         port->driver->stop(port);
     port->state = PORT_STOPPED;

@@ -11,8 +11,10 @@ static void add_ring(struct queue_counts *counts, const struct queue_use *ring)
 {
     if (!ring)
         return;
-    counts->packets += counter_read(&((const struct spw_rxq *)ring)->packets);
-    counts->bytes += counter_read(&((const struct spw_rxq *)ring)->bytes);
+    const struct queue_counts more = ring_counts(ring);
+
+    counts->packets += more.packets;
+    counts->bytes += more.bytes;
 }
 
 /* Adds what the queue's rings have counted. */

@@ -73,6 +73,25 @@ static json_t *describe_rss(const struct port *port)
                      rss->inner);
 }
 
+static json_t *list_features(uint32_t features)
+{
+    static const char *const names[] = {"rules",       "rss",        "types",
+                                        "rx-checksum", "vlan-strip", "vlan-insert",
+                                        "tx-checksum", "tso",        "inner"};
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (features >> i & 1)
+            json_array_append_new(list, json_string(names[i]));
+    return list;
+}
+
+void report_features(json_t *object, const struct port *port)
+{
+    json_object_set_new(object, "in_device", list_features(features_in_device(port)));
+    json_object_set_new(object, "in_software", list_features(features_in_software(port)));
+}
+
 static void add_settings(json_t *object, const struct port *port)
 {
     const uint8_t *mac = port->mac;
@@ -86,6 +105,7 @@ static void add_settings(json_t *object, const struct port *port)
     set_count(object, "rx_descriptors", port->config.rx_descriptors);
     set_count(object, "tx_descriptors", port->config.tx_descriptors);
     json_object_set_new(object, "promiscuous", json_boolean(port->filter.promiscuous));
+    report_features(object, port);
     if (port->driver->set_rss)
         json_object_set_new(object, "rss", describe_rss(port));
 }

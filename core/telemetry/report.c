@@ -106,6 +106,7 @@ static json_t *describe_port(struct port *source, bool is_live)
     if (info.open) {
         set_text(port, "rx_path", info.rx_path);
         set_text(port, "tx_path", info.tx_path);
+        report_features(port, source);
         json_object_set_new(port, "counters", describe_counters(source));
     }
     if (is_live && source->driver->add_drops && source->counts.read_ns)

@@ -15,6 +15,7 @@ void set_text(json_t *object, const char *key, const char *text);
 void set_count(json_t *object, const char *key, uint64_t value);
 
 json_t *report_link(const struct port *port);
+void report_features(json_t *object, const struct port *port); /* of an open one */
 
 /*
  * report_begin() takes the figures while the ports are open, and asks no device for them.

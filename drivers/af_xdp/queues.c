@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "mem/packet.h"
 #include "net/headers.h"
+#include "port/offload.h"
 
 enum { BATCH = 32 };
 #define DRAIN_NS (100 * NS_PER_MS)
@@ -210,6 +211,8 @@ static unsigned post(struct xdp_txq *queue, struct spw_packet *const *packets, u
 
         if (unlikely(len < ETH_HEADER_LEN || len > xdp->max_tx_len ||
                      packet->flags_ & PACKET_OFFLOADS)) {
+            if (packet->flags_ & PACKET_OFFLOADS)
+                break;
             port_count_unsendable(port, packet, xdp->max_tx_len);
             spw_packet_free(packet);
             continue;
@@ -247,7 +250,7 @@ static unsigned transmit(struct spw_txq *base, struct spw_packet *const *packets
     kick(queue);
     free_sent(queue);
     unlock(queue->channel);
-    return taken;
+    return offload_rest(base, packets, n, taken, xdp_of(base->port)->max_tx_len);
 }
 
 static bool reclaim(struct spw_txq *base)

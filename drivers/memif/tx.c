@@ -2,6 +2,8 @@
 /* Sending: frames are copied into shared memory, so the peer never holds a buffer of ours. */
 #include "ring.h"
 
+#include "port/offload.h"
+
 #define NOT_PLAIN (SPW_CHAINED_ | PACKET_OFFLOADS)
 
 /* A client's run of short frames: where each goes is known, so one pass does. Returns how many. */
@@ -185,7 +187,9 @@ static enum fate put_any(struct memif_txq *queue, struct ring *ring,
     struct port *port = queue->base.port;
     uint32_t len = spw_packet_total_len(packet);
 
-    if (!port_can_send(port, len) || packet->flags_ & PACKET_OFFLOADS) {
+    if (packet->flags_ & PACKET_OFFLOADS)
+        return LEFT_TO_CALLER;
+    if (!port_can_send(port, len)) {
         port_count_unsendable(port, packet, port_max_frame(port));
         return DROPPED;
     }
@@ -262,7 +266,7 @@ unsigned memif_transmit(struct spw_txq *base, struct spw_packet *const *packets,
     spw_packet_free_bulk(packets, taken);
     queue->was_full = taken < n;
     if (likely(!ring_is_broken(ring)))
-        return taken;
+        return likely(taken >= n) ? n : offload_rest(base, packets, n, taken, queue->max_len);
     port_wake(base->port);
     spw_drop(base->port->id, SPW_DROP_TX_ERROR, packets + taken, n - taken);
     return n;

@@ -462,7 +462,9 @@ const struct driver mlx5_driver = {
     .name = "mlx5",
     .pci = &mlx5_pci,
     .can_chain = true,
-    .can_strip_vlan = true,
+    .features = SPW_FEATURE_RULES | SPW_FEATURE_RSS | SPW_FEATURE_TYPES | SPW_FEATURE_RX_CHECKSUM |
+                SPW_FEATURE_VLAN_STRIP,
+    .can_offload = mlx5_can_offload,
     .can_timestamp = true,
     .holds_sent_packets = true,
     .has_cable = true,

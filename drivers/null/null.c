@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* net_null: receives as fast as its pool gives buffers, and sends by freeing them. */
 #include "mem/packet.h"
+#include "port/offload.h"
 #include "port/port.h"
 #include "port/rings.h"
 
@@ -31,17 +32,23 @@ static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsig
     return n;
 }
 
-static void transmit_one(struct spw_txq *queue, struct spw_packet *packet)
+__attribute__((noinline)) static unsigned
+transmit_singly(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n)
 {
-    uint32_t len = spw_packet_total_len(packet);
+    unsigned taken;
 
-    if (!port_can_send(queue->port, len) || packet->flags_ & PACKET_OFFLOADS) {
-        port_count_unsendable(queue->port, packet, port_max_frame(queue->port));
-    } else {
-        counter_add(&queue->packets, 1);
-        counter_add(&queue->bytes, len);
+    for (taken = 0; taken < n && !(packets[taken]->flags_ & PACKET_OFFLOADS); taken++) {
+        const uint32_t len = spw_packet_total_len(packets[taken]);
+
+        if (port_can_send(queue->port, len)) {
+            counter_add(&queue->packets, 1);
+            counter_add(&queue->bytes, len);
+        } else {
+            port_count_unsendable(queue->port, packets[taken], port_max_frame(queue->port));
+        }
+        spw_packet_free(packets[taken]);
     }
-    spw_packet_free(packet);
+    return offload_rest(queue, packets, n, taken, port_max_frame(queue->port));
 }
 
 /* Most bursts are of one kind, and usually of one length, so one comparison covers a packet. */
@@ -55,11 +62,8 @@ static unsigned transmit(struct spw_txq *queue, struct spw_packet *const *packet
 #pragma GCC unroll 8
     for (size_t i = 0; i < n; i++)
         differences |= packet_shape(packets[i]) ^ shape;
-    if (unlikely(differences || first->flags_ || !port_can_send(queue->port, first->len_))) {
-        for (size_t i = 0; i < n; i++)
-            transmit_one(queue, packets[i]);
-        return n;
-    }
+    if (unlikely(differences || first->flags_ || !port_can_send(queue->port, first->len_)))
+        return transmit_singly(queue, packets, n);
     counter_add(&queue->packets, n);
     counter_add(&queue->bytes, (uint64_t)n * first->len_);
     pool_put(pools[first->pool_], packets, n);
@@ -132,6 +136,7 @@ static int open_port(struct port *port)
 
 const struct driver null_driver = {
     .name = "null",
+    .gives_no_types = true,
     .needs_no_thread = true,
     .probe = probe,
     .read_caps = read_caps,

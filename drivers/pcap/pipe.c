@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "mem/packet.h"
+#include "port/offload.h"
 
 /* Frames from a capture are held back at their source, so room is kept for all on their way. */
 enum { BACKLOG_BYTES = 1 << 24, BACKLOG_RECORDS = 1 << 16, LIVE_BACKLOG_BYTES = 1 << 16 };
@@ -153,7 +154,7 @@ unsigned pcap_transmit_to_pipe(struct spw_txq *queue, struct spw_packet *const *
     unsigned taken;
 
     pthread_mutex_lock(&writer->lock);
-    for (taken = 0; taken < n; taken++) {
+    for (taken = 0; taken < n && !(packets[taken]->flags_ & PACKET_OFFLOADS); taken++) {
         const uint32_t len = spw_packet_total_len(packets[taken]);
 
         if (!pcap_check_packet(port, packets[taken], len))
@@ -169,7 +170,7 @@ unsigned pcap_transmit_to_pipe(struct spw_txq *queue, struct spw_packet *const *
     flush(port, writer);
     pthread_mutex_unlock(&writer->lock);
     spw_packet_free_bulk(packets, taken);
-    return taken;
+    return offload_rest(queue, packets, n, taken, port_max_frame(port));
 }
 
 int pcap_pipe_open(struct port *port)

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "mem/packet.h"
+#include "port/offload.h"
 
 void pcap_note_failure(struct writer *writer, int err)
 {
@@ -14,7 +15,7 @@ void pcap_note_failure(struct writer *writer, int err)
 
 bool pcap_check_packet(struct port *port, const struct spw_packet *packet, uint32_t len)
 {
-    if (port_can_send(port, len) && !(packet->flags_ & PACKET_OFFLOADS))
+    if (port_can_send(port, len))
         return true;
     port_count_unsendable(port, packet, port_max_frame(port));
     return false;
@@ -59,18 +60,18 @@ unsigned pcap_transmit(struct spw_txq *queue, struct spw_packet *const *packets,
 {
     struct writer *writer = &capture_of(queue->port)->writer;
     struct records *records = &writer->records;
-    unsigned valid = 0;
+    unsigned taken, valid = 0;
 
     pthread_mutex_lock(&writer->lock);
     begin(writer);
     const uint64_t before = records->frames;
-    for (unsigned i = 0; i < n; i++) {
-        uint32_t len = spw_packet_total_len(packets[i]);
+    for (taken = 0; taken < n && !(packets[taken]->flags_ & PACKET_OFFLOADS); taken++) {
+        uint32_t len = spw_packet_total_len(packets[taken]);
 
-        if (!pcap_check_packet(queue->port, packets[i], len))
+        if (!pcap_check_packet(queue->port, packets[taken], len))
             continue;
         if (records->file && writer->has_begun && !writer->error)
-            spw_packet_read(packets[i], 0, records_add_pcap(records, len, wall_ns()), len);
+            spw_packet_read(packets[taken], 0, records_add_pcap(records, len, wall_ns()), len);
         counter_add(&queue->bytes, len);
         valid++;
     }
@@ -80,6 +81,6 @@ unsigned pcap_transmit(struct spw_txq *queue, struct spw_packet *const *packets,
 
     counter_add(&queue->packets, sent);
     port_count_drops(queue->port, SPW_DROP_TX_ERROR, valid - sent);
-    spw_packet_free_bulk(packets, n);
-    return n;
+    spw_packet_free_bulk(packets, taken);
+    return offload_rest(queue, packets, n, taken, port_max_frame(queue->port));
 }

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "mem/packet.h"
 #include "net/headers.h"
+#include "port/offload.h"
 
 /* A quiet TAP usually shares its worker with a busy card, which should not pay a call each turn. */
 #define REST_NS (20 * NS_PER_US)
@@ -85,7 +86,7 @@ static void write_frame(struct tap_txq *queue, const struct spw_packet *packet)
         port_count_invalid(port, INVALID_SEGMENTS, (uint32_t)count, MAX_SEGMENTS);
         return;
     }
-    if (!port_can_send(port, len) || packet->flags_ & PACKET_OFFLOADS) {
+    if (!port_can_send(port, len)) {
         port_count_unsendable(port, packet, port_max_frame(port));
         return;
     }
@@ -100,9 +101,16 @@ static void write_frame(struct tap_txq *queue, const struct spw_packet *packet)
 
 static unsigned transmit(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n)
 {
-    for (unsigned i = 0; i < n; i++)
-        write_frame((struct tap_txq *)queue, packets[i]);
-    spw_packet_free_bulk(packets, n);
+    const struct port *port = queue->port;
+    unsigned taken;
+
+    for (taken = 0; taken < n && !(packets[taken]->flags_ & PACKET_OFFLOADS); taken++)
+        write_frame((struct tap_txq *)queue, packets[taken]);
+    spw_packet_free_bulk(packets, taken);
+    if (taken == n || port->link_up || port->state != PORT_STARTED)
+        return offload_rest(queue, packets, n, taken, port_max_frame(port));
+    /* Once it was cut, each of a packet's frames would count as lost. */
+    spw_drop(port->id, SPW_DROP_TX_LINK_DOWN, packets + taken, n - taken);
     return n;
 }
 

@@ -294,8 +294,8 @@ static void what_a_closed_port_says_of_itself_holds_once_it_opens(void **state)
     assert_memory_equal(caps.mac, info.mac, SPW_MAC_LEN);
     assert_int_equal(caps.tx_offloads, info.tx_offloads);
     assert_int_equal(caps.max_tso_len, info.max_tso_len);
-    assert_true(caps.flow_rules == is_card && caps.timestamps == is_card &&
-                caps.strip_vlan == is_card && !caps.max_rss_table == !is_card);
+    assert_true(caps.flow_rules == is_card && caps.timestamps == is_card && caps.strip_vlan &&
+                !caps.max_rss_table == !is_card);
     assert_ok(spw_port_caps(GUEST, &when_open));
     assert_memory_equal(&caps, &when_open, sizeof(caps));
     assert_ok(spw_port_close(GUEST));
@@ -517,7 +517,7 @@ static void speed_fec_and_pause_are_set_and_read_back(void **state)
     assert_ok(spw_port_phy(GUEST, &phy));
     assert_memory_equal(&phy, &(struct spw_phy){.size = sizeof(phy)}, sizeof(phy));
     assert_int_equal(spw_port_counters(GUEST, NULL, 0), 0);
-    assert_int_equal(port_info(GUEST).tx_offloads, 0);
+    assert_int_equal(port_info(GUEST).in_device, 0);
 }
 
 #define attach_test(name) cmocka_unit_test_setup_teardown(name, start, finish)

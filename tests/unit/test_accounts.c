@@ -145,9 +145,9 @@ static void a_null_port_says_why_a_packet_is_invalid(void **state)
 
     expect_invalid_lengths(pool);
     /* The last one comes too late for the control thread's round. */
-    assert_true(send_on(0, make_tso(pool, 6, 1000)));
+    assert_true(send_on(0, make_tso(pool, 17, 1000)));
     assert_ok(spw_port_close(0));
-    assert_true(logged("it asks for TSO, which the port cannot do"));
+    assert_true(logged("it asks for TSO, but is not TCP"));
 }
 
 static void a_card_says_why_a_packet_is_invalid(void **state)

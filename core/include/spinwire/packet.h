@@ -151,12 +151,14 @@ static inline uint64_t *spw_packet_user(struct spw_packet *packet)
 }
 
 /*
- * Work for the card to do as it sends. spw_port_info() says what a port can do; a packet that asks
- * for more is dropped as SPW_DROP_TX_INVALID. The packet itself is left unchanged.
+ * Work for the port to do as it sends. Every port does all of it, in software where its device
+ * cannot. Data that is shared or attached is never changed. A packet that a burst leaves to its
+ * caller is as it was, except that its checksums may have been set.
  */
 enum {
     SPW_TX_VLAN = SPW_INSERT_VLAN_,
     SPW_TX_TSO = SPW_SEGMENT_TCP_,
+    SPW_TX_INNER = 1 << 5,
     SPW_TX_L3_CHECKSUM = 1 << 6, /* of an IPv4 header */
     SPW_TX_L4_CHECKSUM = 1 << 7, /* TCP or UDP; the field may hold anything */
 };
@@ -182,6 +184,16 @@ static inline void spw_packet_offload_tso(struct spw_packet *packet, uint16_t ms
 {
     packet->mss_ = mss;
     packet->flags_ |= SPW_TX_TSO | SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM;
+}
+
+/*
+ * Says that the checksums and TSO that it asks for are for the packet inside its tunnel: VXLAN,
+ * GENEVE, GTP-U, GRE or IP in IP. SPW_TX_L3_CHECKSUM then covers both IPv4 headers. The tunnel's
+ * own UDP checksum is set unless it is 0, and GRE's if there is one.
+ */
+static inline void spw_packet_offload_inner(struct spw_packet *packet)
+{
+    packet->flags_ |= SPW_TX_INNER;
 }
 
 /*
@@ -243,7 +255,7 @@ static inline enum spw_l4 spw_packet_l4(const struct spw_packet *packet)
     return (enum spw_l4)types[(size_t)packet->rx_type_ >> 4];
 }
 
-/* BAD means that the card did not find it good, as it may not behind unusual headers. */
+/* BAD means that the port did not find it good, as it may not behind unusual headers. */
 enum spw_checksum { SPW_CHECKSUM_UNKNOWN, SPW_CHECKSUM_GOOD, SPW_CHECKSUM_BAD };
 
 /* A column of the tables below, where 1 is GOOD and 2 is BAD. Mixed traffic would defeat branches.

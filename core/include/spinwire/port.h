@@ -19,13 +19,30 @@ struct spw_pool;
 struct spw_rxq;
 struct spw_txq;
 
-/* What an app reads of received packets, beside their length, checksum status and VLAN tag. */
+/*
+ * What an app reads of received packets, beside their length and VLAN tag. A port whose device has
+ * no hash or checksum status works them out only if rx_metadata names them, and not by default.
+ */
 enum {
     SPW_RX_HASH = 1 << 0,
     SPW_RX_MARK = 1 << 1,
     SPW_RX_TYPE = 1 << 2,
     SPW_RX_TIMESTAMP = 1 << 3, /* costs a whole completion for each packet */
     SPW_RX_NOTHING = 1 << 4,
+    SPW_RX_CHECKSUM = 1 << 5, /* it brings SPW_RX_TYPE with it */
+};
+
+/* What every port can do, in its device or in software. */
+enum {
+    SPW_FEATURE_RULES = 1 << 0,
+    SPW_FEATURE_RSS = 1 << 1,
+    SPW_FEATURE_TYPES = 1 << 2,
+    SPW_FEATURE_RX_CHECKSUM = 1 << 3,
+    SPW_FEATURE_VLAN_STRIP = 1 << 4,
+    SPW_FEATURE_VLAN_INSERT = 1 << 5,
+    SPW_FEATURE_TX_CHECKSUM = 1 << 6,
+    SPW_FEATURE_TSO = 1 << 7,
+    SPW_FEATURE_INNER = 1 << 8, /* checksums and TSO inside a tunnel */
 };
 
 struct spw_port_config {
@@ -59,7 +76,7 @@ struct spw_port_info {
     uint32_t mtu;
     uint32_t rx_queues;
     uint32_t tx_queues;
-    uint32_t tx_offloads; /* SPW_TX_ bits */
+    uint32_t tx_offloads; /* SPW_TX_ bits, of the device and software together */
     uint32_t max_tso_len;
     /* A port's own gives no more packets once no port uses it and all of them are back. */
     struct spw_pool *pool;
@@ -67,6 +84,8 @@ struct spw_port_info {
     const char *tx_path;
     int32_t owner; /* the worker that serves the device, open or not; -1 if there is none */
     uint32_t reserved;
+    /* SPW_FEATURE_ bits. One is in both if the device leaves some packets to software. */
+    uint32_t in_device, in_software;
 };
 
 struct spw_link {

@@ -73,7 +73,6 @@ int mlx5_read_port_caps(struct port *port, struct spw_port_caps *caps)
     caps->max_descriptors =
         min_u32(caps->max_descriptors, 1U << general_cap(device, log_max_wq_sz));
     caps->max_rss_table = mlx5_rss_table_max(device);
-    caps->strip_vlan = ethernet_cap(device, vlan_cap);
     caps->timestamps = general_cap(device, device_frequency_khz);
     mlx5_offer_offloads(device, &caps->tx_offloads, &caps->max_tso_len);
     return 0;

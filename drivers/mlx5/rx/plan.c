@@ -162,8 +162,10 @@ int mlx5_plan_rx(struct device *device)
     const struct spw_port_config *config = &device->port->config;
     struct rx_plan *plan = &device->rx->plan;
 
-    if (config->strip_vlan && !ethernet_cap(device, vlan_cap))
-        return fail(ENOTSUP, "%s cannot strip VLAN tags; leave strip_vlan off", device->address);
+    if (!ethernet_cap(device, vlan_cap))
+        device->port->features &= ~(uint32_t)SPW_FEATURE_VLAN_STRIP;
+    if (!ethernet_cap(device, csum_cap))
+        device->port->features &= ~(uint32_t)SPW_FEATURE_RX_CHECKSUM;
     if (config->rx_metadata & SPW_RX_TIMESTAMP && !general_cap(device, device_frequency_khz))
         return fail(ENOTSUP, "%s has no clock for timestamps; update its firmware",
                     device->address);

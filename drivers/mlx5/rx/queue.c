@@ -92,7 +92,7 @@ static int create_rq(struct device *device, struct rxq *queue)
     prm_set(context, rqc, cqn, queue->cq.number);
     prm_set(context, rqc, counter_set_id, device->rx->queue_counter);
     prm_set(context, rqc, flush_in_error_en, 1);
-    prm_set(context, rqc, vsd, !device->port->config.strip_vlan);
+    prm_set(context, rqc, vsd, !device->port->config.strip_vlan || !ethernet_cap(device, vlan_cap));
     prm_set(context, rqc, ts_format, mlx5_timestamp_format(general_cap(device, rq_ts_format)));
     err = mlx5_create(device, in, sizeof(in), &number, NULL);
     if (!err)

@@ -73,5 +73,5 @@ unsigned mlx5_transmit_mpw(struct spw_txq *base, struct spw_packet *const *packe
                                                   : mlx5_write_send(queue, packets[taken]);
     if (queue->head.block != first_block)
         tx_end_burst(queue, queue->last);
-    return taken;
+    return offload_rest(base, packets, n, taken, queue->max_len);
 }

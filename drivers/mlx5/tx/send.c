@@ -75,7 +75,7 @@ static bool make_plan(const struct txq *queue, const struct spw_packet *packet, 
                       struct plan *plan)
 {
     *plan = (struct plan){.tag_len = packet->flags_ & SPW_TX_VLAN ? TAG_LEN : 0};
-    if (len < ETH_HEADER_LEN || packet->flags_ & queue->refused) {
+    if (len < ETH_HEADER_LEN) {
         port_count_unsendable(queue->base.port, packet, queue->max_len);
         return false;
     }
@@ -127,11 +127,18 @@ static uint32_t write_pointers(const struct txq *queue, struct mlx5_wqe_data_seg
     return count;
 }
 
+bool mlx5_can_offload(const struct spw_txq *base, const struct spw_packet *packet)
+{
+    return !(packet->flags_ & ((const struct txq *)base)->refused);
+}
+
 bool mlx5_write_send(struct txq *queue, struct spw_packet *packet)
 {
     uint32_t len = spw_packet_total_len(packet);
     struct plan plan;
 
+    if (unlikely(!mlx5_can_offload(&queue->base, packet)))
+        return false;
     if (unlikely(!make_plan(queue, packet, len, &plan))) {
         spw_packet_free(packet);
         return true;
@@ -176,5 +183,5 @@ unsigned mlx5_transmit(struct spw_txq *base, struct spw_packet *const *packets, 
         taken++;
     if (queue->head.block != first_block)
         tx_end_burst(queue, queue->last);
-    return taken;
+    return offload_rest(base, packets, n, taken, queue->max_len);
 }

@@ -13,6 +13,7 @@
 #include "mlx5/queue/memory.h"
 
 #include "mem/packet.h"
+#include "port/offload.h"
 
 enum {
     PACKETS_PER_COMPLETION = 32,
@@ -108,7 +109,11 @@ unsigned mlx5_transmit_mpw(struct spw_txq *base, struct spw_packet *const *packe
 /* From vector.c: readies a queue whose limits are set, and returns its burst function. */
 tx_burst_fn *mlx5_plan_vector(struct txq *queue);
 
-/* Writes a WQE for one packet, or drops one that cannot be sent. Returns false if there is no room.
+bool mlx5_can_offload(const struct spw_txq *base, const struct spw_packet *packet);
+
+/*
+ * Writes a WQE for one packet, or drops one that cannot be sent. Returns false if there is no room,
+ * or if it is left to software.
  */
 bool mlx5_write_send(struct txq *queue, struct spw_packet *packet);
 

@@ -51,6 +51,15 @@ static void print_list(const json_t *object, const char *key)
     }
 }
 
+static void print_features(const json_t *port, const char *label, const char *key)
+{
+    if (!json_array_size(json_object_get(port, key)))
+        return;
+    printf("  %-12s", label);
+    print_list(port, key);
+    putchar('\n');
+}
+
 static void print_phy(const json_t *port)
 {
     const json_t *fec = json_object_get(port, "fec"), *module = json_object_get(port, "module");
@@ -114,6 +123,8 @@ static void print_port(const json_t *port)
                count_in(port, "rx_queues"), count_in(port, "rx_descriptors"),
                count_in(port, "tx_queues"), count_in(port, "tx_descriptors"));
     print_rss(json_object_get(port, "rss"));
+    print_features(port, "in device", "in_device");
+    print_features(port, "in software", "in_software");
     print_switch(port, "promiscuous");
     print_row("link", link_text(port, link));
     print_row("trouble", text_in(json_object_get(port, "link"), "trouble"));

@@ -152,6 +152,12 @@ static void end_cutting(const struct spw_txq *queue, struct spw_packet *packet,
 static bool begin_cutting(struct spw_txq *queue, struct spw_packet *packet, struct cutter *cutter)
 {
     uint32_t sent = 0;
+
+    /* Once it was cut, each of its frames would count as lost. */
+    if (queue->port->state == PORT_STARTED && !queue->port->link_up) {
+        spw_drop(queue->port->id, SPW_DROP_TX_LINK_DOWN, &packet, 1);
+        return true;
+    }
     const enum progress progress = send_cut(queue, cutter, BATCH, &sent);
 
     if (sent)

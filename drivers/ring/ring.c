@@ -8,6 +8,7 @@
 
 #include "mem/packet.h"
 #include "net/headers.h"
+#include "port/offload.h"
 #include "port/port.h"
 #include "port/rings.h"
 
@@ -101,7 +102,7 @@ static bool transmit_one(struct spw_txq *queue, const struct spw_packet *packet)
     const struct wire *wire = port->settings;
     const uint32_t len = spw_packet_total_len(packet);
 
-    if (!port_can_send(port, len) || packet->flags_ & PACKET_OFFLOADS) {
+    if (!port_can_send(port, len)) {
         port_count_unsendable(port, packet, port_max_frame(port));
         return true;
     }
@@ -125,10 +126,11 @@ static unsigned transmit(struct spw_txq *queue, struct spw_packet *const *packet
 {
     unsigned taken = 0;
 
-    while (taken < n && transmit_one(queue, packets[taken]))
+    while (taken < n && !(packets[taken]->flags_ & PACKET_OFFLOADS) &&
+           transmit_one(queue, packets[taken]))
         taken++;
     spw_packet_free_bulk(packets, taken);
-    return taken;
+    return offload_rest(queue, packets, n, taken, port_max_frame(queue->port));
 }
 
 static int probe(struct port *port)

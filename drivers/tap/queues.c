@@ -101,17 +101,12 @@ static void write_frame(struct tap_txq *queue, const struct spw_packet *packet)
 
 static unsigned transmit(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n)
 {
-    const struct port *port = queue->port;
     unsigned taken;
 
     for (taken = 0; taken < n && !(packets[taken]->flags_ & PACKET_OFFLOADS); taken++)
         write_frame((struct tap_txq *)queue, packets[taken]);
     spw_packet_free_bulk(packets, taken);
-    if (taken == n || port->link_up || port->state != PORT_STARTED)
-        return offload_rest(queue, packets, n, taken, port_max_frame(port));
-    /* Once it was cut, each of a packet's frames would count as lost. */
-    spw_drop(port->id, SPW_DROP_TX_LINK_DOWN, packets + taken, n - taken);
-    return n;
+    return offload_rest(queue, packets, n, taken, port_max_frame(queue->port));
 }
 
 int tap_make_rxq(struct port *port, struct spw_rxq *ring, const struct spw_rxq *old)

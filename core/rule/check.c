@@ -134,7 +134,7 @@ static int check_ranges(const struct spw_flow_rule *rule, const void **culprit)
     return 0;
 }
 
-static bool changes_frames(const struct spw_flow_rule *rule)
+bool flow_changes_frames(const struct spw_flow_rule *rule)
 {
     return rule->vxlan_decap || rule->vlan_pop || rule->set[0].field || rule->dec_ttl ||
            rule->vlan_push || rule->vxlan_encap[0].field;
@@ -156,7 +156,7 @@ static int check_kind(const struct spw_flow_rule *rule, const void **culprit)
         return blame(&rule->fate, "an egress rule cannot reach a queue; use pass or drop");
     if (rule->egress && rule->mark)
         return blame(&rule->mark, "mark is for received frames; leave it out of an egress rule");
-    if ((sniffer || rule->dont_trap) && (rule->fate != SPW_FLOW_QUEUE || changes_frames(rule)))
+    if ((sniffer || rule->dont_trap) && (rule->fate != SPW_FLOW_QUEUE || flow_changes_frames(rule)))
         return blame(&rule->fate,
                      "%s copies frames, unchanged, to one queue; give it 'queue N', and at most "
                      "count and mark",
@@ -164,7 +164,7 @@ static int check_kind(const struct spw_flow_rule *rule, const void **culprit)
     if (sniffer && rule->mark)
         return blame(&rule->mark,
                      "a sniffer cannot mark; leave out mark, and tell its frames by their queue");
-    if (rule->fate == SPW_FLOW_DROP && (rule->mark || changes_frames(rule)))
+    if (rule->fate == SPW_FLOW_DROP && (rule->mark || flow_changes_frames(rule)))
         return blame(&rule->fate, "a frame that is dropped cannot be marked or changed; leave out "
                                   "drop, or all else but count");
     return 0;

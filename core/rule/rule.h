@@ -86,6 +86,8 @@ bool flow_layer_has(const struct flow_layer *layer, enum spw_flow_field field, u
 /* Whether the rule matches an inner field. A frame must then be in one of the spec's tunnels. */
 bool flow_matches_inside(const struct spw_flow_rule *rule);
 
+bool flow_changes_frames(const struct spw_flow_rule *rule);
+
 /* NULL if the list lacks it. */
 const union spw_flow_value *flow_setting(const struct spw_flow_item list[SPW_FLOW_MAX_SETTINGS],
                                          enum spw_flow_field field);

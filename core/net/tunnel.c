@@ -69,6 +69,8 @@ struct tunnel find_tunnel(const uint8_t *frame, uint32_t len, const struct spw_h
     else if (proto == IPPROTO_IPIP || proto == IPPROTO_IPV6)
         found =
             (struct wrapping){TUNNEL_IP, 0, proto == IPPROTO_IPIP ? SPW_ETH_IPV4 : SPW_ETH_IPV6};
+    if (found.type == SPW_ETH_VLAN || found.type == SPW_ETH_QINQ)
+        found.type = 0; /* A tag belongs to an Ethernet header. */
     const uint32_t inner = offset + min_u32(found.len, left);
 
     return (struct tunnel){found.kind, offset, inner,

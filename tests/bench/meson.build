@@ -10,3 +10,4 @@ foreach name : dpdk.found() ? ['alloc_dpdk', 'dpdk/eal', 'dpdk/forward', 'ring_d
 endforeach
 static_library('dpdk_card', 'dpdk/card.c', dependencies: sim_client, build_by_default: false,
                include_directories: '../sim')
+static_library('soft_rules', 'soft_rules.c', dependencies: spinwire, build_by_default: false)

@@ -3,6 +3,7 @@
 #ifndef SPINWIRE_H
 #define SPINWIRE_H
 
+#include <spinwire/acl.h>
 #include <spinwire/attach.h>
 #include <spinwire/base.h>
 #include <spinwire/change.h>

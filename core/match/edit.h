@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The changes that a rule makes to a frame, in software. */
+#ifndef CORE_MATCH_EDIT_H
+#define CORE_MATCH_EDIT_H
+
+#include <spinwire/packet.h>
+
+#include "rule/rule.h"
+
+struct edit;
+
+/* *edit is NULL if the rule changes nothing. Release it with free(). */
+int edit_create(const struct spw_flow_rule *rule, struct edit **edit);
+
+/* How much headroom it needs. */
+uint32_t edit_growth(const struct edit *edit);
+
+/*
+ * The packet has that much headroom, its headers in its first segment, and no other user. A change
+ * to a header that it lacks is left out.
+ */
+void edit_apply(const struct edit *edit, struct spw_packet *packet);
+
+#endif

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Rules in software, by tuple-space search: those with one mask share a hash table, and a frame is
+ * looked up once in each table. One thread at a time changes a matcher, and any number search it
+ * meanwhile, as readers under RCU.
+ */
+#ifndef CORE_MATCH_MATCHER_H
+#define CORE_MATCH_MATCHER_H
+
+#include <stdatomic.h>
+
+#include <spinwire/net.h>
+#include <spinwire/rcu.h>
+
+#include "rule/rule.h"
+#include "sched/worker.h"
+
+enum { MATCH_BURST = 64 };
+
+struct edit;
+struct mask_table;
+
+/* What a search reads comes last, beside the value. */
+struct match {
+    struct spw_rcu_head rcu;
+    struct mask_table *table;
+    uint64_t effect; /* the same in rules whose order makes no difference; 0 if it is unique */
+    void *owner;     /* for whoever added it */
+    _Atomic(struct match *) next; /* with the same mask and value, and a higher rank */
+
+    uint64_t rank; /* a frame meets rules from the lowest to the highest */
+    _Atomic uint64_t packets, bytes;
+    struct edit *edit; /* NULL if it changes nothing */
+    uint32_t mark;
+    uint16_t queue, queues; /* the first, and how many RSS spreads over */
+    uint8_t fate;
+    bool counts, copies, rss_inner;
+    uint64_t value[]; /* a word for each of its mask's */
+};
+
+/* All zeros is an empty one. */
+struct matcher {
+    _Atomic(struct mask_table *) first;
+    _Atomic uint64_t changes;
+    atomic_uint deep_tables; /* those that look past the outer ports */
+    struct mask_table *last;
+    void *by_mask;
+    uint64_t added;
+};
+
+/* Whether it has a rule with this one's priority and matches, or of its type. */
+bool matcher_has(const struct matcher *matcher, const struct flow_spec *spec);
+
+int matcher_add(struct matcher *matcher, const struct flow_spec *spec, struct match **match);
+void matcher_remove(struct matcher *matcher, struct match *match);
+
+/* Frees all its rules at once, so it must have no readers. */
+void matcher_clear(struct matcher *matcher);
+
+/* Calls fn for each rule, in no order. */
+void matcher_visit(const struct matcher *matcher, void (*fn)(struct match *match));
+
+/* A rule that takes all this one's frames and does something else, or NULL. */
+struct match *matcher_find_hider(const struct matcher *matcher, const struct match *match);
+
+/*
+ * For readers: gives each of up to MATCH_BURST packets the first rule that it matches among those
+ * of `lowest_rank` and above, or NULL. `headers` are those of the packets' first segments.
+ */
+void matcher_find(const struct matcher *matcher, struct spw_packet *const *packets,
+                  const struct spw_headers *headers, unsigned n, uint64_t lowest_rank,
+                  struct match **found);
+
+/* Makes any thread a reader until the scope ends. A worker is one already. */
+#define READ_RULES_TO_END() \
+    const bool is_guest_ __attribute__((cleanup(matcher_leave))) = !this_worker && matcher_enter()
+bool matcher_enter(void);
+
+static inline void matcher_leave(const bool *is_guest)
+{
+    if (*is_guest)
+        spw_rcu_leave();
+}
+
+static inline bool matcher_is_empty(const struct matcher *matcher)
+{
+    return !atomic_load_explicit(&matcher->first, memory_order_relaxed);
+}
+
+static inline void match_count(struct match *match, uint32_t len)
+{
+    if (match->counts) {
+        atomic_fetch_add_explicit(&match->packets, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&match->bytes, len, memory_order_relaxed);
+    }
+}
+
+#endif

@@ -38,6 +38,7 @@ static void dismantle(void)
     ports_forget_listener();
     ports_destroy();
     lasting_finish();
+    registry_clear();
     workers_destroy();
     files_release();
     runtime.stats_file = NULL;
@@ -193,7 +194,7 @@ int spw_start(void)
 
 /* Workers end first, so that nothing feeds a queue that is being emptied. Sets *is_stuck if one
  * never did. */
-static int finish_run(bool *is_stuck)
+static int stop_workers_and_ports(bool *is_stuck)
 {
     lock_take(&runtime.turn);
     struct lock *const held HELD_TO_END = &runtime.turn;
@@ -206,6 +207,17 @@ static int finish_run(bool *is_stuck)
     if (!err)
         return ports_stop();
     KEEPING_ERROR(ports_stop());
+    return err;
+}
+
+/* The app's metrics are asked now, as by spw_cleanup() it may have freed what they look at. */
+static int finish_run(bool *is_stuck)
+{
+    const bool was_running = runtime.phase == RUNNING;
+    const int err = stop_workers_and_ports(is_stuck);
+
+    if (was_running && !*is_stuck && runtime.stats_file)
+        KEEPING_ERROR(registry_call_metrics());
     return err;
 }
 

@@ -65,8 +65,7 @@ int census_add(json_t *report);
 /* flows.c: appends a port's rules, or only those that count. A closed port has none. */
 int flows_describe(unsigned port, bool only_counted, json_t *list);
 
-/* registry.c */
-json_t *registry_read_metrics(void);
-void registry_clear(void);
+/* registry.c: what has been counted, with what the app's functions last gave. */
+json_t *registry_describe_metrics(void);
 
 #endif

@@ -6,8 +6,11 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "internal.h"
+#include "sched/worker.h"
+#include "series.h"
+#include "telemetry.h"
 
-enum { MAX_NAME_LEN = 128, MAX_OUTPUT = 1 << 20 };
+enum { MAX_OUTPUT = 1 << 20 };
 enum kind { METRIC, COMMAND };
 
 #define METRICS_PATIENCE_NS NS_PER_SECOND
@@ -19,12 +22,24 @@ struct entry {
     uint64_t serial; /* rises along the list */
     enum kind kind;
     bool busy;
-    bool gauge;
-    spw_metric_fn *read;
-    spw_command_fn *run;
+    char *name; /* with a metric's labels */
     void *arg;
-    char name[MAX_NAME_LEN + 1];
-    char help[];
+
+    spw_command_fn *run;
+    char *help;
+
+    spw_metric_fn *read;
+    bool gauge, has_been_read;
+    int64_t last_read;
+    json_t *series; /* NULL if spw_metric_add() made it */
+};
+
+struct spw_metric {
+    struct entry entry;
+    /* One for all threads that are not workers, and then each worker's. */
+    struct {
+        _Alignas(CACHE_LINE) counter_t sum;
+    } lines[];
 };
 
 static const char *const kind_names[] = {"metric", "command"};
@@ -44,60 +59,144 @@ static struct entry **find(enum kind kind, const char *name)
     return link;
 }
 
-static bool is_utf8(const char *text)
+static void free_parts(const struct entry *entry)
 {
-    json_t *value = json_string(text);
-    const bool is = value;
-
-    json_decref(value);
-    return is;
+    json_decref(entry->series);
+    free(entry->name);
+    free(entry->help);
 }
 
-static int add(const struct entry *model, const char *name, const char *help)
+static void free_entry(struct entry *entry)
 {
-    const char *kind = kind_names[model->kind];
-
-    if (!name || !*name || strlen(name) > MAX_NAME_LEN || !is_utf8(name))
-        return fail(EINVAL, "a %s cannot have that name; give 1 to %d bytes of UTF-8", kind,
-                    MAX_NAME_LEN);
-    if (!model->read && !model->run)
-        return fail(EINVAL, "the function of the %s '%s' is NULL; pass one", kind, name);
-    struct entry *entry = malloc(sizeof(*entry) + strlen(help) + 1);
-    if (!entry)
-        return fail_no_memory();
-    *entry = *model;
-    memcpy(entry->name, name, strlen(name) + 1);
-    memcpy(entry->help, help, strlen(help) + 1);
-
-    pthread_mutex_lock(&lock);
-    struct entry **link = find(model->kind, name);
-    const bool exists = *link;
-    entry->serial = ++last_serial;
-    if (!exists)
-        *link = entry;
-    pthread_mutex_unlock(&lock);
-    if (!exists)
-        return 0;
+    free_parts(entry);
     free(entry);
-    return fail(EEXIST, "there is a %s '%s' already; choose another name", kind, name);
+}
+
+/* Under the lock. */
+static int append(struct entry *entry)
+{
+    struct entry **link = &entries;
+
+    for (; *link; link = &(*link)->next) {
+        const struct entry *other = *link;
+
+        if (other->kind == entry->kind && !strcmp(other->name, entry->name))
+            return fail(EEXIST, "there is a %s '%s' already; choose another name",
+                        kind_names[entry->kind], entry->name);
+        if (entry->series && other->series && series_agree(entry->series, other->series))
+            return -EINVAL;
+    }
+    entry->serial = ++last_serial;
+    *link = entry;
+    return 0;
+}
+
+/* It takes over the model's parts, even if it fails. `metric` may be NULL. */
+static int add(const struct entry *model, struct spw_metric **metric)
+{
+    const size_t lines = model->kind == METRIC ? spw_worker_count() + 1 : 0;
+    struct spw_metric *made = alloc_lines(sizeof(*made) + lines * sizeof(*made->lines));
+
+    if (!made || !model->name || (model->kind == COMMAND && !model->help)) {
+        free_parts(model);
+        free(made);
+        return fail_no_memory();
+    }
+    made->entry = *model;
+    pthread_mutex_lock(&lock);
+    const int err = append(&made->entry);
+    pthread_mutex_unlock(&lock);
+    if (err)
+        free_entry(&made->entry);
+    else if (metric)
+        *metric = made;
+    return err;
+}
+
+static int check_function(enum kind kind, const char *name, bool has_function)
+{
+    if (!name || !*name || strlen(name) > MAX_NAME_LEN || !is_utf8(name))
+        return fail(EINVAL, "a %s cannot have that name; give 1 to %d bytes of UTF-8",
+                    kind_names[kind], MAX_NAME_LEN);
+    if (!has_function)
+        return fail(EINVAL, "the function of the %s '%s' is NULL; pass one", kind_names[kind],
+                    name);
+    return 0;
+}
+
+static int check_type(enum spw_metric_type type)
+{
+    if (type != SPW_METRIC_COUNTER && type != SPW_METRIC_GAUGE)
+        return fail(EINVAL, "%u is no type of metric; pass SPW_METRIC_COUNTER or _GAUGE", type);
+    return 0;
+}
+
+int spw_metric_create(struct spw_metric **metric, const struct spw_metric_config *given)
+{
+    MAY_BLOCK_OR_RETURN();
+    struct spw_metric_config config;
+    json_t *series;
+    int err;
+
+    if (!metric)
+        return fail(EINVAL, "spw_metric_create() was given NULL; pass a place for the metric");
+    if ((err = sized_in(&config, sizeof(config), given, "spw_metric_config")) ||
+        (err = check_type(config.type)) || (err = series_describe(&config, &series)))
+        return err;
+    return add(&(struct entry){.kind = METRIC,
+                               .name = series_key(series),
+                               .series = series,
+                               .gauge = config.type == SPW_METRIC_GAUGE,
+                               .read = config.fn,
+                               .arg = config.arg},
+               metric);
 }
 
 int spw_metric_add(const char *name, enum spw_metric_type type, spw_metric_fn *fn, void *arg)
 {
     MAY_BLOCK_OR_RETURN();
 
-    if (type != SPW_METRIC_COUNTER && type != SPW_METRIC_GAUGE)
-        return fail(EINVAL, "%u is no type of metric; pass SPW_METRIC_COUNTER or _GAUGE", type);
-    return add(
-        &(struct entry){.kind = METRIC, .gauge = type == SPW_METRIC_GAUGE, .read = fn, .arg = arg},
-        name, "");
+    if (check_type(type) || check_function(METRIC, name, fn))
+        return -EINVAL;
+    return add(&(struct entry){.kind = METRIC,
+                               .name = strdup(name),
+                               .gauge = type == SPW_METRIC_GAUGE,
+                               .read = fn,
+                               .arg = arg},
+               NULL);
 }
 
 int spw_command_add(const char *name, const char *help, spw_command_fn *fn, void *arg)
 {
     MAY_BLOCK_OR_RETURN();
 
-    return add(&(struct entry){.kind = COMMAND, .run = fn, .arg = arg}, name, help ? help : "");
+    if (check_function(COMMAND, name, fn))
+        return -EINVAL;
+    return add(&(struct entry){.kind = COMMAND,
+                               .name = strdup(name),
+                               .help = strdup(help ? help : ""),
+                               .run = fn,
+                               .arg = arg},
+               NULL);
+}
+
+void spw_metric_count(struct spw_metric *metric, int64_t n)
+{
+    check_use(n >= 0 || metric->entry.gauge, "spw_metric_count() would lower the counter '%s'",
+              metric->entry.name);
+    if (likely(this_worker))
+        counter_add(&metric->lines[(size_t)this_worker->index + 1].sum, (uint64_t)n);
+    else
+        atomic_fetch_add_explicit(&metric->lines[0].sum, (uint64_t)n, memory_order_relaxed);
+}
+
+int64_t spw_metric_value(const struct spw_metric *metric)
+{
+    uint64_t sum = 0;
+
+    for (unsigned i = 0; i <= spw_worker_count(); i++)
+        sum += counter_read(&metric->lines[i].sum);
+    return (int64_t)sum;
 }
 
 /* Under the lock, which it lets go of meanwhile: until a call ends, or the deadline. */
@@ -129,7 +228,7 @@ static int remove_entry(enum kind kind, const char *name, const char *caller)
         *link = entry->next;
         while (entry->busy)
             wait_for_a_call(FOREVER);
-        free(entry);
+        free_entry(entry);
     }
     pthread_mutex_unlock(&lock);
     return err;
@@ -138,6 +237,11 @@ static int remove_entry(enum kind kind, const char *name, const char *caller)
 int spw_metric_remove(const char *name)
 {
     return remove_entry(METRIC, name, __func__);
+}
+
+int spw_metric_destroy(struct spw_metric *metric)
+{
+    return metric ? remove_entry(METRIC, metric->entry.name, __func__) : 0;
 }
 
 int spw_command_remove(const char *name)
@@ -150,7 +254,7 @@ void registry_clear(void)
     pthread_mutex_lock(&lock);
     for (struct entry *entry; (entry = entries);) {
         entries = entry->next;
-        free(entry);
+        free_entry(entry);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -172,37 +276,60 @@ static void end_call(struct entry *entry)
     event_raise(&calls_ended);
 }
 
-static struct entry *metric_after(uint64_t serial)
+static struct entry *function_after(uint64_t serial)
 {
     struct entry *entry = entries;
 
-    while (entry && (entry->kind != METRIC || entry->serial <= serial))
+    while (entry && (!entry->read || entry->serial <= serial))
         entry = entry->next;
     return entry;
 }
 
-json_t *registry_read_metrics(void)
+void registry_call_metrics(void)
 {
     const uint64_t deadline_ns = now_ns() + METRICS_PATIENCE_NS;
-    json_t *counters = json_object(), *gauges = json_object();
     uint64_t done = 0;
 
     pthread_mutex_lock(&lock);
-    for (struct entry *entry; (entry = metric_after(done));) {
+    for (struct entry *entry; (entry = function_after(done));) {
         if (entry->busy && now_ns() < deadline_ns) {
             wait_for_a_call(deadline_ns);
             continue;
         }
         done = entry->serial;
-        if (entry->busy)
+        if (entry->busy) {
+            entry->has_been_read = false;
             continue;
+        }
         begin_call(entry);
-        json_object_set_new(entry->gauge ? gauges : counters, entry->name,
-                            json_integer(entry->read(entry->arg)));
+        const int64_t value = entry->read(entry->arg);
         end_call(entry);
+        entry->last_read = value;
+        entry->has_been_read = true;
     }
     pthread_mutex_unlock(&lock);
-    return json_pack("{so,so}", "counters", counters, "gauges", gauges);
+}
+
+json_t *registry_describe_metrics(void)
+{
+    json_t *counters = json_object(), *gauges = json_object(), *all_series = json_object();
+
+    pthread_mutex_lock(&lock);
+    for (const struct entry *entry = entries; entry; entry = entry->next) {
+        if (entry->kind != METRIC || (entry->read && !entry->has_been_read))
+            continue;
+        const uint64_t value = (uint64_t)spw_metric_value((const struct spw_metric *)entry) +
+                               (uint64_t)entry->last_read;
+        json_t *series = json_deep_copy(entry->series);
+
+        set_count(entry->gauge ? gauges : counters, entry->name, value);
+        if (series) {
+            set_count(series, "value", value);
+            json_object_set_new(all_series, entry->name, series);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    return json_pack("{so,so,so}", "counters", counters, "gauges", gauges, "series", all_series);
 }
 
 int answer_commands(struct client *client, int count, char **words)

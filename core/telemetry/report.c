@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "host/memory.h"
+#include "internal.h"
 #include "port/port.h"
 
 void set_count(json_t *object, const char *key, uint64_t value)
@@ -152,7 +153,10 @@ static json_t *describe_app(const char *instance, uint64_t run_ns, bool is_live)
 
 json_t *report_begin(const char *instance, uint64_t run_ns)
 {
-    return describe_app(instance, run_ns, false);
+    json_t *report = describe_app(instance, run_ns, false);
+
+    json_object_set_new(report, "app", registry_describe_metrics());
+    return report;
 }
 
 json_t *report_live(const char *instance, uint64_t run_ns)

@@ -318,5 +318,4 @@ void telemetry_stop(void)
         close_socket();
     }
     server.serving = false;
-    registry_clear();
 }

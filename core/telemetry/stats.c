@@ -6,6 +6,7 @@
 #include "internal.h"
 #include "port/port.h"
 #include "sched/watchdog.h"
+#include "telemetry.h"
 
 static void add_to_port(json_t *object, const struct port *port)
 {
@@ -53,6 +54,7 @@ int answer_stats(struct client *client, int count, char **words)
         json_decref(report);
         return err;
     }
-    json_object_set_new(report, "app", registry_read_metrics());
+    registry_call_metrics();
+    json_object_set_new(report, "app", registry_describe_metrics());
     return client_send_json(client, report);
 }

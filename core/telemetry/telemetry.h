@@ -15,4 +15,10 @@ void telemetry_note_running(void);
 /* Ends every client. */
 void telemetry_stop(void);
 
+/* With no lock: calls the functions of the app's metrics, and keeps what they give for reports. */
+void registry_call_metrics(void);
+
+/* Frees the app's metrics and commands, once no other thread is left to use them. */
+void registry_clear(void);
+
 #endif

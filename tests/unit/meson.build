@@ -1,7 +1,8 @@
 support = declare_dependency(dependencies: unit_test, include_directories: '.',
                              link_with: static_library('support', 'support.c', dependencies: unit_test))
 
-foreach name, suite : {'options': 'core', 'packets': 'threads', 'workers': 'threads', 'rcu': 'threads',
+foreach name, suite : {'metrics': 'threads',
+                       'options': 'core', 'packets': 'threads', 'workers': 'threads', 'rcu': 'threads',
                        'port_clock': 'core', 'drops': 'threads', 'receive': 'mlx5'}
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: support),
        suite: suite, timeout: 120)

@@ -171,7 +171,7 @@ def test_an_apps_own_commands_and_metrics(folder):
         assert_one_message(console.run("call", "pad", 3 << 20), "over 1 MiB")
 
         console.check("call", "add", "depth")
-        assert console.json("stats")["app"] == {"counters": {"forwarded": 0},
+        assert console.json("stats")["app"] == {"counters": {"forwarded": 0}, "series": {},
                                                 "gauges": {"depth": -5}}
         assert_one_message(console.run("call", "add", "depth"), "already")
         for name in ["", "x" * 129, os.fsdecode(b"\xff")]:

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* An app's stats in Prometheus's text format. Names from users appear only as labels' values. */
+/* An app's stats in Prometheus's text format. Users' text is escaped in labels and in help. */
 #include "live.h"
 
 /* A family's samples must come together, so each family is one walk over the stats. */
@@ -22,19 +22,25 @@ struct family {
     for (size_t id = 0;     \
          ((walk)->port = json_array_get(json_object_get((walk)->stats, "ports"), id)); id++)
 
+/* Help has no escape for a quote, and needs none. */
+static void print_escaped(FILE *out, const char *text, bool is_quoted)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        const bool c1 = *at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
+
+        if (*at == '\\' || (*at == '"' && is_quoted) || *at == '\n')
+            fprintf(out, "\\%c", *at == '\n' ? 'n' : *at);
+        else if (*at < ' ' || *at == 0x7f || c1) /* the format has no escape for these */
+            fprintf(out, "\\\\x%02x", c1 ? *++at : *at);
+        else
+            fputc(*at, out);
+    }
+}
+
 static void print_label(struct walk *walk, const char *name, const char *value)
 {
     fprintf(walk->out, "%c%s=\"", walk->labelled ? ',' : '{', name);
-    for (const unsigned char *at = (const unsigned char *)value; *at; at++) {
-        const bool c1 = *at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-
-        if (*at == '\\' || *at == '"' || *at == '\n')
-            fprintf(walk->out, "\\%c", *at == '\n' ? 'n' : *at);
-        else if (*at < ' ' || *at == 0x7f || c1) /* the format has no escape for these */
-            fprintf(walk->out, "\\\\x%02x", c1 ? *++at : *at);
-        else
-            fputc(*at, walk->out);
-    }
+    print_escaped(walk->out, value, true);
     fputc('"', walk->out);
     walk->labelled = true;
 }
@@ -49,11 +55,14 @@ static void print_number_label(struct walk *walk, const char *name, long long nu
 
 static void begin_sample(struct walk *walk)
 {
-    const char *name = walk->family->name;
+    const char *name = walk->family->name, *ending = strrchr(name, '_');
 
-    if (!walk->begun)
-        fprintf(walk->out, "# HELP spinwire_%s %s\n# TYPE spinwire_%s %s\n", name,
-                walk->family->help, name, strstr(name, "_total") ? "counter" : "gauge");
+    if (!walk->begun) {
+        fprintf(walk->out, "# HELP spinwire_%s ", name);
+        print_escaped(walk->out, walk->family->help, false);
+        fprintf(walk->out, "\n# TYPE spinwire_%s %s\n", name,
+                ending && !strcmp(ending, "_total") ? "counter" : "gauge");
+    }
     walk->begun = true;
     walk->labelled = false;
     fprintf(walk->out, "spinwire_%s", name);
@@ -125,13 +134,15 @@ static void walk_links(struct walk *walk)
     }
 }
 
-/* A sample for each member, whose name is the value of the label `inner`. */
+/* A sample for each member, whose name is the value of the label `inner`. A series has its own. */
 static void print_members(struct walk *walk, json_t *parent)
 {
     json_t *members = json_object_get(parent, walk->family->key), *value;
     const char *name;
 
     json_object_foreach (members, name, value) {
+        if (json_object_get(json_object_get(parent, "series"), name))
+            continue;
         begin_sample(walk);
         print_label(walk, walk->family->inner, name);
         end_sample(walk, json_integer_value(value));
@@ -270,8 +281,41 @@ static const struct family families[] = {
     {"app_value", walk_app, "gauges", "name", "The app's own gauges."},
 };
 
+/* Prints the app's series from `first` on that have its name. */
+static void print_own_family(FILE *out, json_t *all, void *first)
+{
+    const json_t *model = json_object_iter_value(first);
+    const char *help = text_in(model, "help"), *label;
+    char name[160];
+    const struct family family = {name, .help = help[strspn(help, " ")] ? help : "The app's own."};
+    struct walk walk = {.out = out, .family = &family};
+
+    snprintf(name, sizeof(name), "app_%s%s", text_in(model, "name"),
+             strcmp(text_in(model, "type"), "counter") ? "" : "_total");
+    for (void *at = first; at; at = json_object_iter_next(all, at)) {
+        json_t *series = json_object_iter_value(at), *value;
+
+        if (strcmp(text_in(series, "name"), text_in(model, "name")) != 0)
+            continue;
+        begin_sample(&walk);
+        json_object_foreach (json_object_get(series, "labels"), label, value)
+            print_label(&walk, label, json_string_value(value));
+        end_sample(&walk, count_in(series, "value"));
+    }
+}
+
 void print_metrics(FILE *out, json_t *stats)
 {
+    json_t *all = json_object_get(json_object_get(stats, "app"), "series"), *done = json_object();
+
     for (size_t i = 0; i < (stats ? sizeof(families) / sizeof(*families) : 1); i++)
         families[i].walk(&(struct walk){.out = out, .family = &families[i], .stats = stats});
+    for (void *at = json_object_iter(all); at; at = json_object_iter_next(all, at)) {
+        const char *name = text_in(json_object_iter_value(at), "name");
+
+        if (!json_object_get(done, name))
+            print_own_family(out, all, at);
+        json_object_set_new(done, name, json_true());
+    }
+    json_decref(done);
 }

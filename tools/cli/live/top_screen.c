@@ -2,7 +2,7 @@
 /* What "spinwire top" shows: two samples of an app's stats, as rates and shares. */
 #include "live.h"
 
-enum { BAR_WIDTH = 17 };
+enum { BAR_WIDTH = 17, REASON_WIDTH = 31, OWN_WIDTH = 61 };
 
 struct screen {
     FILE *out;
@@ -166,15 +166,15 @@ static void print_loss(const struct screen *screen, const json_t *port, const js
     if (!count_in(counts, key))
         return;
     if (!*begun)
-        fprintf(screen->out, "\n%-*s %-17s%9s%9s\n", 15 + screen->extra, "DROPS", "REASON", "pkt/s",
-                "TOTAL");
+        fprintf(screen->out, "\n%-*s %-*s%9s%9s\n", 15 + screen->extra, "DROPS", REASON_WIDTH,
+                "REASON", "pkt/s", "TOTAL");
     *begun = true;
     if (json_object_get(port, "id"))
         print_port_name(screen, port);
     else
         print_column(screen->out, "no port", 15 + screen->extra);
     fputc(' ', screen->out);
-    print_column(screen->out, label, 17);
+    print_column(screen->out, label, REASON_WIDTH);
     print_amount(screen->out, 9, port_rate(screen, port, before, group, key));
     print_amount(screen->out, 9, (double)count_in(counts, key));
     fputc('\n', screen->out);
@@ -289,7 +289,7 @@ static void print_own(const struct screen *screen, const char *kind, bool with_r
     const char *name;
 
     json_object_foreach (now, name, value) {
-        print_column(screen->out, name, 33 + screen->extra);
+        print_column(screen->out, name, OWN_WIDTH + screen->extra);
         print_amount(screen->out, 9, json_number_value(value));
         if (with_rate)
             print_amount(screen->out, 9, rate(screen, now, before, name));
@@ -311,7 +311,7 @@ void print_screen(FILE *out, json_t *now, json_t *before, int width)
     print_pools(&screen);
     if (json_object_size(json_object_get(app, "counters")) ||
         json_object_size(json_object_get(app, "gauges")))
-        fprintf(out, "\n%-*s%9s%9s\n", 33 + screen.extra, "APP", "VALUE", "/s");
+        fprintf(out, "\n%-*s%9s%9s\n", OWN_WIDTH + screen.extra, "APP", "VALUE", "/s");
     print_own(&screen, "counters", true);
     print_own(&screen, "gauges", false);
 }

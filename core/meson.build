@@ -45,6 +45,6 @@ library_sources = file_sources + ring_sources + files(
   'telemetry/answers.c', 'telemetry/capture.c', 'telemetry/census.c', 'telemetry/client.c',
   'telemetry/flows.c', 'telemetry/health.c', 'telemetry/place.c', 'telemetry/ports.c',
   'telemetry/registry.c', 'telemetry/report.c', 'telemetry/port_request.c', 'telemetry/request.c', 'telemetry/server.c',
-  'telemetry/series.c', 'telemetry/stats.c',
+  'telemetry/reasons.c', 'telemetry/series.c', 'telemetry/stats.c',
   'runtime/options.c', 'runtime/runtime.c', 'runtime/signals.c', 'runtime/testing.c',
 )

@@ -38,6 +38,7 @@ struct driver {
     bool has_history;       /* what came before a failure helps to explain it */
     bool needs_no_thread;   /* it works under --no-threads, with tend() once a turn */
     bool ignores_unknown_keys; /* scripts carry many of DPDK's for it; elsewhere one is a slip */
+    uint32_t unseen_drops;     /* a bit for each reason of which it never has a packet to show */
 
     /* Reads the port's keys into port->settings, which the core frees. It touches no device. */
     int (*probe)(struct port *port);

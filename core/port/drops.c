@@ -3,11 +3,10 @@
 
 #include <assert.h>
 
+#include "capture.h"
 #include "port.h"
 #include "sched/control.h"
 #include "sched/worker.h"
-
-enum { MAX_NAME_LEN = 31 };
 
 static_assert(sizeof(drop_row) % CACHE_LINE == 0, "no two workers share a line");
 
@@ -33,7 +32,7 @@ static const char *const drop_names[] = {
 };
 
 /* A name is written before it is counted, so only those who add one need the lock. */
-static char app_names[SPW_MAX_APP_DROP_REASONS][MAX_NAME_LEN + 1];
+static char app_names[SPW_MAX_APP_DROP_REASONS][MAX_REASON_LEN + 1];
 static atomic_uint app_name_count;
 static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 
@@ -82,11 +81,11 @@ static int check_name(const char *name)
 {
     const size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
 
-    if (*name < 'a' || !len || name[len] || len > MAX_NAME_LEN)
+    if (*name < 'a' || !len || name[len] || len > MAX_REASON_LEN)
         return fail(EINVAL,
                     "a drop reason cannot be named '%.64s'; give up to %d lower-case letters, "
                     "digits and underscores, with a letter first",
-                    name, MAX_NAME_LEN);
+                    name, MAX_REASON_LEN);
     if (!strncmp(name, "rx_", 3) || !strncmp(name, "tx_", 3))
         return fail(EEXIST,
                     "drop reasons that start with %.3s are the library's; choose another name than "
@@ -136,6 +135,27 @@ void port_count_drops(struct port *port, enum spw_drop_reason reason, uint64_t n
     count_drops(port->drops, reason, n);
 }
 
+static inline bool is_captured(void)
+{
+    return unlikely(atomic_load_explicit(&drop_captures, memory_order_relaxed));
+}
+
+void port_note_drops(struct port *port, enum spw_drop_reason reason,
+                     struct spw_packet *const *packets, unsigned n)
+{
+    if (is_captured())
+        capture_drops(port, reason, packets, n);
+    count_drops(port ? port->drops : portless_drops, reason, n);
+}
+
+void port_note_dropped_frame(struct port *port, enum spw_drop_reason reason, const void *data,
+                             uint32_t at_hand, uint32_t len)
+{
+    if (is_captured())
+        capture_dropped_frame(port, reason, data, at_hand, len);
+    count_drops(port->drops, reason, 1);
+}
+
 void spw_drop(unsigned id, enum spw_drop_reason reason, struct spw_packet *const *packets,
               unsigned n)
 {
@@ -145,8 +165,8 @@ void spw_drop(unsigned id, enum spw_drop_reason reason, struct spw_packet *const
               "spw_drop() was given port %u and reason %u", id, reason);
     if (!n)
         return;
-    count_drops(is_port ? port_get(id)->drops : portless_drops,
-                is_reason(reason) ? reason : SPW_DROP_APP, n);
+    port_note_drops(is_port ? port_get(id) : NULL, is_reason(reason) ? reason : SPW_DROP_APP,
+                    packets, n);
     spw_packet_free_bulk(packets, n);
 }
 

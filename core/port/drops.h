@@ -26,6 +26,20 @@ unsigned drop_reason_after(unsigned reason);
 /* Returns the reason that has that name, or -1. */
 int drop_reason_find(const char *name);
 
+/*
+ * The library drops packets with spw_drop(), as an app does: that counts them, shows them to any
+ * capture of drops, and frees them. These three are for where it does not fit.
+ */
+
+/* The packets stay the caller's to free. */
+void port_note_drops(struct port *port, enum spw_drop_reason reason,
+                     struct spw_packet *const *packets, unsigned n);
+
+/* A frame of `len` bytes that is in no packet, and of which the first `at_hand` can be read. */
+void port_note_dropped_frame(struct port *port, enum spw_drop_reason reason, const void *data,
+                             uint32_t at_hand, uint32_t len);
+
+/* Nothing is left to see of them. */
 void port_count_drops(struct port *port, enum spw_drop_reason reason, uint64_t n);
 
 /* Without what the device has counted. NULL is SPW_NO_PORT. */

@@ -81,14 +81,15 @@ void port_lose_device(struct port *port)
 }
 
 /* The note is one word, so that it needs no lock: a set top bit, the limit, and what was found. */
-void port_count_invalid(struct port *port, enum invalid_cause cause, uint32_t found, uint32_t limit)
+void port_count_invalid(struct port *port, const struct spw_packet *packet,
+                        enum invalid_cause cause, uint32_t found, uint32_t limit)
 {
     _Atomic uint64_t *first = &port->first_invalid[cause];
 
     if (!atomic_load_explicit(first, memory_order_relaxed))
         atomic_compare_exchange_strong(first, &(uint64_t){0},
                                        UINT64_C(1) << 63 | (uint64_t)limit << 32 | found);
-    port_count_drops(port, SPW_DROP_TX_INVALID, 1);
+    port_note_drops(port, SPW_DROP_TX_INVALID, (struct spw_packet *const *)&packet, 1);
 }
 
 void port_count_unsendable(struct port *port, const struct spw_packet *packet, uint32_t max_len)
@@ -96,9 +97,9 @@ void port_count_unsendable(struct port *port, const struct spw_packet *packet, u
     const uint32_t len = spw_packet_total_len(packet);
 
     if (len < ETH_HEADER_LEN)
-        port_count_invalid(port, INVALID_SHORT, len, ETH_HEADER_LEN);
+        port_count_invalid(port, packet, INVALID_SHORT, len, ETH_HEADER_LEN);
     else
-        port_count_invalid(port, INVALID_LONG, len, max_len);
+        port_count_invalid(port, packet, INVALID_LONG, len, max_len);
 }
 
 static void describe_invalid(enum invalid_cause cause, uint32_t found, uint32_t limit)

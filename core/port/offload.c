@@ -335,7 +335,7 @@ static bool take_alone(struct spw_txq *queue, struct spw_packet *packet, struct 
         spw_drop(queue->port->id, SPW_DROP_POOL_EMPTY, &packet, 1);
         return true;
     }
-    port_count_invalid(queue->port, obstacle->cause, obstacle->found, obstacle->limit);
+    port_count_invalid(queue->port, packet, obstacle->cause, obstacle->found, obstacle->limit);
     spw_packet_free(packet);
     return true;
 }

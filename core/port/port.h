@@ -376,8 +376,9 @@ void port_log_queues(const struct port *port);
  * Any thread: counts one packet as tx_invalid, and leaves it the caller's. `found` is what the
  * packet has, and `limit` what it may have: bytes or segments.
  */
-__attribute__((cold)) void port_count_invalid(struct port *port, enum invalid_cause cause,
-                                              uint32_t found, uint32_t limit);
+__attribute__((cold)) void port_count_invalid(struct port *port, const struct spw_packet *packet,
+                                              enum invalid_cause cause, uint32_t found,
+                                              uint32_t limit);
 
 /* The same for a packet that is too short, or is longer than max_len. */
 __attribute__((cold)) void port_count_unsendable(struct port *port, const struct spw_packet *packet,

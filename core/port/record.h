@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+enum { MAX_REASON_LEN = 31 };
 enum { CAPTURE_IN = 1, CAPTURE_OUT = 2, MAX_SNAP_LEN = 65535, MAX_FILTER_LEN = 1000 };
 
 struct record {
@@ -13,12 +14,15 @@ struct record {
     uint32_t len;
     uint32_t kept; /* bytes that follow */
     uint32_t direction;
-    uint32_t reserved;
+    uint16_t port;       /* may be SPW_NO_PORT */
+    uint16_t reason_len; /* of the name that follows the bytes of a packet that was dropped */
 };
 
-static inline uint32_t record_size(uint32_t kept)
+enum { MAX_RECORD_SIZE = sizeof(struct record) + (MAX_SNAP_LEN + MAX_REASON_LEN + 7) / 8 * 8 };
+
+static inline uint32_t record_size(const struct record *record)
 {
-    return (uint32_t)sizeof(struct record) + (kept + 7) / 8 * 8;
+    return (uint32_t)sizeof(*record) + (record->kept + record->reason_len + 7) / 8 * 8;
 }
 
 #endif

@@ -12,7 +12,7 @@ static const struct {
 } answers[] = {
     {"stats", answer_stats, 0, 1}, /* ["brief"]: without flow rules */
     {"health", answer_health, 0, 0},
-    {"capture", answer_capture, 4, 4},                   /* see protocol.h */
+    {"capture", answer_capture, 4, 5},                   /* see protocol.h */
     {"flow-add", answer_flow_add, 2, 2},                 /* PORT RULE */
     {"flow-del", answer_flow_del, 2, 2},                 /* PORT ID */
     {"flow-list", answer_flow_list, 0, 1},               /* [PORT] */

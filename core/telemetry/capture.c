@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* "spinwire capture": hooks a port, and passes on what the workers copy, oldest first. */
+/* "spinwire capture": hooks a port or the drops, and passes on what the workers copy, oldest first.
+ */
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -14,7 +15,7 @@ enum { LANE_SIZE = 4 << 20, BATCH_SIZE = 256 << 10, IDLE_MS = 2 };
 /* A lane, room for a record to run past its end, and room for a frame. */
 static size_t lane_memory(void)
 {
-    return LANE_SIZE + 2 * (size_t)record_size(MAX_SNAP_LEN);
+    return LANE_SIZE + 2 * (size_t)MAX_RECORD_SIZE;
 }
 
 static void destroy(struct capture *capture)
@@ -36,7 +37,7 @@ static int map_lanes(struct capture *capture)
         if (bytes == MAP_FAILED)
             return fail_no_memory();
         capture->lanes[i].bytes = bytes;
-        capture->lanes[i].frame = bytes + LANE_SIZE + record_size(MAX_SNAP_LEN);
+        capture->lanes[i].frame = bytes + LANE_SIZE + MAX_RECORD_SIZE;
     }
     return 0;
 }
@@ -57,14 +58,45 @@ static int configure(struct capture *capture, char **words)
     return err ? err : map_lanes(capture);
 }
 
-static int attach(struct capture *capture, const char *name, struct port **result)
-{
-    struct port *port = telemetry_open_port(name);
-    int err = port ? capture_attach(port, capture) : -ENODEV;
+struct session {
+    struct client *client;
+    struct capture *capture;
+    json_t *names; /* of all ports, as the client knows them; NULL for a capture of one */
+    uint8_t batch[BATCH_SIZE];
+};
 
-    if (!err)
-        *result = port;
-    return err;
+static json_t *name_port(struct port *port)
+{
+    json_t *object = json_object();
+
+    set_count(object, "id", port->id);
+    pthread_mutex_lock(&port->view);
+    set_text(object, "name", port->name);
+    pthread_mutex_unlock(&port->view);
+    return object;
+}
+
+static json_t *name_ports(void)
+{
+    json_t *list = json_array();
+
+    for (unsigned id = 0; id < spw_port_count(); id++)
+        json_array_append_new(list, name_port(port_get(id)));
+    return list;
+}
+
+/* Ports may be attached during a capture of them all. */
+static int send_new_names(struct session *session)
+{
+    json_t *known = session->names;
+
+    if (!known)
+        return 0;
+    session->names = name_ports();
+    const bool is_same = json_equal(known, session->names);
+    json_decref(known);
+    return is_same ? 0
+                   : client_send_json(session->client, json_pack("{sO}", "ports", session->names));
 }
 
 /* The lane whose next record is the oldest; NULL if all are empty. */
@@ -86,75 +118,100 @@ static struct lane *oldest_lane(struct capture *capture)
 }
 
 /* Returns how many bytes it sent. */
-static int send_batch(struct client *client, struct capture *capture, uint8_t *batch)
+static int send_batch(struct session *session)
 {
     uint32_t used = 0;
 
-    for (struct lane *lane; (lane = oldest_lane(capture));) {
+    for (struct lane *lane; (lane = oldest_lane(session->capture));) {
         const uint64_t tail = counter_read(&lane->tail);
-        const struct record *record = lane_record(capture, lane, tail);
-        const uint32_t size = record_size(record->kept);
+        const struct record *record = lane_record(session->capture, lane, tail);
+        const uint32_t size = record_size(record);
 
         if (used + size > BATCH_SIZE)
             break;
-        memcpy(batch + used, record, size);
+        memcpy(session->batch + used, record, size);
         used += size;
         atomic_store_explicit(&lane->tail, tail + size, memory_order_release);
     }
-    int err = used ? client_send(client, FRAME_PACKETS, batch, used) : 0;
+    int err = used ? send_new_names(session) : 0;
+    if (used && !err)
+        err = client_send(session->client, FRAME_PACKETS, session->batch, used);
     return err ? err : (int)used;
 }
 
-static int stream(struct client *client, struct capture *capture, struct port *port, uint8_t *batch)
+static int stream(struct session *session)
 {
-    json_t *greeting = json_object();
+    struct port *port = session->capture->port;
+    json_t *greeting =
+        port ? name_port(port) : json_pack("{sO}", "ports", session->names = name_ports());
 
-    set_count(greeting, "id", port->id);
-    pthread_mutex_lock(&port->view);
-    set_text(greeting, "name", port->name);
-    pthread_mutex_unlock(&port->view);
-    client_be_patient(client);
-    int sent = client_send_json(client, greeting);
-    while (sent >= 0 && !port->is_detached &&
-           !client_is_done(client, sent > BATCH_SIZE / 2 ? 0 : IDLE_MS))
-        sent = send_batch(client, capture, batch);
+    if (session->capture->of_drops)
+        json_object_set_new(greeting, "unseen", reasons_describe_unseen(session->capture));
+    client_be_patient(session->client);
+    int sent = client_send_json(session->client, greeting);
+    while (sent >= 0 && !(port && port->is_detached) &&
+           !client_is_done(session->client, sent > BATCH_SIZE / 2 ? 0 : IDLE_MS))
+        sent = send_batch(session);
     return sent < 0 ? sent : 0;
 }
 
-static int finish(struct client *client, struct capture *capture, uint8_t *batch)
+static int finish(struct session *session)
 {
     uint64_t lost = 0;
     int sent;
 
-    while ((sent = send_batch(client, capture, batch)) > 0) {
+    while ((sent = send_batch(session)) > 0) {
     }
-    for (unsigned i = 0; i < capture->lane_count; i++)
-        lost += counter_read(&capture->lanes[i].lost);
-    return sent ? sent : client_send_json(client, json_pack("{sI}", "lost", (json_int_t)lost));
+    for (unsigned i = 0; i < session->capture->lane_count; i++)
+        lost += counter_read(&session->capture->lanes[i].lost);
+    return sent ? sent
+                : client_send_json(session->client, json_pack("{sI}", "lost", (json_int_t)lost));
+}
+
+/* `reasons` is NULL unless it is of drops. */
+static int run(struct session *session, const char *port, char *reasons)
+{
+    struct capture *capture = session->capture;
+    int err = 0;
+
+    /* As in "spinwire capture --drops wan". */
+    if (reasons && !*port && strcmp(reasons, "all") != 0 && drop_reason_find(reasons) < 0 &&
+        spw_port_find(reasons) >= 0) {
+        port = reasons;
+        reasons = NULL;
+    }
+    if ((*port || !capture->of_drops) && !(capture->port = telemetry_open_port(port)))
+        return -ENODEV;
+    const char *unknown = capture->of_drops ? reasons_choose(capture, reasons) : NULL;
+    if (unknown)
+        return reasons_refuse(session->client, unknown);
+    if ((capture->of_drops && (err = reasons_check_seen(capture))) ||
+        (err = capture_attach(capture)))
+        return err;
+    err = stream(session);
+    capture_detach(capture);
+    return err ? err : finish(session);
 }
 
 int answer_capture(struct client *client, int count, char **words)
 {
     const unsigned lanes = spw_worker_count() + 1;
     struct capture *capture = alloc_lines(sizeof(*capture) + lanes * sizeof(struct lane));
-    struct port *port = NULL;
 
-    (void)count;
     if (!capture)
         return fail_no_memory();
     capture->lane_count = lanes;
+    capture->of_drops = count > 4;
     pthread_mutex_init(&capture->last_lane_lock, NULL);
-    uint8_t *batch = malloc(BATCH_SIZE);
-    int err = batch ? configure(capture, words) : fail_no_memory();
-    if (!err)
-        err = attach(capture, words[0], &port);
-    if (port) {
-        err = stream(client, capture, port, batch);
-        capture_detach(port, capture);
+    struct session *session = calloc(1, sizeof(*session));
+    int err = session ? configure(capture, words) : fail_no_memory();
+    if (session && !err) {
+        session->client = client;
+        session->capture = capture;
+        err = run(session, words[0], words[4]);
+        json_decref(session->names);
     }
-    if (!err)
-        err = finish(client, capture, batch);
-    free(batch);
+    free(session);
     destroy(capture);
     return err;
 }

@@ -49,6 +49,18 @@ int answer_by_port(struct client *client, const char *name,
 /* ports.c: NULL, with a message, unless the app is using that port. */
 struct port *telemetry_open_port(const char *name);
 
+/* reasons.c: which drops a capture is of. */
+
+/* Takes names with commas between; NULL is "all". Returns the first that is unknown, or NULL. */
+const char *reasons_choose(struct capture *capture, char *names);
+
+/* Answers with an error that lists the known ones, and is too long for spw_error(). */
+int reasons_refuse(struct client *client, const char *unknown);
+
+/* Fails if no packet can ever come. The second gives a sentence for each port that hides some. */
+int reasons_check_seen(const struct capture *capture);
+json_t *reasons_describe_unseen(const struct capture *capture);
+
 /* server.c. The last is 0 before the start. */
 const char *telemetry_instance(void);
 uint64_t telemetry_running_since_ns(void);

@@ -27,6 +27,9 @@ struct frame_header {
  * "capture PORT DIRECTIONS SNAP_LEN FILTER" is answered with JSON and then with packets. Once the
  * client shuts down its sending side, or the app ends, the last packets and JSON totals follow.
  * The filter is classic BPF, each instruction as 16 hex digits: code, jt, jf, k.
+ *
+ * A fifth word, REASONS, asks for drops. PORT may then be empty, for all: the first JSON has their
+ * names in "ports", and more such JSON comes between the packets whenever those change.
  */
 
 #endif

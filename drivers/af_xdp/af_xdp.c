@@ -178,5 +178,7 @@ const struct driver af_xdp_driver = {
     .poll_link = poll_link,
     .set_filter = xdp_set_filter,
     .add_drops = drops_add,
+    .unseen_drops =
+        1 << SPW_DROP_RX_NO_BUFFER | 1 << SPW_DROP_RX_OVERFLOW | 1 << SPW_DROP_RX_STOPPED,
     .tend = tend,
 };

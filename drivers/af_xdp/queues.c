@@ -53,8 +53,10 @@ static unsigned take_frames(struct xdp_rxq *queue, struct spw_packet **packets, 
 
         umem_note(umem, packet, NOT_OURS);
         if (unlikely(!port_can_send(port, frame.len))) {
-            port_count_drops(
-                port, frame.len < ETH_HEADER_LEN ? SPW_DROP_RX_BAD_FRAME : SPW_DROP_RX_OVERSIZE, 1);
+            port_note_dropped_frame(
+                port, frame.len < ETH_HEADER_LEN ? SPW_DROP_RX_BAD_FRAME : SPW_DROP_RX_OVERSIZE,
+                (uint8_t *)packet + CHUNK_OFFSET + xsk_umem__extract_offset(frame.addr), frame.len,
+                frame.len);
             pool_put(umem->pool, &packet, 1);
             continue;
         }

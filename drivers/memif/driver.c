@@ -177,6 +177,7 @@ static int read_counters(struct port *port, struct spw_counter *counters, unsign
 
 const struct driver memif_driver = {
     .name = "memif",
+    .unseen_drops = 1 << SPW_DROP_RX_STOPPED,
     .probe = memif_probe,
     .read_caps = read_caps,
     .open = open_port,

@@ -90,8 +90,8 @@ static uint32_t gather(struct ring *ring, uint8_t *to, uint32_t room, uint64_t *
             ring_break(ring, "a frame lies outside the shared memory");
             return 0;
         }
-        if (*total + len <= room)
-            memcpy(to + *total, from, len);
+        if (*total < room)
+            memcpy(to + *total, from, min_u64(len, room - *total));
         *total += len;
         if (!(first & DESCRIPTOR_CONTINUES))
             return used;
@@ -115,9 +115,12 @@ static size_t take_any(const struct memif_rxq *queue, struct ring *ring, struct 
         ring_slot(ring, ring->position + i)->flags_and_region &= ~(uint32_t)DESCRIPTOR_CONTINUES;
     ring_advance(ring, used);
     if (!used || len < ETH_HEADER_LEN || len > queue->max_len) {
-        port_count_drops(queue->base.port,
-                         len < ETH_HEADER_LEN ? SPW_DROP_RX_BAD_FRAME : SPW_DROP_RX_OVERSIZE,
-                         used > 0);
+        if (used)
+            port_note_dropped_frame(
+                queue->base.port,
+                len < ETH_HEADER_LEN ? SPW_DROP_RX_BAD_FRAME : SPW_DROP_RX_OVERSIZE,
+                spw_packet_data(*packet), (uint32_t)min_u64(len, queue->max_len),
+                (uint32_t)min_u64(len, UINT32_MAX));
         pool_put(queue->base.pool, packet, 1);
         return 0;
     }

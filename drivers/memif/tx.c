@@ -204,7 +204,7 @@ static enum fate put_any(struct memif_txq *queue, struct ring *ring,
     }
     if (ring->ready < ring_slots(ring))
         return LEFT_TO_CALLER;
-    port_count_invalid(port, INVALID_FOR_RING, len, 0);
+    port_count_invalid(port, packet, INVALID_FOR_RING, len, 0);
     return DROPPED;
 }
 

@@ -491,6 +491,11 @@ const struct driver mlx5_driver = {
     .map = mlx5_map,
     .unmap = mlx5_unmap,
     .add_drops = mlx5_add_drops,
+    .unseen_drops = 1 << SPW_DROP_RX_NO_BUFFER | 1 << SPW_DROP_RX_OVERSIZE |
+                    1 << SPW_DROP_RX_FILTERED | 1 << SPW_DROP_RX_BAD_FRAME |
+                    1 << SPW_DROP_RX_OVERFLOW | 1 << SPW_DROP_RX_ERROR |
+                    1 << SPW_DROP_RX_MAC_CONTROL | 1 << SPW_DROP_RX_RULE | 1 << SPW_DROP_TX_RULE |
+                    1 << SPW_DROP_TX_LINK_DOWN,
     .read_counters = mlx5_read_counters,
     .log_queues = mlx5_log_queues,
     .service = mlx5_service,

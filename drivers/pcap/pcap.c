@@ -254,6 +254,7 @@ static void stop(struct port *port)
 const struct driver pcap_driver = {
     .name = "pcap",
     .needs_no_thread = true,
+    .unseen_drops = 1 << SPW_DROP_RX_BAD_FRAME,
     .probe = probe,
     .unprobe = unprobe,
     .read_caps = read_caps,

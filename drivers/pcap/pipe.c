@@ -118,9 +118,19 @@ static uint32_t drop_all(struct port *port, struct backlog *backlog, enum spw_dr
 {
     uint32_t frames = 0;
 
-    for (uint32_t i = 0; i < backlog->count; i++)
-        frames += nth(backlog, i)->queue != NO_QUEUE;
-    port_count_drops(port, reason, frames);
+    for (size_t i = 0, end = backlog->start - backlog->torn; i < backlog->count; i++) {
+        const struct waiting *record = nth(backlog, (uint32_t)i);
+        const uint32_t len = record->len - PCAP_RECORD_HEADER;
+
+        end += record->len;
+        if (record->queue == NO_QUEUE)
+            continue;
+        frames++;
+        if (!i && backlog->torn > PCAP_RECORD_HEADER) /* its start has gone into the pipe */
+            port_count_drops(port, reason, 1);
+        else
+            port_note_dropped_frame(port, reason, backlog->bytes + (end - len), len, len);
+    }
     backlog->start = backlog->end = backlog->count = backlog->torn = 0;
     return frames;
 }

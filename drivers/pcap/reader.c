@@ -110,7 +110,8 @@ static bool read_record(const struct pcap_rxq *queue, struct reader *reader,
     if (result <= 0)
         return false;
     if (frame.len > rxq_max_frame(&queue->base)) {
-        port_count_drops(port, SPW_DROP_RX_OVERSIZE, 1);
+        port_note_dropped_frame(port, SPW_DROP_RX_OVERSIZE, frame.data, (uint32_t)frame.len,
+                                (uint32_t)frame.len);
         return false;
     }
     packets_stamp(&packet, 1, &queue->model);

@@ -55,6 +55,23 @@ int pcap_writer_begin(struct writer *writer)
     return writer->error;
 }
 
+/* They are the last of the burst's valid packets. A new MTU may have hidden some. */
+static void note_unwritten(struct port *port, struct spw_packet *const *packets, unsigned n,
+                           unsigned lost)
+{
+    unsigned first = n;
+
+    for (unsigned found = 0; first && found < lost;)
+        found += port_can_send(port, spw_packet_total_len(packets[--first]));
+    for (unsigned i = first; i < n && lost; i++) {
+        if (!port_can_send(port, spw_packet_total_len(packets[i])))
+            continue;
+        port_note_drops(port, SPW_DROP_TX_ERROR, &packets[i], 1);
+        lost--;
+    }
+    port_count_drops(port, SPW_DROP_TX_ERROR, lost);
+}
+
 /* Each burst is flushed, so that the file is whole at any moment and a failure has its count. */
 unsigned pcap_transmit(struct spw_txq *queue, struct spw_packet *const *packets, unsigned n)
 {
@@ -80,7 +97,8 @@ unsigned pcap_transmit(struct spw_txq *queue, struct spw_packet *const *packets,
     pthread_mutex_unlock(&writer->lock);
 
     counter_add(&queue->packets, sent);
-    port_count_drops(queue->port, SPW_DROP_TX_ERROR, valid - sent);
+    if (sent < valid)
+        note_unwritten(queue->port, packets, n, (unsigned)(valid - sent));
     spw_packet_free_bulk(packets, taken);
     return offload_rest(queue, packets, n, taken, port_max_frame(queue->port));
 }

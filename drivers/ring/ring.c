@@ -70,7 +70,8 @@ static bool receive_one(struct rxq *queue, struct spw_packet *packet)
         packet->rx_type_ = headers_rx_type(spw_parse(frame->data, frame->len));
         memcpy(spw_packet_data(packet), frame->data, frame->len);
     } else {
-        port_count_drops(port, wire->is_down ? SPW_DROP_RX_STOPPED : SPW_DROP_RX_OVERSIZE, 1);
+        port_note_dropped_frame(port, wire->is_down ? SPW_DROP_RX_STOPPED : SPW_DROP_RX_OVERSIZE,
+                                frame->data, frame->len, frame->len);
     }
     free(frame);
     return is_wanted;
@@ -96,7 +97,7 @@ static unsigned receive(struct spw_rxq *queue, struct spw_packet **packets, unsi
 }
 
 /* Returns false if the wire has no room for it. */
-static bool transmit_one(struct spw_txq *queue, const struct spw_packet *packet)
+static bool transmit_one(struct spw_txq *queue, struct spw_packet *packet)
 {
     struct port *port = queue->port;
     const struct wire *wire = port->settings;
@@ -107,7 +108,7 @@ static bool transmit_one(struct spw_txq *queue, const struct spw_packet *packet)
         return true;
     }
     if (wire->is_down) {
-        port_count_drops(port, SPW_DROP_TX_LINK_DOWN, 1);
+        port_note_drops(port, SPW_DROP_TX_LINK_DOWN, &packet, 1);
     } else {
         struct frame *frame = make_frame(len);
 

@@ -44,9 +44,11 @@ static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsig
             break;
         }
         if (len < ETH_HEADER_LEN || len > room) {
+            port_note_dropped_frame(
+                port, len < ETH_HEADER_LEN ? SPW_DROP_RX_BAD_FRAME : SPW_DROP_RX_OVERSIZE,
+                (uint8_t *)packet + PACKET_DATA_OFFSET, min_u32((uint32_t)len, room),
+                (uint32_t)len);
             pool_put(base->pool, &packet, 1);
-            port_count_drops(
-                port, len < ETH_HEADER_LEN ? SPW_DROP_RX_BAD_FRAME : SPW_DROP_RX_OVERSIZE, 1);
             continue;
         }
         packets_stamp(&packet, 1, &queue->model);
@@ -68,7 +70,7 @@ static int arm(struct spw_rxq *base)
     return base->port->state == PORT_STARTED && !base->port->failed ? queue->fd : -1;
 }
 
-static void write_frame(struct tap_txq *queue, const struct spw_packet *packet)
+static void write_frame(struct tap_txq *queue, struct spw_packet *packet)
 {
     struct port *port = queue->base.port;
     const struct spw_packet *rest = packet;
@@ -83,7 +85,7 @@ static void write_frame(struct tap_txq *queue, const struct spw_packet *packet)
     if (rest) {
         for (; rest; rest = spw_packet_next(rest))
             count++;
-        port_count_invalid(port, INVALID_SEGMENTS, (uint32_t)count, MAX_SEGMENTS);
+        port_count_invalid(port, packet, INVALID_SEGMENTS, (uint32_t)count, MAX_SEGMENTS);
         return;
     }
     if (!port_can_send(port, len)) {
@@ -92,9 +94,9 @@ static void write_frame(struct tap_txq *queue, const struct spw_packet *packet)
     }
     counter_add(&queue->base.bytes, len);
     if (tap_of(port)->unplugged)
-        port_count_drops(port, SPW_DROP_TX_LINK_DOWN, 1);
+        port_note_drops(port, SPW_DROP_TX_LINK_DOWN, &packet, 1);
     else if (writev(queue->fd, parts, count) < 0)
-        port_count_drops(port, errno == EIO ? SPW_DROP_TX_LINK_DOWN : SPW_DROP_TX_ERROR, 1);
+        port_note_drops(port, errno == EIO ? SPW_DROP_TX_LINK_DOWN : SPW_DROP_TX_ERROR, &packet, 1);
     else
         counter_add(&queue->base.packets, 1);
 }

@@ -368,5 +368,6 @@ const struct driver tap_driver = {
     .rings = &rings,
     .set_link = set_link,
     .add_drops = add_drops,
+    .unseen_drops = 1 << SPW_DROP_RX_NO_BUFFER | 1 << SPW_DROP_RX_STOPPED,
     .tend = tend,
 };

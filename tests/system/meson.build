@@ -7,6 +7,7 @@ foreach name : ['changes', 'churn', 'keys', 'objects', 'parse', 'relay', 'stuck'
   executable(name, 'helpers' / name + '.c', dependencies: [spinwire, threads],
              export_dynamic: name in ['keys', 'objects'])
 endforeach
+executable('dropper', 'helpers/dropper.c', dependencies: spinwire)
 executable('sharing', 'helpers/sharing.c', '../../apps/l2fwd/forward.c',
            include_directories: '../../apps/l2fwd', dependencies: [spinwire, threads])
 executable('strays', 'helpers/strays.c', app_common, include_directories: app_includes, dependencies: spinwire)

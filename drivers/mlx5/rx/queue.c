@@ -225,8 +225,8 @@ static void drop_completed(struct rxq *queue)
     }
     pthread_mutex_lock(&queue->base.port->view); /* so that nobody sees the counts rise and fall */
     while (queue->mode->receive(&queue->base, &packet, 1)) {
-        mlx5_count_rx_drop(queue, SPW_DROP_RX_STOPPED);
-        spw_packet_free(packet);
+        counter_add(&queue->dropped, 1);
+        spw_drop(queue->base.port->id, SPW_DROP_RX_STOPPED, &packet, 1);
     }
     atomic_store(&queue->base.packets, packets);
     atomic_store(&queue->base.bytes, bytes);

@@ -39,10 +39,10 @@ static uint32_t inline_needed(const struct txq *queue, const struct spw_packet *
     return min_u32(end > L2_INLINE ? end : L2_INLINE, len);
 }
 
-static bool refuse(const struct txq *queue, enum invalid_cause cause, uint32_t found,
-                   uint32_t limit)
+static bool refuse(const struct txq *queue, const struct spw_packet *packet,
+                   enum invalid_cause cause, uint32_t found, uint32_t limit)
 {
-    port_count_invalid(queue->base.port, cause, found, limit);
+    port_count_invalid(queue->base.port, packet, cause, found, limit);
     return false;
 }
 
@@ -56,13 +56,13 @@ static bool plan_tso(const struct txq *queue, const struct spw_packet *packet, u
     const bool cut = len > headers.payload_offset + packet->mss_;
 
     if (headers.l4 != SPW_L4_TCP)
-        return refuse(queue, INVALID_TSO_PROTOCOL, 0, 0);
+        return refuse(queue, packet, INVALID_TSO_PROTOCOL, 0, 0);
     if (len > queue->max_tso_len)
-        return refuse(queue, INVALID_TSO_LONG, len, queue->max_tso_len);
+        return refuse(queue, packet, INVALID_TSO_LONG, len, queue->max_tso_len);
     if (header_len > MAX_TSO_HEADERS)
-        return refuse(queue, INVALID_TSO_HEADERS, header_len, MAX_TSO_HEADERS);
+        return refuse(queue, packet, INVALID_TSO_HEADERS, header_len, MAX_TSO_HEADERS);
     if (!packet->mss_ || (cut && packet->mss_ > max_mss))
-        return refuse(queue, INVALID_TSO_MSS, packet->mss_, max_mss);
+        return refuse(queue, packet, INVALID_TSO_MSS, packet->mss_, max_mss);
     if (cut) {
         plan->inlined = headers.payload_offset;
         plan->mss = packet->mss_;
@@ -87,7 +87,7 @@ static bool make_plan(const struct txq *queue, const struct spw_packet *packet, 
     }
     plan->inlined = inline_needed(queue, packet, len);
     return len + plan->tag_len <= queue->max_len ||
-           refuse(queue, INVALID_LONG, len + plan->tag_len, queue->max_len);
+           refuse(queue, packet, INVALID_LONG, len + plan->tag_len, queue->max_len);
 }
 
 static void write_inline(struct send_header *wqe, const struct spw_packet *packet,
@@ -149,7 +149,7 @@ bool mlx5_write_send(struct txq *queue, struct spw_packet *packet)
     uint32_t before_pointers = HEADER_SEGMENTS + (inline_len + SEGMENT_SIZE - 3) / SEGMENT_SIZE;
     uint32_t segments = before_pointers + write_pointers(queue, NULL, packet, plan.inlined);
     if (unlikely(segments > queue->max_segments)) {
-        port_count_invalid(queue->base.port, INVALID_SEGMENTS, segments - before_pointers,
+        port_count_invalid(queue->base.port, packet, INVALID_SEGMENTS, segments - before_pointers,
                            queue->max_segments - before_pointers);
         spw_packet_free(packet);
         return true;

@@ -32,7 +32,8 @@ void mlx5_lose_from(struct txq *queue, uint16_t block, enum spw_drop_reason reas
     if ((uint16_t)sent.block != block)
         sent = queue->tail;
     counter_add(&queue->base.packets, sent.packet - queue->tail.packet);
-    port_count_drops(queue->base.port, reason, queue->head.packet - sent.packet);
+    for (uint32_t lost = sent.packet; lost != queue->head.packet; lost++)
+        port_note_drops(queue->base.port, reason, &queue->packets[lost & queue->mask], 1);
     free_until(queue, queue->head);
     queue->signalled = queue->head;
 }

@@ -1,38 +1,15 @@
 """spinwire capture, as tshark and tcpdump read it."""
 
 import contextlib
-import re
 import signal
 import subprocess
 
 from captures import assert_same_frames, random_frames, read_pcap, write_pcap
-from live_support import attached, needs
+from live_support import attached, capturing, frames_in, needs, totals
 from programs import (L2FWD, TIMEOUT, TWO_WORKERS, assert_one_message, check, nics,
                       wait_until)
 
 pytestmark = needs("tcpdump")
-
-
-@contextlib.contextmanager
-def capturing(console, *arguments, **options):
-    with console.start("capture", *arguments, stderr=subprocess.PIPE, **options) as process:
-        assert process.stderr.readline().startswith(b"Capturing")
-        yield process
-
-
-def totals(process):
-    """Packets captured and lost."""
-    text = process.stderr.read().decode()
-    assert process.wait(TIMEOUT) == 0, text
-    return tuple(map(int, re.findall(r"\d+", text)))
-
-
-def frames_in(path, *expression):
-    """By libpcap's reader, and its filter."""
-    with open(path, "rb") as source, open(path.with_suffix(".plain"), "wb") as plain:
-        subprocess.run(["tcpdump", "-r", "-", "-w", "-", *expression], stdin=source, stdout=plain,
-                       stderr=subprocess.DEVNULL, check=True, timeout=TIMEOUT)
-    return read_pcap(path.with_suffix(".plain"))
 
 
 def play_past(folder, frames, mode, captures):

@@ -3,18 +3,14 @@
 import http.client
 import re
 import shlex
-import shutil
 import subprocess
 
 import pytest
 
 from captures import random_frames, write_pcap
-from live_support import NULL_PORT, SPINWIRE, Console, attached, needs
+from live_support import NULL_PORT, ODD, PROMTOOL, SPINWIRE, Console, attached, needs
 from programs import (PCI, ROOT, TIMEOUT, assert_one_message, check, needs_root, nics, run,
                       wait_until)
-
-PROMTOOL = shutil.which("promtool") or shutil.which("promtool", path=ROOT / "build-promtool")
-ODD = 'a"b\\c\n\033[31m\x9b}é'
 
 
 def test_stats_agree_with_what_was_sent(folder):

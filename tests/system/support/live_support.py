@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import socket
 import struct
@@ -10,11 +11,14 @@ import subprocess
 
 import pytest
 
-from programs import BUILD, ONE_WORKER, TIMEOUT, check, run, started, wait_until, words
+from captures import read_pcap
+from programs import BUILD, ONE_WORKER, ROOT, TIMEOUT, check, run, started, wait_until, words
 
 SPINWIRE, APP = BUILD / "spinwire", BUILD / "tests" / "live" / "live-app"
 NULL_PORT = ["--no-pci", "--vdev", "net_null0,no-rx=1"]
 REQUEST, JSON, ERROR = 0x31575053, 1, 3
+PROMTOOL = shutil.which("promtool") or shutil.which("promtool", path=ROOT / "build-promtool")
+ODD = 'a"b\\c\n\033[31m\x9b}é'
 
 
 def needs(program):
@@ -89,3 +93,25 @@ def attached(folder, sim=(), runtime=(), own=(), app=APP, ready=True, workers=ON
         if ready:
             console.wait_until_ready()
         yield console
+
+
+@contextlib.contextmanager
+def capturing(console, *arguments, **options):
+    with console.start("capture", *arguments, stderr=subprocess.PIPE, **options) as process:
+        assert process.stderr.readline().startswith(b"Capturing")
+        yield process
+
+
+def totals(process):
+    """Packets captured and lost."""
+    text = process.stderr.read().decode()
+    assert process.wait(TIMEOUT) == 0, text
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+def frames_in(path, *expression):
+    """By libpcap's reader, and its filter."""
+    with open(path, "rb") as source, open(path.with_suffix(".plain"), "wb") as plain:
+        subprocess.run(["tcpdump", "-r", "-", "-w", "-", *expression], stdin=source, stdout=plain,
+                       stderr=subprocess.DEVNULL, check=True, timeout=TIMEOUT)
+    return read_pcap(path.with_suffix(".plain"))

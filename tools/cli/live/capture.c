@@ -9,24 +9,35 @@
 #include <pcap/pcap.h>
 #endif
 
+#include <spinwire/packet.h>
+#include <spinwire/port.h>
+
 #include "pcapng.h"
 
 static const char usage[] =
     "Usage: spinwire capture PORT [-c N] [-w FILE] [OPTION]... [FILTER]\n"
+    "   or: spinwire capture [PORT] --drops [REASON [FILTER]] [OPTION]...\n"
     "Writes what a running app receives and sends on a port, as pcapng, until SIGINT,\n"
     "SIGTERM or SIGHUP.\n"
     "FILTER is as for tcpdump. To read along: spinwire capture 0 | tcpdump -nr -\n\n"
+    "  --drops [REASON]    write what the host drops instead, with the reason as each\n"
+    "                      packet's comment. Default: all. Commas go between several\n"
     "  -c N                stop after N packets\n"
     "  -w FILE             write there, and not to standard output\n"
     "  -Q in|out|inout     the direction. Default inout\n"
     "  -s BYTES            keep only so much of each packet. Default, or 0: 65535\n";
 
 struct capture {
-    const char *path; /* NULL or "-": standard output */
+    const char *port;    /* NULL: all, which is only for drops */
+    const char *reasons; /* NULL unless it is of drops */
+    char **filter;       /* its words, up to a NULL */
+    const char *path;    /* NULL or "-": standard output */
     uint64_t limit;
     unsigned directions, snap_len;
     struct records out;
     uint64_t written, lost;
+    json_t *ports;                          /* as the app last named them, if it is of all */
+    uint32_t interfaces[SPW_MAX_PORTS + 1]; /* each port's in the file, and then SPW_NO_PORT's */
 };
 
 static int connection;
@@ -44,22 +55,23 @@ static void ask_for_end(int signal_number)
 }
 
 /* Compiled here, so that the app needs only to check and run it. */
-static const char *compile_filter(char *const *words)
+static const char *compile_filter(const struct capture *capture)
 {
-    if (!*words)
+    if (!*capture->filter)
         return "";
 #if LIVE_FILTERS
     static char hex[MAX_FILTER_LEN * 16 + 1];
     static pcap_t *pcap;
     struct bpf_program program;
-    char *text = join_words(words);
+    char *text = join_words(capture->filter);
 
     pcap = pcap_open_dead(DLT_EN10MB, MAX_SNAP_LEN);
     const bool compiled = pcap && !pcap_compile(pcap, &program, text, 1, PCAP_NETMASK_UNKNOWN);
     free(text);
     if (!compiled)
-        die("the filter is bad: %s; see \"man pcap-filter\"",
-            pcap ? pcap_geterr(pcap) : "out of memory");
+        die("the filter is bad: %s; see \"man pcap-filter\"%s",
+            pcap ? pcap_geterr(pcap) : "out of memory",
+            capture->reasons ? ", and keep to the order PORT --drops REASON FILTER" : "");
     if (program.bf_len > MAX_FILTER_LEN)
         die("the filter takes %u instructions; keep it within %d", program.bf_len, MAX_FILTER_LEN);
     for (unsigned i = 0; i < program.bf_len; i++) {
@@ -90,10 +102,36 @@ static unsigned take_direction(void)
     die("-Q cannot be '%s'; give in, out or inout", optarg);
 }
 
+static void take_word(struct capture *capture, char *word, bool is_reason)
+{
+    char **end = capture->filter;
+
+    while (*end)
+        end++;
+    if (is_reason)
+        capture->reasons = word;
+    else if (!capture->port && !capture->reasons)
+        capture->port = word;
+    else
+        *end = word;
+}
+
 static void read_options(struct capture *capture, int argc, char **argv)
 {
-    for (int option; (option = next_live_option(argc, argv, "c:w:Q:s:", NULL, usage)) != -1;) {
-        if (option == 'c')
+    static const struct option options[] = {{"drops", optional_argument, NULL, 'D'}, {0}};
+    bool wants_reason = false;
+
+    if (!(capture->filter = calloc((size_t)argc, sizeof(*capture->filter))))
+        die("out of memory; free some");
+    for (int option; (option = next_live_option(argc, argv, "-c:w:Q:s:", options, usage)) != -1;
+         wants_reason = option == 'D' && !optarg) {
+        if (option == PLAIN_WORD)
+            take_word(capture, optarg, wants_reason);
+        else if (option == 'D' && capture->reasons)
+            die("--drops is given twice; give it once, with commas between the reasons");
+        else if (option == 'D')
+            capture->reasons = optarg ? optarg : "all";
+        else if (option == 'c')
             capture->limit = number_argument("-c", 1, INT64_MAX);
         else if (option == 'w')
             capture->path = optarg;
@@ -102,9 +140,11 @@ static void read_options(struct capture *capture, int argc, char **argv)
         else
             capture->snap_len = (unsigned)number_argument("-s", 0, 262144);
     }
+    while (optind < argc)
+        take_word(capture, argv[optind++], false);
     if (!capture->snap_len || capture->snap_len > MAX_SNAP_LEN)
         capture->snap_len = MAX_SNAP_LEN;
-    if (optind == argc)
+    if (!capture->port && !capture->reasons)
         die("no port was given; \"spinwire port\" lists them");
     if (!capture->directions)
         capture->directions = CAPTURE_IN | CAPTURE_OUT;
@@ -128,15 +168,41 @@ static void flush(struct capture *capture)
     }
 }
 
+/* A port that is new, or has another name by now, gets an interface in the file. */
+static void follow_ports(struct capture *capture, const json_t *news)
+{
+    const json_t *port;
+
+    FOR_EACH_IN (port, news, "ports")
+        if (port_index < SPW_MAX_PORTS &&
+            !json_equal(port, json_array_get(capture->ports, port_index)))
+            capture->interfaces[port_index] =
+                pcapng_add_interface(&capture->out, text_in(port, "name"), capture->snap_len);
+    json_decref(capture->ports);
+    capture->ports = json_incref(json_object_get(news, "ports"));
+}
+
 /* Only once the app has agreed, so that a mistake leaves an old file as it was. */
-static void begin_file(struct capture *capture, const struct frame *greeting)
+static void begin_file(struct capture *capture, const struct frame *frame)
 {
     if (file_begin(capture->out.file))
         die("%s", spw_error());
-    json_t *port = json_loadb(greeting->data, greeting->size, 0, NULL);
-    pcapng_begin(&capture->out, text_in(port, "name"), capture->snap_len);
-    fprintf(stderr, "Capturing on port %lld\n", count_in(port, "id"));
-    json_decref(port);
+    json_t *greeting = json_loadb(frame->data, frame->size, 0, NULL);
+    const bool is_of_one = has_count(greeting, "id");
+    const json_t *sentence;
+
+    pcapng_begin(&capture->out);
+    follow_ports(capture, greeting);
+    capture->interfaces[SPW_MAX_PORTS] = pcapng_add_interface(
+        &capture->out, is_of_one ? text_in(greeting, "name") : "no port", capture->snap_len);
+    if (is_of_one)
+        fprintf(stderr, "Capturing %son port %lld\n", capture->reasons ? "drops " : "",
+                count_in(greeting, "id"));
+    else
+        fputs("Capturing drops on all ports\n", stderr);
+    FOR_EACH_IN (sentence, greeting, "unseen")
+        fprintf(stderr, "Note: %s\n", json_string_value(sentence));
+    json_decref(greeting);
     flush(capture);
 }
 
@@ -146,12 +212,14 @@ static void write_packets(struct capture *capture, const struct frame *frame)
         const struct record *record = (const struct record *)(frame->data + at);
 
         if (frame->size - at < sizeof(*record) || record->kept > MAX_SNAP_LEN ||
-            frame->size - at < record_size(record->kept))
+            record->reason_len > MAX_REASON_LEN || frame->size - at < record_size(record))
             die("the app's packets make no sense; use the spinwire command of its version");
-        pcapng_add(&capture->out, record);
+        pcapng_add(&capture->out,
+                   capture->interfaces[record->port < SPW_MAX_PORTS ? record->port : SPW_MAX_PORTS],
+                   record);
         capture->written++;
         capture->lost += record->lost_before;
-        at += record_size(record->kept);
+        at += record_size(record);
     }
     flush(capture);
 }
@@ -162,14 +230,20 @@ static bool relay(struct capture *capture, struct frame *frame)
     while (capture->written < capture->limit) {
         if (!app_read(connection, frame, !ending))
             return false;
-        if (frame->type != FRAME_PACKETS) {
-            json_t *totals = json_loadb(frame->data, frame->size, 0, NULL);
-
-            capture->lost = (uint64_t)count_in(totals, "lost");
-            json_decref(totals);
-            break;
+        if (frame->type == FRAME_PACKETS) {
+            write_packets(capture, frame);
+            continue;
         }
-        write_packets(capture, frame);
+        json_t *news = json_loadb(frame->data, frame->size, 0, NULL);
+        const bool is_last = !json_object_get(news, "ports");
+
+        if (is_last)
+            capture->lost = (uint64_t)count_in(news, "lost");
+        else
+            follow_ports(capture, news);
+        json_decref(news);
+        if (is_last)
+            break;
     }
     return true;
 }
@@ -198,8 +272,8 @@ int capture_main(int argc, char **argv)
     read_options(&capture, argc, argv);
     snprintf(directions, sizeof(directions), "%u", capture.directions);
     snprintf(snap_len, sizeof(snap_len), "%u", capture.snap_len);
-    connection = app_request(
-        WORDS("capture", argv[optind], directions, snap_len, compile_filter(argv + optind + 1)));
+    connection = app_request(WORDS("capture", capture.port ? capture.port : "", directions,
+                                   snap_len, compile_filter(&capture), capture.reasons));
     if (connection < 0 || !app_read(connection, &frame, false))
         die("%s", app_error);
     take_signals();

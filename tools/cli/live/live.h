@@ -32,7 +32,11 @@ extern struct target {
     int timeout_s;
 } target;
 
-/* getopt_long() with the options that all have. It exits at --help and at a bad option. */
+/*
+ * getopt_long() with the options that all have. It exits at --help and at a bad option. If the
+ * letters start with '-', a word that is no option gives PLAIN_WORD.
+ */
+enum { PLAIN_WORD = 1 };
 int next_live_option(int argc, char **argv, const char *letters, const struct option *options,
                      const char *usage);
 

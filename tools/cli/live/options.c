@@ -86,7 +86,7 @@ int next_live_option(int argc, char **argv, const char *letters, const struct op
                                       {"timeout", required_argument, NULL, TIMEOUT},
                                       {"version", no_argument, NULL, VERSION},
                                       {"help", no_argument, NULL, 'h'}};
-    const bool in_order = *letters == '+';
+    const bool in_order = *letters == '+' || *letters == '-';
     char all_letters[32];
 
     if (!command)
@@ -94,10 +94,10 @@ int next_live_option(int argc, char **argv, const char *letters, const struct op
     command = argv[0];
     for (struct option *next = &all[5]; options && options->name;)
         *next++ = *options++;
-    snprintf(all_letters, sizeof(all_letters), "%s:h%s", in_order ? "+" : "", letters + in_order);
+    snprintf(all_letters, sizeof(all_letters), "%.*s:h%s", in_order, letters, letters + in_order);
     for (;;) {
         const int option = getopt_long(argc, argv, all_letters, all, NULL);
-        const char *repeat = check_repeat(option, all);
+        const char *repeat = option == PLAIN_WORD ? NULL : check_repeat(option, all);
 
         if (repeat)
             die("%s", repeat);

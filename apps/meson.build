@@ -2,9 +2,14 @@
 app_includes = include_directories('common')
 app_common = files('common/app.c', 'common/lifeline.c', 'common/statistics.c')
 l2fwd_poller = files('l2fwd/forward.c')
+l3fwd_kernel = not have_tap ? [] : files(
+  'l3fwd/kernel/kernel.c', 'l3fwd/kernel/messages.c', 'l3fwd/kernel/rib.c', 'l3fwd/kernel/twins.c')
 app_sources = {
   'spinwire-l2fwd': app_common + l2fwd_poller + files(
     'l2fwd/main.c', 'l2fwd/options.c', 'l2fwd/paths.c'),
+  'spinwire-l3fwd': app_common + l3fwd_kernel + files(
+    'l3fwd/commands.c', 'l3fwd/exceptions.c', 'l3fwd/forward.c', 'l3fwd/hops.c', 'l3fwd/main.c',
+    'l3fwd/options.c', 'l3fwd/ports.c', 'l3fwd/route_file.c'),
   'spinwire-bridge': app_common + files(
     'bridge/forward.c', 'bridge/mac_table.c', 'bridge/main.c', 'bridge/members.c'),
   'spinwire-pktgen': app_common + files(
@@ -22,6 +27,8 @@ app_sources = {
 }
 app_deps = {
   'spinwire-bridge': [urcu, dependency('liburcu-cds')],
+  'spinwire-l3fwd': [threads,
+                     have_tap ? [tap_mnl, declare_dependency(compile_args: '-DHAVE_TAP')] : []],
   'spinwire-pktgen': [jansson],
   'example-recorder': [threads],
 }

@@ -1,6 +1,8 @@
 # Never built: it tells the linters how these files are compiled.
 static_library('fuzz-targets', 'fuzz_capture.c', 'fuzz_devargs.c', 'fuzz_flow.c', 'fuzz_frame.c',
                'fuzz_options.c', dependencies: unit_test, build_by_default: false)
+static_library('fuzz-routes', 'fuzz_routes.c', include_directories: app_includes,
+               dependencies: unit_test, build_by_default: false)
 
 executable('replay_completions', 'replay.c', 'fuzz_completions.c', dependencies: unit_test)
 
@@ -15,7 +17,7 @@ root = meson.project_source_root()
 flags = ['-std=gnu11', '-O1', '-g1', '-D_GNU_SOURCE', '-DSPW_VERSION="fuzz"',
          '-DSPW_CHECKED=@0@'.format(get_option('checked').to_int()),
          '-I' + root / 'core', '-I' + root / 'drivers', '-I' + root / 'core/include',
-         '-idirafter', mlx5.get_variable('includedir'),
+         '-I' + root / 'apps/common', '-idirafter', mlx5.get_variable('includedir'),
          '-fsanitize=address,undefined', '-fno-sanitize-recover=all']
 libraries = ['-libverbs', '-lmlx5', '-ljansson', '-lurcu-qsbr', '-lurcu-common', '-lnuma',
              '-lpcap', '-lz', '-lmnl']
@@ -39,6 +41,7 @@ foreach name, under_test : fuzzed + {
            'core/rule/pattern'],
   'capture': ['core/file/pcap', 'core/file/pcapng', 'core/file/reader', 'core/file/source'],
   'completions': receive,
+  'routes': ['apps/l3fwd/route_file'],
   'frame': ['core/net/checksum', 'core/net/headers', 'core/net/tunnel'],
 }
   sources = ['fuzz_' + name + '.c']

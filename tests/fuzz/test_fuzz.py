@@ -79,6 +79,8 @@ FRAMES = [bytes(12) + bytes.fromhex(types) + packet for types, packet in [
 
 SEEDS = {
     "frame": FRAMES,
+    "routes": [b'Title\nprefix,port\r\n"10.0.0.0/8";1 # why\r2001:db8::/32\xc2\xa063\n',
+               b"\xef\xbb\xbfR198.18.0.1/24 0\nR1.2.3.4 9\n", "::/0\t2\r\n".encode("utf-16")],
     "capture": [PCAP, PCAPNG, PCAPNG * 2, gzip.compress(PCAP, mtime=0)],
     "options": [line.replace(" ", "\n").encode() for line in [
         "-l 0-3,8 --main-lcore 1 -a 7f:00.0,mprq_en=1 --vdev=net_null0 -- -p 3",
@@ -122,7 +124,7 @@ def fuzzers():
 
 @pytest.mark.parametrize("target, runs", [("options", 4000), ("devargs", 20000), ("flow", 20000),
                                           ("completions", 5000), ("capture", 10000),
-                                          ("frame", 100000)])
+                                          ("frame", 100000), ("routes", 10000)])
 def test_fuzz(fuzzers, tmp_path, target, runs):
     for number, seed in enumerate(SEEDS[target]):
         (tmp_path / f"seed-{number}").write_bytes(seed)

@@ -98,7 +98,7 @@ def test_an_ordinary_user_needs_only_enough_memlock(as_nobody):
                        "LimitMEMLOCK", "IPC_LOCK")
 
 
-@pytest.mark.parametrize("app", ["spinwire-l2fwd", "spinwire-bridge"])
+@pytest.mark.parametrize("app", ["spinwire-l2fwd", "spinwire-l3fwd", "spinwire-bridge"])
 def test_help_and_version(app):
     text = check(BUILD / app, "--help")
     assert "--lcores" in text and "--queues" in text

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import socket
 import subprocess
 import sys
 
@@ -11,8 +12,8 @@ from programs import TIMEOUT, check, run, words
 
 NUMBERS = itertools.count()
 RECEIVE = """
-import hashlib, socket
-with socket.create_server(("", 5001)) as server:
+import hashlib, socket, sys
+with socket.create_server(("", 5001), family=int(sys.argv[1])) as server:
     server.settimeout(120)
     print("listening", flush=True)
     print(hashlib.file_digest(server.accept()[0].makefile("rb"), "sha256").hexdigest())
@@ -72,11 +73,14 @@ def ping(host, number, *options):
 
 
 def assert_transfer_works(sender, receiver, number, size=8 << 20):
-    command = words(receiver, sys.executable, "-c", RECEIVE)
+    """The receiver is known by its number, or by an address."""
+    to = number if isinstance(number, str) else address(number)
+    family = socket.AF_INET6 if ":" in to else socket.AF_INET
+    command = words(receiver, sys.executable, "-c", RECEIVE, int(family))
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout.readline() == "listening\n"
-            sent = check(sender, sys.executable, "-c", SEND, address(number), size)
+            sent = check(sender, sys.executable, "-c", SEND, to, size)
             assert server.communicate(timeout=TIMEOUT)[0] == sent
         finally:
             server.kill()

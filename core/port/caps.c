@@ -9,11 +9,8 @@ static int ask_closed_card(struct port *port, struct spw_port_caps *caps)
 {
     const struct driver *bare = port->driver->without_queues;
 
-    if (port->abandoned)
-        return fail(EIO,
-                    "port %u (%s) failed and could not be closed; end this process, which resets "
-                    "the card, and start again",
-                    port->id, port->name);
+    if (port_check_not_abandoned(port))
+        return -EIO;
     int err = bare->open(port);
 
     if (!err)

@@ -57,18 +57,23 @@ static void release(struct port *port)
     port_wake(port);
 }
 
-static int check_closed(const struct port *port)
+int port_check_not_abandoned(const struct port *port)
 {
-    if (!port_get_attached(port->id))
-        return -ENODEV;
-    if (port->state != PORT_CLOSED)
-        return fail(EBUSY, "port %u is open already; close it first to change it", port->id);
     if (port->abandoned)
         return fail(EIO,
                     "port %u (%s) failed and could not be closed; end this process, which resets "
                     "the card, and start again",
                     port->id, port->name);
     return 0;
+}
+
+static int check_closed(const struct port *port)
+{
+    if (!port_get_attached(port->id))
+        return -ENODEV;
+    if (port->state != PORT_CLOSED)
+        return fail(EBUSY, "port %u is open already; close it first to change it", port->id);
+    return port_check_not_abandoned(port);
 }
 
 static int open_configured(struct port *port)

@@ -306,6 +306,9 @@ void port_request_detach(struct port *port);
 int port_open_without_queues(struct port *port, const struct driver *driver);
 void ports_close(void); /* with no lock */
 
+/* Fails with -EIO if its device could not be closed, and so cannot be opened again. */
+int port_check_not_abandoned(const struct port *port);
+
 /* A locally administered address that is the same whenever this host opens this device.
  * `detail` tells it from other processes' devices of the same name. */
 void port_make_up_mac(struct port *port, const char *detail);

@@ -6,6 +6,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "port/rings.h"
+
 #define CHANGE(port, ...) \
     spw_port_change(port, &(struct spw_port_change){sizeof(struct spw_port_change), __VA_ARGS__})
 
@@ -33,7 +35,7 @@ static int set_up(void **state)
     return 0;
 }
 
-static void send_to(const uint8_t *mac, uint32_t len, uint8_t number)
+static struct spw_packet *make_frame(const uint8_t *mac, uint32_t len, uint8_t number)
 {
     struct spw_packet *packet = spw_packet_alloc(pool);
     uint8_t *frame = memset(spw_packet_append(packet, len), 0, len);
@@ -41,6 +43,13 @@ static void send_to(const uint8_t *mac, uint32_t len, uint8_t number)
     memcpy(frame, mac, SPW_MAC_LEN);
     frame[6] = 2;
     frame[20] = number;
+    return packet;
+}
+
+static void send_to(const uint8_t *mac, uint32_t len, uint8_t number)
+{
+    struct spw_packet *packet = make_frame(mac, len, number);
+
     assert_int_equal(spw_tx_burst(out, &packet, 1), 1);
 }
 
@@ -84,23 +93,37 @@ static void the_mtu_and_the_address_decide_what_comes_in(void **state)
     assert_memory_equal(port_info(0).mac, first.mac, SPW_MAC_LEN);
 }
 
-static void *shorten_rings(void *unused)
+static void *shorten_ring(void *of_transmit)
 {
-    return CHANGE(0, .rx_descriptors = 64) ? &in : unused;
+    const int err = of_transmit ? CHANGE(1, .tx_descriptors = 64) : CHANGE(0, .rx_descriptors = 64);
+
+    return err ? &in : NULL;
+}
+
+/*
+ * Sends frames numbered from 0, and has another thread begin a change, which they hold up in the
+ * old ring. It returns once the queue has its new one.
+ */
+static pthread_t change_behind(uint8_t frames, enum direction_of_queue direction)
+{
+    const bool is_tx = direction == QUEUE_TX;
+    pthread_t changer;
+
+    start((struct spw_port_config){.promiscuous = true});
+    for (uint8_t i = 0; i < frames; i++)
+        send_to(other_mac, 60, i);
+    wait_until(is_tx || port_counter(0, "rx_vport_unicast_packets") == frames);
+    assert_ok(pthread_create(&changer, NULL, shorten_ring, is_tx ? out : NULL));
+    wait_until(is_tx ? spw_port_txq(1, 0) != out : spw_port_rxq(0, 0) != in);
+    return changer;
 }
 
 static void frames_in_an_old_ring_come_first(void **state)
 {
-    pthread_t changer;
+    const pthread_t changer = change_behind(100, QUEUE_RX);
     void *failed;
 
     (void)state;
-    start((struct spw_port_config){.promiscuous = true});
-    for (uint8_t i = 0; i < 100; i++)
-        send_to(other_mac, 60, i);
-    wait_until(port_counter(0, "rx_vport_unicast_packets") == 100);
-    assert_ok(pthread_create(&changer, NULL, shorten_rings, NULL));
-    wait_until(spw_port_rxq(0, 0) != in);
     assert_refused(CHANGE(0, .mtu = 600), EBUSY, "being changed");
     assert_refused(spw_port_detach(0), EBUSY, "being changed");
     for (uint8_t i = 100; i < 130; i++)
@@ -114,18 +137,11 @@ static void frames_in_an_old_ring_come_first(void **state)
 
 static void a_close_in_mid_change_names_what_is_lost(void **state)
 {
-    pthread_t changer;
-    void *failed;
+    const pthread_t changer = change_behind(10, QUEUE_RX);
 
     (void)state;
-    start((struct spw_port_config){.promiscuous = true});
-    for (uint8_t i = 0; i < 10; i++)
-        send_to(other_mac, 60, i);
-    wait_until(port_counter(0, "rx_vport_unicast_packets") == 10);
-    assert_ok(pthread_create(&changer, NULL, shorten_rings, NULL));
-    wait_until(spw_port_rxq(0, 0) != in);
     assert_ok(spw_port_close(0));
-    assert_ok(pthread_join(changer, &failed));
+    assert_ok(pthread_join(changer, NULL));
     assert_int_equal(port_stats(0).drops[SPW_DROP_RX_STOPPED], 10);
 
     assert_ok(spw_port_open(0, NULL));
@@ -211,31 +227,57 @@ static void rss_that_is_set_during_a_change_stays(void **state)
     assert_true(rss.fields == 3 && rss.table[1] == 1);
 }
 
-static void *shorten_transmit_ring(void *unused)
+/* In lock step the card sends only at a step, and then all that it has been told of. */
+static unsigned step(void)
 {
-    return CHANGE(1, .tx_descriptors = 64) ? &in : unused;
+    unsigned (*sim_step)(unsigned frames);
+
+    *(void **)&sim_step = dlsym(RTLD_DEFAULT, "spinwire_sim_step");
+    return sim_step(64);
 }
 
-/* In lock step the card sends only at a step, and then all that it has been told of. */
-static void a_new_transmit_ring_waits_for_the_old(void **state)
+static void step_to_the_end(pthread_t changer)
 {
-    unsigned (*step)(unsigned frames);
-    pthread_t changer;
     void *failed;
 
-    (void)state;
-    *(void **)&step = dlsym(RTLD_DEFAULT, "spinwire_sim_step");
-    start((struct spw_port_config){.promiscuous = true});
-    send_to(other_mac, 60, 1);
-    assert_ok(pthread_create(&changer, NULL, shorten_transmit_ring, NULL));
-    wait_until(spw_port_txq(1, 0) != out);
-    send_to(other_mac, 60, 2);
-    assert_int_equal(step(64), 1);
-    wait_until(step(64));
-    expect(60, 1);
-    expect(60, 2);
-    wait_until((step(64), !pthread_tryjoin_np(changer, &failed)));
+    wait_until((step(), !pthread_tryjoin_np(changer, &failed)));
     assert_null(failed);
+}
+
+static void a_new_transmit_ring_waits_for_the_old(void **state)
+{
+    const pthread_t changer = change_behind(1, QUEUE_TX);
+
+    (void)state;
+    send_to(other_mac, 60, 1);
+    assert_int_equal(step(), 1);
+    wait_until(step());
+    expect(60, 0);
+    expect(60, 1);
+    step_to_the_end(changer);
+}
+
+/*
+ * A burst that began just before the switch finds its own ring draining, and empty. If it ended the
+ * draining, the new ring would never be let go. Holding the queue keeps the change where it is.
+ */
+static void a_late_burst_on_the_old_ring_goes_first(void **state)
+{
+    const pthread_t changer = change_behind(1, QUEUE_TX);
+    struct queue_use *ring = &spw_port_txq(1, 0)->use;
+    struct spw_packet *late = make_frame(other_mac, 60, 1);
+
+    (void)state;
+    send_to(other_mac, 60, 2);
+    queue_hold(ring);
+    wait_until((step(), !out->reclaim(out)));
+    const unsigned taken = rings_transmit(out, &late, 1);
+    queue_let_go(ring);
+    assert_int_equal(taken, 1);
+    step_to_the_end(changer);
+    wait_until((step(), port_stats(1).tx_packets == 3));
+    for (uint8_t i = 0; i < 3; i++)
+        expect(60, i);
 }
 
 static atomic_int last_worker = -1;
@@ -281,7 +323,8 @@ int main(int argc, char **argv)
         TEST(a_poller_moves),
     };
 
-    const struct CMUnitTest in_lock_step[] = {TEST(a_new_transmit_ring_waits_for_the_old)};
+    const struct CMUnitTest in_lock_step[] = {TEST(a_new_transmit_ring_waits_for_the_old),
+                                              TEST(a_late_burst_on_the_old_ring_goes_first)};
 
     if (!strcmp(argv[argc - 1], "lock-step"))
         return cmocka_run_group_tests(in_lock_step, NULL, NULL);

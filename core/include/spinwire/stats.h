@@ -77,7 +77,10 @@ struct spw_counter {
  */
 int spw_drop_reason_add(const char *name, enum spw_drop_reason *reason);
 
-/* Frees n packets and counts them against a port, or against SPW_NO_PORT. Any thread. */
+/*
+ * Frees n packets and counts them against a port, or against SPW_NO_PORT. "spinwire capture
+ * --drops" shows them as they are now. Any thread.
+ */
 void spw_drop(unsigned port, enum spw_drop_reason reason, struct spw_packet *const *packets,
               unsigned n);
 

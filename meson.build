@@ -26,19 +26,45 @@ if not is_main and get_option('optimization') == '0' and not get_option('checked
   optimized = ['optimization=2']
 endif
 
+# There are two libraries, spinwire and spinwire-checked. Only the sources that have checks are
+# compiled for each; core/base/checked.h is for the others. Under -Dchecked=true both are checked.
+is_checked = get_option('checked')
+common_sources = []
+foreach source : library_sources
+  common_sources += source in checked_sources ? [] : [source]
+endforeach
+compiling = {'include_directories': [public_includes, core_includes], 'dependencies': library_deps,
+             'gnu_symbol_visibility': 'hidden', 'pic': true, 'override_options': optimized,
+             'build_by_default': false}
+common = static_library('spinwire-common', common_sources, kwargs: compiling,
+                        c_args: strict_args + library_args +
+                                (is_checked ? [] : ['-include', 'base/checked.h']))
 # The library's objects with every symbol in reach, for the unit tests.
-internals = static_library('spinwire-internals', library_sources,
-                           c_args: strict_args + library_args,
-                           include_directories: [public_includes, core_includes],
-                           dependencies: library_deps, gnu_symbol_visibility: 'hidden', pic: true,
-                           override_options: optimized)
+internals = static_library('spinwire-internals', checked_sources, kwargs: compiling,
+                           c_args: strict_args + library_args, link_whole: common)
+checked_internals = is_checked ? internals : static_library(
+  'spinwire-checked-internals', checked_sources, kwargs: compiling, link_whole: common,
+  c_args: strict_args + library_args + ['-USPW_CHECKED', '-DSPW_CHECKED=1'])
+
 exports = meson.current_source_dir() / 'core/libspinwire.map'
-libspinwire = shared_library('spinwire', link_whole: internals, dependencies: library_deps,
-                             link_args: '-Wl,--version-script=' + exports, link_depends: exports,
-                             version: meson.project_version(), install: true)
+linking = {'dependencies': library_deps, 'link_args': '-Wl,--version-script=' + exports,
+           'link_depends': exports, 'version': meson.project_version()}
+pkgconfig = import('pkgconfig')
+libspinwire = shared_library('spinwire', link_whole: internals, kwargs: linking, install: true)
 spinwire = declare_dependency(link_with: libspinwire, include_directories: public_includes)
 meson.override_dependency('spinwire', spinwire)
-import('pkgconfig').generate(libspinwire, description: 'Polled-mode packet framework for ConnectX')
+pkgconfig.generate(libspinwire, description: 'Polled-mode packet framework for ConnectX')
+
+# In a subproject, and under a sanitizer if it takes compiling, it is built only for what asks for it.
+gives_checked = is_main and (is_checked or get_option('b_sanitize') == 'none')
+libchecked = shared_library('spinwire-checked', link_whole: checked_internals, kwargs: linking,
+                            install: gives_checked, build_by_default: gives_checked)
+meson.override_dependency('spinwire-checked', declare_dependency(
+  link_with: libchecked, include_directories: public_includes, compile_args: '-DSPW_CHECKED=1'))
+if gives_checked
+  pkgconfig.generate(libchecked, extra_cflags: '-DSPW_CHECKED=1',
+                     description: 'Spinwire, with checks for the mistakes of an app under test')
+endif
 
 # A parent project gets the library, and spinwire and spinwire-sim from find_program().
 programs = []

@@ -22,6 +22,7 @@ app_sources = {
   'example-protect': files('examples/protect.c'),
   'example-recorder': files('examples/recorder/main.c', 'examples/recorder/files.c'),
   'example-tap': files('examples/tap.c'),
+  'example-flood': files('examples/flood/flood.c', 'examples/flood/main.c'),
   'example-flows': files('examples/flows.c'),
   'example-forward': files('examples/forward.c'),
 }

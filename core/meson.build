@@ -25,6 +25,7 @@ library_sources = file_sources + ring_sources + files(
   'host/pages.c', 'host/pci.c', 'host/size.c', 'host/vfio.c',
   'sched/control.c', 'sched/job.c', 'sched/loop.c', 'sched/poller.c', 'sched/rcu.c',
   'sched/manual.c', 'sched/sleep.c', 'sched/timer.c', 'sched/watchdog.c', 'sched/worker.c',
+  'base/checked.c', 'mem/copy.c',
   'mem/packet.c', 'mem/pool.c', 'mem/pool_check.c', 'mem/pool_store.c', 'mem/region.c',
   'net/checksum.c', 'net/headers.c', 'net/tunnel.c',
   'net/finish.c',
@@ -47,4 +48,13 @@ library_sources = file_sources + ring_sources + files(
   'telemetry/registry.c', 'telemetry/report.c', 'telemetry/port_request.c', 'telemetry/request.c', 'telemetry/server.c',
   'telemetry/reasons.c', 'telemetry/series.c', 'telemetry/stats.c',
   'runtime/options.c', 'runtime/runtime.c', 'runtime/signals.c', 'runtime/testing.c',
+)
+# Those of them that use SPW_CHECKED, even through a header, and so are compiled for each library.
+checked_sources = files(
+  'base/checked.c', 'base/lock.c',
+  'ring/create.c', 'ring/ring.c', 'sched/loop.c',
+  'mem/copy.c', 'mem/packet.c', 'mem/pool.c', 'mem/pool_store.c',
+  'table/meter.c',
+  'port/drops.c', 'port/offload.c', 'port/queue.c', 'port/tx_buffer.c',
+  'telemetry/registry.c',
 )

@@ -17,3 +17,9 @@ subdir('fuzz')
 subdir('ring')
 subdir('sim')
 subdir('bench')
+
+# It sees what a user's copy of it would.
+test('example-flood', executable('test_flood', '../apps/examples/flood/flood.c',
+                                 '../apps/examples/flood/test_flood.c',
+                                 dependencies: [spinwire, cmocka]),
+     suite: 'core')

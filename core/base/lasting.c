@@ -5,19 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "sanitizer.h"
 #include "util.h"
 
 /* Things start at different places in their pages, so as to fall in different cache sets. */
 enum { PLACES = 61, PLACE_STEP = 7 };
 #define STRETCH_SIZE (2 * MIB)
-
-/* A program under a sanitizer has these. That would otherwise know nothing of this memory. */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-__attribute__((weak)) void __lsan_register_root_region(const void *start, size_t size);
-__attribute__((weak)) void __lsan_unregister_root_region(const void *start, size_t size);
-__attribute__((weak)) void __asan_poison_memory_region(const volatile void *start, size_t size);
-__attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *start, size_t size);
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* Addresses, which are given out in whole pages. A thing's first page starts with their size. */
 struct stretch {
@@ -72,8 +65,7 @@ void *lasting_alloc(size_t size)
         return NULL;
     memset(pages, 0, whole); /* so that no worker takes the page faults */
     memcpy(pages, &whole, sizeof(whole));
-    if (__asan_poison_memory_region)
-        __asan_poison_memory_region(pages + offset + size, whole - offset - size);
+    poison(pages + offset + size, whole - offset - size);
     return pages + offset;
 }
 
@@ -86,8 +78,7 @@ void lasting_retire(void *memory)
     uint8_t *pages = (uint8_t *)memory - (uintptr_t)memory % page_size();
 
     memcpy(&whole, pages, sizeof(whole));
-    if (__asan_unpoison_memory_region)
-        __asan_unpoison_memory_region(pages, whole);
+    unpoison(pages, whole);
     /* The kernel refuses to drop pages that mlockall() has locked. */
     munlock(pages, whole);
     if (madvise(pages, whole, MADV_DONTNEED))

@@ -15,16 +15,17 @@ unsigned spw_packet_alloc_bulk(struct spw_pool *pool, struct spw_packet **packet
     if (unlikely(!pool_get(pool, packets, n)))
         return 0;
     packets_stamp(packets, n, &pool->fresh);
+    if (SPW_CHECKED)
+        packets_poison_tailroom(packets, n);
     return n;
 }
 
 struct spw_packet *spw_packet_alloc(struct spw_pool *pool)
 {
-    struct spw_packet *packet;
+    struct spw_packet *packet = packet_alloc_for_driver(pool);
 
-    if (unlikely(!pool_get(pool, &packet, 1)))
-        return NULL;
-    packets_stamp(&packet, 1, &pool->fresh);
+    if (SPW_CHECKED && packet)
+        packets_poison_tailroom(&packet, 1);
     return packet;
 }
 
@@ -57,15 +58,11 @@ static inline size_t count_loans(const struct spw_pool *pool, const struct spw_p
     return count;
 }
 
-/*
- * Neighbours mostly have one lender, and then share one atomic step. The byte before a packet's
- * data is its lender's, even if the app has trimmed all the data off.
- */
+/* Neighbours mostly have one lender, and then share one atomic step. */
 static void return_loans(const struct spw_pool *pool, struct spw_packet *const *packets, size_t n)
 {
     for (size_t same; n; packets += same, n -= same) {
-        const uintptr_t data = (uintptr_t)spw_packet_data(packets[0]);
-        struct spw_packet *lender = pool_buffer(pool, pool_number(pool, data - 1));
+        struct spw_packet *lender = pool_lender(pool, spw_packet_data(packets[0]));
 
         same = count_loans(pool, lender, packets, n);
         packet_return_loans(lender, (uint16_t)same);
@@ -132,10 +129,17 @@ int spw_packet_share(struct spw_packet *packet, unsigned n)
              !__atomic_compare_exchange_n(&packet->references_, &count, (uint16_t)(count + n), true,
                                           __ATOMIC_RELAXED, __ATOMIC_RELAXED));
     if (!shared && n) {
+        packet_mark_shared(packet);
         packet->references_ = (uint16_t)(count + n);
-        packet->flags_ |= SPW_SHARED_;
     }
     return 0;
+}
+
+void *spw_packet_user_room(struct spw_packet *packet)
+{
+    const struct spw_pool *pool = pools[packet->pool_];
+
+    return pool->user_room ? (uint8_t *)packet + pool->user_offset : NULL;
 }
 
 static struct spw_packet *last_segment(struct spw_packet *packet)
@@ -168,6 +172,8 @@ bool spw_packet_trim_back(struct spw_packet *packet, uint32_t len)
     packet->len_ = kept;
     spw_packet_free(spw_packet_next(packet));
     packet->flags_ &= (uint16_t)~SPW_CHAINED_;
+    if (SPW_CHECKED)
+        packets_poison_tailroom(&packet, 1);
     return true;
 }
 

@@ -21,17 +21,43 @@ static inline void packets_stamp(struct spw_packet *const *packets, size_t n,
         *(struct packet_head *)packets[i] = head;
 }
 
+/* spw_packet_alloc() for a packet that no app will hold, so its tailroom is not poisoned. */
+static inline struct spw_packet *packet_alloc_for_driver(struct spw_pool *pool)
+{
+    struct spw_packet *packet;
+
+    if (unlikely(!pool_get(pool, &packet, 1)))
+        return NULL;
+    packets_stamp(&packet, 1, &pool->fresh);
+    return packet;
+}
+
 /* Returns whether they were the last. The ordering puts every holder's reads before the reuse. */
 static inline bool packet_drop_references(struct spw_packet *shared, uint16_t n)
 {
     return __atomic_sub_fetch(&shared->references_, n, __ATOMIC_ACQ_REL) == 0;
 }
 
-/* Gives back references to a plain packet that has lent out its data. */
+/*
+ * Gives every segment a count, so that any holder of the packet may add to those. A segment's last
+ * reference takes one of the next with it.
+ */
+static inline void packet_mark_shared(struct spw_packet *segment)
+{
+    for (; segment && !(segment->flags_ & SPW_SHARED_); segment = spw_packet_next(segment)) {
+        segment->references_ = 1;
+        segment->flags_ |= SPW_SHARED_;
+    }
+}
+
+/* Gives back references to a segment that has lent out the data in its own buffer. */
 static inline void packet_return_loans(struct spw_packet *lender, uint16_t n)
 {
-    if (packet_drop_references(lender, n))
-        pool_put(pools[lender->pool_], &lender, 1);
+    if (!packet_drop_references(lender, n))
+        return;
+    if (unlikely(lender->flags_ & SPW_CHAINED_))
+        spw_packet_free(lender->next_);
+    pool_put(pools[lender->pool_], &lender, 1);
 }
 
 /*

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/lasting.h"
 #include "base/log.h"
+#include "base/sanitizer.h"
 #include "host/memory.h"
 #include "host/pages.h"
 #include "sched/control.h"
@@ -63,9 +64,10 @@ static void publish(size_t id, struct spw_pool *pool)
 }
 
 /* An odd number of cache lines, so that the headers of a burst fall in different cache sets. */
-static uint32_t stride_for(uint32_t data_room)
+static uint32_t stride_for(uint32_t data_room, uint32_t user_room)
 {
-    size_t buffer = SPW_HEADROOM + data_room, batch_list = POOL_BATCH * sizeof(void *);
+    size_t buffer = round_up(SPW_HEADROOM + data_room, CACHE_LINE) + user_room;
+    size_t batch_list = POOL_BATCH * sizeof(void *);
     size_t size = sizeof(struct spw_packet) + (buffer < batch_list ? batch_list : buffer);
 
     return (uint32_t)(round_up(size, CACHE_LINE) | CACHE_LINE);
@@ -80,6 +82,8 @@ static void fill(struct spw_pool *pool)
         struct spw_packet *packet = pool_buffer(pool, i);
 
         *packet = pool->fresh;
+        if (SPW_CHECKED)
+            poison(packet, pool->stride);
         batch[count++] = packet;
         if (count == POOL_BATCH || i == 0) {
             pool_store(pool, batch, count);
@@ -93,6 +97,8 @@ static void free_buffers(struct spw_pool *pool)
     lost.abandoned += pool->abandoned;
     if (pools[pool->region.id] == pool)
         publish(pool->region.id, NULL);
+    if (SPW_CHECKED && pool->region.memory)
+        unpoison(pool->region.memory, pool->region.size);
     if (region_remove(&pool->region))
         memory_free(pool->region.memory);
     free((void *)pool->states);
@@ -124,6 +130,11 @@ static int read_config(struct spw_pool_config *config, const struct spw_pool_con
     if (config->data_room > POOL_MAX_ROOM)
         return fail(EINVAL, "a data room of %u bytes is too large; ask for at most %d, and chain",
                     config->data_room, POOL_MAX_ROOM);
+    if (config->user_room > POOL_MAX_USER_ROOM)
+        return fail(EINVAL, "a user room of %u bytes is too large; ask for at most %d",
+                    config->user_room, POOL_MAX_USER_ROOM);
+    if (config->reserved2)
+        return fail(EINVAL, "spw_pool_config's reserved2 field is set; leave it 0");
     const int node = config_node(config->numa_node);
     if (node < 0)
         return node;
@@ -140,7 +151,9 @@ static struct spw_pool *describe(const struct spw_pool_config *config)
         return NULL;
     pool->packets = config->packets;
     pool->data_room = config->data_room;
-    pool->stride = stride_for(config->data_room);
+    pool->user_offset = (uint32_t)round_up(PACKET_DATA_OFFSET + config->data_room, CACHE_LINE);
+    pool->user_room = config->user_room;
+    pool->stride = stride_for(config->data_room, config->user_room);
     pool->per_stride = UINT64_MAX / pool->stride + 1;
     pool->region.size = (size_t)pool->packets * pool->stride;
     pool->for_caches = pool->left_for_caches = cached_at_most(pool->packets);

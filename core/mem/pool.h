@@ -17,6 +17,7 @@ enum {
     POOL_CACHE_MAX = 512, /* buffers that a worker keeps */
     POOL_DEFAULT_ROOM = 2048,
     POOL_MAX_ROOM = 65280,
+    POOL_MAX_USER_ROOM = 65536,
     POOL_MAX_PACKETS = 1 << 28,
     PACKET_DATA_OFFSET = sizeof(struct spw_packet) + SPW_HEADROOM,
 };
@@ -40,6 +41,8 @@ struct spw_pool {
     atomic_uchar *states;    /* by buffer, in the checked build */
     _Atomic uint32_t *links; /* by buffer: the batch below it in the store */
     char name[48];
+    uint32_t user_offset, user_room; /* the app's bytes come after the data room */
+    bool is_for_lending;             /* a device fills its packets, whatever their lengths say */
 
     /* The control side's. */
     uint32_t serial;            /* its id in reports, which no later pool gets */
@@ -75,6 +78,12 @@ static inline uint32_t pool_number(const struct spw_pool *pool, uintptr_t addres
                       64);
 }
 
+/* The buffer of a packet's data. The byte before is in it, even if all the data was trimmed off. */
+static inline struct spw_packet *pool_lender(const struct spw_pool *pool, const uint8_t *data)
+{
+    return pool_buffer(pool, pool_number(pool, (uintptr_t)data - 1));
+}
+
 /* From pool_store.c: the slow halves of the two calls below. */
 bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n);
 void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n);
@@ -92,6 +101,13 @@ void pool_check_packet(const struct spw_packet *packet);
 void pool_check_get(struct spw_packet *const *buffers, size_t n);
 void pool_check_sending(struct spw_packet *const *packets, size_t n, bool sending);
 void pool_check_put(struct spw_packet *const *buffers, size_t n);
+
+/*
+ * For AddressSanitizer it also poisons a buffer while that is free, and a packet's tailroom while
+ * the app has the packet. These two are for when packets go to the app, and to a driver.
+ */
+void packets_poison_tailroom(struct spw_packet *const *packets, size_t n);
+void packets_unpoison_tailroom(struct spw_packet *const *packets, size_t n);
 
 /*
  * Takes n raw buffers and returns the list of them, or takes none and returns NULL. The list is in

@@ -1,22 +1,30 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The checked build's record of where each buffer is. */
 #include "base/error.h"
+#include "base/sanitizer.h"
 #include "pool.h"
 
 enum { IN_POOL, OUT, BEING_SENT };
 
 /* NULL if it is no buffer. It goes by the address alone, as a stray pointer's fields mean nothing.
  */
-static atomic_uchar *state_of(const struct spw_packet *packet)
+static const struct spw_pool *pool_of(const struct spw_packet *packet)
 {
     for (size_t id = 0; id < MAX_REGIONS; id++) {
         const struct spw_pool *pool = __atomic_load_n(&pools[id], __ATOMIC_ACQUIRE);
         size_t offset = pool ? (uintptr_t)packet - (uintptr_t)pool->region.memory : 0;
 
         if (pool && offset < pool->region.size)
-            return offset % pool->stride ? NULL : &pool->states[offset / pool->stride];
+            return offset % pool->stride ? NULL : pool;
     }
     return NULL;
+}
+
+static atomic_uchar *state_of(const struct spw_packet *packet)
+{
+    const struct spw_pool *pool = pool_of(packet);
+
+    return pool ? &pool->states[pool_number(pool, (uintptr_t)packet)] : NULL;
 }
 
 static atomic_uchar *check_packet(const struct spw_packet *packet)
@@ -46,6 +54,9 @@ void pool_check_get(struct spw_packet *const *buffers, size_t n)
 
         if (!state || atomic_exchange_explicit(state, OUT, memory_order_relaxed) != IN_POOL)
             misuse("a pool's free list is damaged: some packet was written to after it was freed");
+        const struct spw_pool *pool = pool_of(buffers[i]);
+
+        unpoison(buffers[i], pool->user_offset + pool->user_room);
     }
 }
 
@@ -60,6 +71,39 @@ void pool_check_sending(struct spw_packet *const *packets, size_t n, bool sendin
 
 void pool_check_put(struct spw_packet *const *buffers, size_t n)
 {
-    for (size_t i = 0; i < n; i++)
+    for (size_t i = 0; i < n; i++) {
         atomic_store_explicit(check_packet(buffers[i]), IN_POOL, memory_order_relaxed);
+        poison(buffers[i], pool_of(buffers[i])->stride);
+    }
+}
+
+/* It leaves alone the segments with any of the flags `spared`. */
+static void mark_tailroom(struct spw_packet *const *packets, size_t n, uint16_t spared,
+                          void (*mark)(const void *start, size_t size))
+{
+    for (size_t i = 0; __asan_poison_memory_region && i < n; i++) {
+        for (const struct spw_packet *at = packets[i]; at; at = spw_packet_next(at)) {
+            const struct spw_pool *pool = pools[at->pool_];
+
+            if (!(at->flags_ & spared) && !pool->is_for_lending)
+                mark(spw_packet_data(at) + at->len_,
+                     pool->user_offset - (size_t)at->offset_ - at->len_);
+        }
+    }
+}
+
+/* A driver may have a shared packet at the same time, and read whole words of it. */
+void packets_poison_tailroom(struct spw_packet *const *packets, size_t n)
+{
+    mark_tailroom(packets, n, SPW_EXTERNAL_ | SPW_SHARED_, poison);
+}
+
+void packets_unpoison_tailroom(struct spw_packet *const *packets, size_t n)
+{
+    mark_tailroom(packets, n, SPW_EXTERNAL_, unpoison);
+}
+
+void spw_packet_unpoison_(const uint8_t *bytes, uint32_t len)
+{
+    unpoison(bytes, len);
 }

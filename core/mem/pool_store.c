@@ -7,6 +7,7 @@
 #include <assert.h>
 
 #include "base/error.h"
+#include "base/sanitizer.h"
 #include "pool.h"
 
 struct batch {
@@ -16,9 +17,18 @@ struct batch {
 
 static_assert(sizeof(struct batch) == POOL_BATCH * sizeof(void *), "pool.c makes room for this");
 
-static struct batch *batch_in(struct spw_packet *leader)
+/* The list is in a free buffer, and so is poisoned but while the store uses it. */
+static struct batch *open_batch(struct spw_packet *leader)
 {
+    if (SPW_CHECKED)
+        unpoison(leader + 1, sizeof(struct batch));
     return (struct batch *)(leader + 1);
+}
+
+static void close_batch(const struct batch *batch)
+{
+    if (SPW_CHECKED)
+        poison(batch, sizeof(*batch));
 }
 
 /* Counting changes keeps a pop from being fooled by a batch that left and came back. */
@@ -47,9 +57,11 @@ static inline void stack(struct spw_pool *pool, uint32_t number)
 static void push(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n)
 {
     struct spw_packet *leader = buffers[n - 1];
+    struct batch *batch = open_batch(leader);
 
-    batch_in(leader)->count = n - 1;
-    memcpy(batch_in(leader)->buffers, buffers, (n - 1) * sizeof(*buffers));
+    batch->count = n - 1;
+    memcpy(batch->buffers, buffers, (n - 1) * sizeof(*buffers));
+    close_batch(batch);
     stack(pool, pool_number(pool, (uintptr_t)leader) + 1);
     atomic_fetch_add_explicit(&pool->stored, (int64_t)n, memory_order_relaxed);
 }
@@ -69,10 +81,12 @@ static size_t pop(struct spw_pool *pool, struct spw_packet **buffers)
                                                     memory_order_acquire, memory_order_acquire));
 
     struct spw_packet *leader = leader_of(pool, number);
-    size_t others = batch_in(leader)->count;
+    const struct batch *batch = open_batch(leader);
+    size_t others = batch->count;
 
     check_use(others < POOL_BATCH, "packet %p was written to after it was freed", (void *)leader);
-    memcpy(buffers, batch_in(leader)->buffers, others * sizeof(*buffers));
+    memcpy(buffers, batch->buffers, others * sizeof(*buffers));
+    close_batch(batch);
     buffers[others] = leader;
     atomic_fetch_sub_explicit(&pool->stored, (int64_t)others + 1, memory_order_relaxed);
     return others + 1;
@@ -116,8 +130,12 @@ bool pool_take_all(struct spw_pool *pool)
 
     while (!atomic_compare_exchange_weak(&pool->top, &top, next_top(top, 0))) {
     }
-    for (uint32_t number = (uint32_t)top; number; number = pool->links[number - 1])
-        count += batch_in(leader_of(pool, number))->count + 1;
+    for (uint32_t number = (uint32_t)top; number; number = pool->links[number - 1]) {
+        const struct batch *batch = open_batch(leader_of(pool, number));
+
+        count += batch->count + 1;
+        close_batch(batch);
+    }
     for (uint32_t number = (uint32_t)top, below; count != pool->packets && number; number = below) {
         below = pool->links[number - 1];
         stack(pool, number);

@@ -40,7 +40,7 @@ __attribute__((noinline)) static struct spw_packet *make_chain(struct spw_pool *
 
     write(source, frame, len);
     for (uint32_t done = 0; done < len; done += segment->len_) {
-        if (!(segment = spw_packet_alloc(pool))) {
+        if (!(segment = packet_alloc_for_driver(pool))) {
             spw_packet_free(first);
             return NULL;
         }
@@ -62,7 +62,7 @@ static inline struct spw_packet *make_frame(const struct spw_txq *queue, uint32_
 
     if (unlikely(len > pool->data_room))
         return make_chain(pool, len, write, source);
-    struct spw_packet *frame = spw_packet_alloc(pool);
+    struct spw_packet *frame = packet_alloc_for_driver(pool);
 
     if (frame)
         write(source, spw_packet_data(frame), frame->len_ = len);

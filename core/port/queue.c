@@ -141,6 +141,8 @@ __attribute__((noinline)) static unsigned claim_and_receive(struct spw_rxq *hand
 
     n = is_usable(burst.before) ? burst_of(queue)(queue, packets, n) : 0;
     end_burst(&burst);
+    if (SPW_CHECKED)
+        packets_poison_tailroom(packets, n);
     return n;
 }
 
@@ -149,17 +151,20 @@ claim_and_transmit(struct spw_txq *handle, struct spw_packet *const *packets, un
 {
     for (unsigned i = 0; SPW_CHECKED && i < n; i++)
         pool_check_packet(packets[i]);
+    if (SPW_CHECKED)
+        packets_unpoison_tailroom(packets, n);
     const struct burst burst = begin_burst(handle, QUEUE_TX);
     struct spw_txq *queue = (struct spw_txq *)burst.use;
+    const unsigned taken = is_usable(burst.before) ? burst_of(queue)(queue, packets, n) : n;
 
-    if (is_usable(burst.before))
-        n = burst_of(queue)(queue, packets, n);
     end_burst(&burst);
+    if (SPW_CHECKED)
+        packets_poison_tailroom(packets + taken, n - taken);
     if (!is_usable(burst.before))
         spw_drop(burst.port ? burst.port->id : SPW_NO_PORT,
                  burst.before == &queue_is_paused ? SPW_DROP_TX_ERROR : SPW_DROP_TX_STOPPED,
                  packets, n);
-    return n;
+    return taken;
 }
 
 /* A handle whose queue has another ring by now comes here on every burst. */

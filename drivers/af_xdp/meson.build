@@ -7,6 +7,7 @@ if have_af_xdp
   library_deps += xdp_deps
   library_sources += files('af_xdp.c', 'card.c', 'channel.c', 'checksum.c', 'drops.c', 'filter.c',
                            'program.c', 'queues.c', 'umem.c')
+  checked_sources += files('queues.c', 'umem.c')
   if not have_tap
     library_sources += files('../common/interface.c', '../common/netlink.c')
   endif

@@ -188,7 +188,7 @@ static struct spw_packet *into_umem(const struct umem *umem, struct spw_packet *
     if (likely(packet_kind(packet) == packet_kind(&umem->pool->fresh) &&
                (uint64_t)packet->offset_ + len <= CHUNK_OFFSET + umem->chunk_size))
         return packet;
-    struct spw_packet *copy = spw_packet_alloc(umem->pool);
+    struct spw_packet *copy = packet_alloc_for_driver(umem->pool);
     if (copy) {
         copy->len_ = spw_packet_read(packet, 0, spw_packet_data(copy), len);
         spw_packet_free(packet);

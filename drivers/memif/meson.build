@@ -4,4 +4,5 @@ if have_memif
   library_sources += files('channel.c', 'driver.c', 'handover.c', 'handshake.c', 'interrupts.c',
                            'link.c', 'listener.c', 'rx.c', 'session.c', 'settings.c',
                            'shared_memory.c', 'tx.c')
+  checked_sources += files('rx.c')
 endif

@@ -16,3 +16,7 @@ library_sources += files(
   'mkey/keys.c', 'mkey/layout.c', 'mkey/poll.c', 'mkey/post.c', 'mkey/qp.c', 'mkey/signature.c',
   'change.c', 'driver.c', 'events.c', 'queue_log.c', 'recovery.c', 'revival.c',
 )
+checked_sources += files(
+  'rx/chains.c', 'rx/queue.c', 'rx/rx.c', 'rx/strides.c', 'rx/vector.c', 'rx/vector_strides.c',
+  'tx/mpw.c', 'tx/send.c', 'tx/tx.c', 'tx/vector.c',
+)

@@ -213,6 +213,32 @@ static void every_shape_of_packet_is_sent_whole_and_freed_once(void **state)
     assert_int_equal(port_stats(NEAR).tx_bytes, frames_len(ARRAY_SIZE(packets)));
 }
 
+static void clones_are_sent_whole_and_the_last_frees_the_payload(void **state)
+{
+    static const uint32_t own_lens[] = {0, 1, 12, 14, 31, MAX_FRAME - 1, MAX_FRAME};
+
+    (void)state;
+    rig_start(defaults, 0);
+    struct spw_pool *own = port_info(NEAR).pool, *other = make_pool(64, 0);
+    struct spw_packet *originals[] = {make_packet(own, 1), make_chain(other, own, 1)};
+
+    for (size_t i = 0; i < ARRAY_SIZE(originals); i++) {
+        struct spw_packet *clones[ARRAY_SIZE(own_lens)];
+
+        for (size_t k = 0; k < ARRAY_SIZE(clones); k++)
+            clones[k] = spw_packet_clone(originals[i], k % 2 ? own : other, own_lens[k]);
+        send_all(NEAR, 0, &originals[i], 1);
+        far_expect(1, 1);
+        for (size_t k = 0; k < ARRAY_SIZE(clones); k++) {
+            send_all(NEAR, 0, &clones[k], 1);
+            far_expect(1, 1);
+        }
+    }
+    wait_for_buffers(own);
+    wait_for_buffers(other);
+    assert_int_equal(port_stats(NEAR).tx_bytes, 2 * (1 + ARRAY_SIZE(own_lens)) * MAX_FRAME);
+}
+
 static void unsendable_packets_are_taken_and_counted_and_spare_the_rest(void **state)
 {
     (void)state;
@@ -473,6 +499,7 @@ int main(int argc, char **argv)
         port_test(received_packets_stay_the_apps_through_traffic_and_closing),
         port_test(the_apps_own_pool_is_used_and_is_whole_after_closing),
         port_test(every_shape_of_packet_is_sent_whole_and_freed_once),
+        port_test(clones_are_sent_whole_and_the_last_frees_the_payload),
         port_test(unsendable_packets_are_taken_and_counted_and_spare_the_rest),
         port_test(what_a_full_queue_leaves_is_still_the_callers),
         port_test(a_late_worker_loses_only_what_is_counted),

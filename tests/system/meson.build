@@ -8,6 +8,8 @@ foreach name : ['changes', 'churn', 'keys', 'objects', 'parse', 'relay', 'stuck'
              export_dynamic: name in ['keys', 'objects'])
 endforeach
 executable('dropper', 'helpers/dropper.c', dependencies: spinwire)
+# test_installing.py compiles this itself. It is listed so that the linters can.
+executable('careless', 'helpers/careless.c', dependencies: spinwire, build_by_default: false)
 executable('sharing', 'helpers/sharing.c', '../../apps/l2fwd/forward.c',
            include_directories: '../../apps/l2fwd', dependencies: [spinwire, threads])
 executable('strays', 'helpers/strays.c', app_common, include_directories: app_includes, dependencies: spinwire)

@@ -3,6 +3,7 @@ support = declare_dependency(dependencies: unit_test, include_directories: '.',
 
 foreach name, suite : {'metrics': 'threads',
                        'options': 'core', 'packets': 'threads', 'workers': 'threads', 'rcu': 'threads',
+                       'copies': 'threads',
                        'port_clock': 'core', 'drops': 'threads', 'receive': 'mlx5'}
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: support),
        suite: suite, timeout: 120)

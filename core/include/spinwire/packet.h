@@ -98,7 +98,26 @@ static inline uint32_t spw_packet_tailroom(const struct spw_packet *packet)
     return packet->buffer_size_ - spw_packet_headroom(packet) - packet->len_;
 }
 
-/* Grow the packet at its front or end. They return the new bytes, or NULL if there is no room. */
+/* Whether the checked library may have poisoned a packet's tailroom for AddressSanitizer. */
+#if defined(__SANITIZE_ADDRESS__)
+#define SPW_MAY_POISON_ 1
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define SPW_MAY_POISON_ 1
+#endif
+#endif
+#if !defined(SPW_MAY_POISON_) && defined(SPW_CHECKED)
+#define SPW_MAY_POISON_ SPW_CHECKED
+#elif !defined(SPW_MAY_POISON_)
+#define SPW_MAY_POISON_ 0
+#endif
+
+void spw_packet_unpoison_(const uint8_t *bytes, uint32_t len);
+
+/*
+ * Grow the packet at its front or end. They return the new bytes, or NULL if there is no room.
+ * Append before you write: to fill in an unknown length, take all the tailroom and then trim.
+ */
 static inline uint8_t *spw_packet_prepend(struct spw_packet *packet, uint32_t len)
 {
     if (len > spw_packet_headroom(packet))
@@ -114,6 +133,8 @@ static inline uint8_t *spw_packet_append(struct spw_packet *packet, uint32_t len
         packet = packet->next_;
     if (len > spw_packet_tailroom(packet))
         return NULL;
+    if (SPW_MAY_POISON_)
+        spw_packet_unpoison_(spw_packet_data(packet) + packet->len_, len);
     packet->len_ += len;
     return spw_packet_data(packet) + packet->len_ - len;
 }
@@ -149,6 +170,12 @@ static inline uint64_t *spw_packet_user(struct spw_packet *packet)
 {
     return &packet->user_;
 }
+
+/*
+ * More of the same: the user_room bytes of the packet's pool, aligned to 64, or NULL if it has
+ * none. A new packet's may hold anything.
+ */
+SPW_HOT_ void *spw_packet_user_room(struct spw_packet *packet);
 
 /*
  * Work for the port to do as it sends. Every port does all of it, in software where its device

@@ -20,6 +20,8 @@ struct spw_pool_config {
     uint32_t data_room; /* bytes in each, beyond SPW_HEADROOM. Default 2048, at most 65280 */
     uint32_t numa_node; /* SPW_NODE(n). Default: the first worker's */
     uint32_t reserved;
+    uint32_t user_room; /* bytes in each for the app, at most 65536; see spw_packet_user_room() */
+    uint32_t reserved2;
 };
 
 #define SPW_NODE(n) ((uint32_t)(n) + 1)
@@ -47,6 +49,24 @@ int spw_pool_stats(struct spw_pool *pool, struct spw_pool_stats *stats);
  */
 struct spw_packet *spw_packet_alloc(struct spw_pool *pool);
 unsigned spw_packet_alloc_bulk(struct spw_pool *pool, struct spw_packet **packets, unsigned n);
+
+/*
+ * A new packet with the same bytes, metadata, requests for offloads and app's bytes, from `pool` or
+ * with NULL from the packet's own. It is a chain only if one buffer is too small. Returns NULL,
+ * with a message, if the pool runs out. Any thread.
+ */
+struct spw_packet *spw_packet_copy(const struct spw_packet *packet, struct spw_pool *pool);
+
+/*
+ * The same, but only the first own_len bytes are copied, which may be none. The clone may change
+ * those and prepend more. Segments that share the rest with `packet` follow them, at one buffer of
+ * `pool` each. Nobody may change what is shared, nor `packet` from then on, even if this fails.
+ * Send or free the packet and its clones as usual, in any order and on any threads; the last one
+ * frees the shared bytes. It also fails past 65535 references, or 32767 to a striding queue's
+ * buffer.
+ */
+struct spw_packet *spw_packet_clone(struct spw_packet *packet, struct spw_pool *pool,
+                                    uint32_t own_len);
 
 /*
  * Give up one reference to each packet, of any pool; the last one frees it, with all its segments.

@@ -8,8 +8,11 @@
 /* How a completion's byte_count is divided here. */
 enum { FILLER_SHIFT = 31, STRIDES_SHIFT = 16, STRIDES_MASK = 0x3fff, LENGTH_MASK = 0xffff };
 
-/* The queue's own references to a buffer. It gives them to packets without an atomic step each. */
-enum { REFERENCES = UINT16_MAX };
+/*
+ * The queue's own references to a buffer. It gives them to packets without an atomic step each.
+ * The rest of the count is for clones.
+ */
+enum { REFERENCES = 1 << 15 };
 
 void mlx5_refill_strides(struct rxq *queue);
 

@@ -42,8 +42,13 @@ def test_the_readmes_forwarder_builds_and_forwards(folder):
     assert (folder / "sent.pcap").stat().st_size > 1000
 
 
+def test_the_page_on_testing_quotes_the_examples_test():
+    source = (ROOT / "apps/examples/flood/test_flood.c").read_text()
+    assert [quote for quote in blocks("docs/testing.md")[:2] if quote not in source] == []
+
+
 def test_the_page_on_testing_an_app(folder):
-    captures, faults = blocks("docs/testing.md")
+    captures, faults = blocks("docs/testing.md")[3:]
     assert run_as_written(captures, folder).endswith("100 packets\n")
     first, second = (read_pcap(folder / f"{name}.pcap") for name in ("first", "second"))
     assert [frame[12:] for frame in first] == [frame[12:] for frame in second]

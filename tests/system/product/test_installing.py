@@ -1,11 +1,15 @@
 """What "meson install" gives a user. tests/packages/run tries the packages and a subproject."""
 
+import os
 import re
 import shutil
 
 import pytest
 
-from programs import BUILD, ROOT, SIM, check, is_sanitized, nics
+from captures import assert_same_frames, random_frames, read_pcap, write_pcap
+from programs import BUILD, ONE_WORKER, PCI, ROOT, SIM, check, is_sanitized, nics, run
+
+FLOOD = ROOT / "apps/examples/flood"
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +45,73 @@ def test_pkg_config_serves_c_and_cplusplus(prefix, tmp_path):
           "--", "./c", "--no-huge", cwd=tmp_path)
     with open(tmp_path / "sent.pcap", "rb") as sent:
         assert check("tcpdump", "-nr", "-", "--count", stdin=sent) == "100 packets\n"
+
+
+def build_with_checks(prefix, name, *sources):
+    """The app has AddressSanitizer, and the installed library has not."""
+    pc = next(prefix.rglob("spinwire-checked.pc"))
+    flags = check("pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", pc)
+    check("cc", "-Wall", "-Wextra", "-Werror", "-fsanitize=address", *sources, "-o", prefix / name,
+          flags.split(), f"-Wl,-rpath,{pc.parents[1]}")
+    return prefix / name
+
+
+@pytest.fixture(scope="module")
+def careless(prefix):
+    return build_with_checks(prefix, "careless", ROOT / "tests/system/helpers/careless.c")
+
+
+def test_the_examples_unit_test_passes_on_the_checked_library(prefix):
+    test = build_with_checks(prefix, "test_flood", FLOOD / "flood.c", FLOOD / "test_flood.c",
+                             "-lcmocka")
+    assert re.search(r"NEEDED +libspinwire-checked\.so\.0\n", check("objdump", "-p", test))
+    done = run(test)
+    assert done.returncode == 0 and "PASSED  ] 2 test" in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("mistake, report", [
+    ("read-past-received", "use-after-poison"),
+    ("write-past-appended", "use-after-poison"),
+    ("read-trimmed", "use-after-poison"),
+    ("read-freed-data", "use-after-poison"),
+    ("read-freed-length", "use-after-poison"),
+    ("free-twice", "was freed already"),
+])
+def test_the_checked_library_reports_a_mistake(careless, mistake, report):
+    done = run(careless, "--no-threads", "--vdev", "net_null0,size=61", "--", mistake,
+               env={"ASAN_OPTIONS": "symbolize=0"})
+    assert done.returncode and report in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("card, keys, environment", [
+    (None, "", {}),
+    ("cx6dx", "", {}),
+    ("cx6dx", ",mprq_en=1", {}),
+    ("cx5", "", {"JUMBO": "1"}),
+    ("cx4lx", ",rx_vec_en=0", {}),
+])
+def test_a_right_program_is_not_reported_and_its_clones_are_sent(careless, tmp_path, card, keys,
+                                                                 environment):
+    frames = [frame[:1400] + bytes(5000 if environment else 0) for frame in random_frames(101)]
+    write_pcap(tmp_path / "in.pcap", frames)
+    command = [careless, *ONE_WORKER, "--no-huge", "--no-telemetry", "--idle", "sleep"]
+    if card:
+        command = [SIM, *nics(f"card={card},in=in.pcap,out=out.pcap"), "--", *command,
+                   "-a", PCI[0] + keys]
+    else:
+        command += ["--no-pci", "--vdev", "net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap"]
+    done = run(command, "--", "none", cwd=tmp_path, env=os.environ | environment)
+    assert (done.returncode, done.stderr) == (0, "")
+    grown = b"" if "mprq" in keys else bytes(3)
+    expected = [sent for frame in frames[:100]
+                for sent in (bytes(4) + frame[:-5] + bytes(2), frame + grown, frame + grown)]
+    assert_same_frames(read_pcap(tmp_path / "out.pcap"), expected)
+
+
+def test_what_is_compiled_once_for_both_libraries_has_no_checks():
+    listing = check("readelf", "--syms", "--wide", BUILD / "libspinwire-common.a")
+    asking = [part.split()[0] for part in listing.split("File: ") if "is_checked_library" in part]
+    assert asking == [], "add these to checked_sources in their folder's meson.build"
 
 
 def test_every_program_has_help_a_version_and_a_man_page(prefix):

@@ -88,6 +88,11 @@ unsigned far_offer(unsigned first, unsigned count)
 {
     if (kind->far_end == PORT)
         return offer_by_port(first, count);
+    for (unsigned i = 0; kind->far_end == MEMORY && i < count; i++) {
+        uint8_t frame[MAX_FRAME];
+
+        assert_ok(spw_test_put(NEAR, frame, write_frame(frame, first + i)));
+    }
     for (unsigned i = 0; kind->far_end == INTERFACE && i < count; i++) {
         uint8_t frame[MAX_FRAME];
 
@@ -104,6 +109,12 @@ static uint32_t take(uint8_t *frame, uint32_t room)
     struct spw_packet *packet;
     const uint8_t *record;
 
+    if (kind->far_end == MEMORY) {
+        const int len = spw_test_take(NEAR, frame, room);
+
+        assert_true(len >= 0);
+        return (uint32_t)len;
+    }
     if (kind->far_end == INTERFACE) {
         ssize_t len = recv(packet_socket, frame, room, MSG_DONTWAIT);
 

@@ -13,6 +13,7 @@ enum { NEAR, FAR, MAX_FRAME = 1514, MAX_BURST = 512 };
 enum far_end {
     NOTHING,   /* frames of 64 bytes come for ever, and those sent vanish */
     FILES,     /* all that will come is there from the start */
+    MEMORY,    /* spw_test_put() and spw_test_take() */
     INTERFACE, /* a packet socket on the interface far0 */
     PORT,      /* port 1, on worker 1 */
 };

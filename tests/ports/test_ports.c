@@ -10,6 +10,7 @@ static const struct kind kinds[] = {
     {"mlx5", "-a 0000:7f:00.0 -a 0000:7f:00.1,owner=1", PORT, NULL},
     {"null", "--no-pci --vdev net_null0", NOTHING, NULL},
     {"pcap", "--no-pci --vdev net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap", FILES, NULL},
+    {"ring", "--no-pci --vdev net_ring0", MEMORY, NULL},
     {"tap", "--no-pci --vdev net_tap0,iface=far0", INTERFACE, "true"},
     /* far0 sends on one queue: with more, a hash that is seeded at boot would pick near0's. */
     {"af_xdp", "--no-pci --vdev net_af_xdp0,iface=near0,start_queue=0,untagged=1", INTERFACE,

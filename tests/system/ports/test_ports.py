@@ -8,7 +8,7 @@ import pytest
 from programs import BUILD, PCI, SIM, is_left_out, nics, run, words
 
 SUITE, SKIPPED = BUILD / "tests" / "ports" / "test_ports", 77
-KINDS = ["mlx5", "null", "pcap", "tap", "af_xdp", "memif-server", "memif-client"]
+KINDS = ["mlx5", "null", "pcap", "ring", "tap", "af_xdp", "memif-server", "memif-client"]
 
 
 def test_every_kind_of_port_passes(folder):

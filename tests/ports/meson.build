@@ -2,6 +2,13 @@
 executable('test_ports', 'far_end.c', 'rig.c', 'test_ports.c', '../unit/support.c',
            include_directories: '../unit', dependencies: [unit_test, pcap])
 
+# tests/system/ports/test_offloads_everywhere.py does the same with this one.
+executable('offloads', 'far_end.c', 'offloads.c', 'rig.c', '../unit/support.c',
+           include_directories: '../unit', dependencies: [unit_test, pcap],
+           link_args: '-Wl,--wrap=mlx5dv_devx_general_cmd')
+test('offload-limits', executable('test_offload_limits', 'test_offload_limits.c',
+                                  dependencies: support), suite: 'threads', timeout: 120)
+
 # tests/system/ports/test_attach.py also runs it for each kind of port.
 test('ring-port', executable('test_ring_port', 'test_ring_port.c', dependencies: support),
      suite: 'threads', timeout: 120)

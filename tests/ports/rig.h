@@ -29,6 +29,9 @@ extern const struct kind *kind;
 
 /* rig.c */
 
+/* Sets `kind`, and prepares for it. Returns 0, or the program's exit status. */
+int rig_choose(const char *name);
+
 uint32_t frame_len(unsigned number);
 uint64_t frames_len(unsigned count);
 uint32_t write_frame(uint8_t *to, unsigned number);
@@ -55,12 +58,18 @@ void send_all(unsigned port, unsigned queue, struct spw_packet **packets, unsign
 
 /* far_end.c */
 
+/* With FRAMES_GIVEN, a file of frames to come is there already. */
+enum { FRAMES_GIVEN = 1 << 30 };
 void far_prepare(unsigned to_come);
 void far_open(const struct spw_port_config *config);
 void far_close(void);
 
 /* Puts frames on the wire, and returns how many: a wire with flow control may not take all. */
 unsigned far_offer(unsigned first, unsigned count);
+
+/* For frames of any kind. The second gives 0 if the port has sent no more yet. */
+void far_put(const uint8_t *frame, uint32_t len);
+uint32_t far_take(uint8_t *frame, uint32_t room);
 
 /* Waits for these frames, and fails if others come. */
 void far_expect(unsigned first, unsigned count);

@@ -6,25 +6,6 @@
 #include "host/memory.h"
 #include "rig.h"
 
-static const struct kind kinds[] = {
-    {"mlx5", "-a 0000:7f:00.0 -a 0000:7f:00.1,owner=1", PORT, NULL},
-    {"null", "--no-pci --vdev net_null0", NOTHING, NULL},
-    {"pcap", "--no-pci --vdev net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap", FILES, NULL},
-    {"ring", "--no-pci --vdev net_ring0", MEMORY, NULL},
-    {"tap", "--no-pci --vdev net_tap0,iface=far0", INTERFACE, "true"},
-    /* far0 sends on one queue: with more, a hash that is seeded at boot would pick near0's. */
-    {"af_xdp", "--no-pci --vdev net_af_xdp0,iface=near0,start_queue=0,untagged=1", INTERFACE,
-     "ip link add near0 up numrxqueues 2 numtxqueues 2 type veth "
-     "peer far0 numrxqueues 2 numtxqueues 1 && ip link set far0 up"},
-    {"memif-server",
-     "--no-pci --vdev net_memif0,role=server,socket=memif.sock,socket-abstract=no "
-     "--vdev net_memif1,role=client,socket=memif.sock,socket-abstract=no",
-     PORT, NULL},
-    {"memif-client",
-     "--no-pci --vdev net_memif0,role=client,socket=memif.sock,socket-abstract=no "
-     "--vdev net_memif1,role=server,socket=memif.sock,socket-abstract=no",
-     PORT, NULL},
-};
 static const struct spw_port_config defaults;
 static const unsigned burst_sizes[] = {0, 1, 2, 7, 32, 33, 64, 65, 296}; /* 500 in all */
 
@@ -512,14 +493,12 @@ int main(int argc, char **argv)
         port_test(a_hundred_openings_leak_nothing_and_keep_the_counters),
     };
 
-    for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(kinds); i++)
-        if (!strcmp(argv[1], kinds[i].name))
-            kind = &kinds[i];
-    if (!kind) {
+    if (argc < 2) {
         fprintf(stderr, "usage: test_ports KIND [TEST]\n");
         return 2;
     }
-    int status = kind->preparation ? enter_namespace(kind->preparation) : 0;
+    const int status = rig_choose(argv[1]);
+
     if (status)
         return status;
     if (argc > 2)

@@ -2,7 +2,7 @@
 /*
  * Forwards between ports 0 and 1 with the features that its arguments name, and with `print` shows
  * each packet's metadata as JSON.
- *     relay [RUNTIME OPTIONS] -- [print] [strip] [time] [chains] [symmetric] [checksums]
+ *     relay [RUNTIME OPTIONS] -- [print] [strip] [time] [chains] [symmetric] [checksums] [inner]
  *                                [vlan=TCI] [tso=MSS] [mtu=N] [queues=N] [fields=MASK]
  */
 #include <inttypes.h>
@@ -41,7 +41,22 @@ static void print(const struct spw_packet *packet, unsigned queue)
            spw_port_time(spw_packet_port(packet), spw_packet_timestamp(packet)));
 }
 
-/* The checksums are spoiled first, so that only the card can have made them right. No IP options.
+/* For IPv4 in VXLAN in IPv4, with no options. Linux gives the tunnel a UDP checksum. */
+static void offload_inner(struct spw_packet *packet)
+{
+    enum { OUTER_LEN = 50 };
+    uint8_t *inner = spw_packet_data(packet) + OUTER_LEN;
+
+    if (spw_packet_len(packet) < OUTER_LEN || spw_packet_l4(packet) != SPW_L4_UDP ||
+        spw_parse(inner, spw_packet_len(packet) - OUTER_LEN).l4 != SPW_L4_TCP)
+        return;
+    memset(inner + 14 + 10, 0x5a, 2);
+    memset(inner + 14 + 20 + 16, 0x5a, 2);
+    spw_packet_offload_inner(packet);
+    spw_packet_offload_tso(packet, option("tso"));
+}
+
+/* The checksums are spoiled first, so that only the port can have made them right. No IP options.
  */
 static void offload(struct spw_packet *packet)
 {
@@ -71,6 +86,8 @@ static unsigned relay(void *arg)
         if (option("print"))
             print(packets[i], queue);
         offload(packets[i]);
+        if (option("inner"))
+            offload_inner(packets[i]);
     }
     return spw_tx_burst_or_drop(spw_port_txq(!port, queue), packets, n);
 }
@@ -90,7 +107,8 @@ static int run(void)
     rss.symmetric = option("symmetric");
     rss.fields = option("fields");
     for (unsigned port = 0; port < 2; port++)
-        if (spw_port_open(port, &config) || spw_port_set_rss(port, &rss))
+        if (spw_port_open(port, &config) ||
+            ((rss.symmetric || rss.fields) && spw_port_set_rss(port, &rss)))
             return -1;
     for (uintptr_t path = 0; path < 2 * (option("queues") ? option("queues") : 1); path++)
         spw_poller_add(0, relay, (void *)path);

@@ -5,38 +5,15 @@ import random
 import time
 
 import pytest
-from scapy.layers.inet import ICMP, IP, TCP, UDP
-from scapy.layers.inet6 import IPv6
-from scapy.layers.l2 import ARP, Dot1Q, Ether
+from scapy.layers.inet import ICMP, TCP, UDP
+from scapy.layers.l2 import Dot1Q
 
 import hosts
 from captures import read_pcap, write_pcap
+from offload_cases import DATA, ETHER, FOUR, SIX, TOEPLITZ, hash_cases, segments, type_cases
 from programs import CARDS, HELPERS, ONE_WORKER, PCI, drained, nics, started
 
 RELAY = HELPERS / "relay"
-ETHER = Ether(src="02:00:00:00:00:09", dst="ff:ff:ff:ff:ff:ff")
-FOUR, SIX = IP(src="192.0.2.1", dst="192.0.2.2"), IPv6(src="2001:db8::1", dst="2001:db8::2")
-DATA = random.Random(1).randbytes(8960)
-
-# From Microsoft's "Verifying the RSS Hash Calculation": source, destination, their ports, and the
-# hashes without and with the ports.
-TOEPLITZ = [
-    ("66.9.149.187", "161.142.100.80", 2794, 1766, 0x323E8FC2, 0x51CCC178),
-    ("199.92.111.2", "65.69.140.83", 14230, 4739, 0xD718262A, 0xC626B0EA),
-    ("24.19.198.95", "12.22.207.184", 12898, 38024, 0xD2D0A5DE, 0x5C2B394A),
-    ("38.27.205.30", "209.142.163.6", 48228, 2217, 0x82989176, 0xAFC7327F),
-    ("153.39.163.191", "202.188.127.2", 44251, 1303, 0x5D1809C5, 0x10E828A2),
-    ("3ffe:2501:200:1fff::7", "3ffe:2501:200:3::1", 2794, 1766, 0x2CC18CD5, 0x40207D3D),
-    ("3ffe:501:8::260:97ff:fe40:efab", "ff02::1", 14230, 4739, 0x0F0C461C, 0xDDE51BBF),
-    (
-        "3ffe:1900:4545:3:200:f8ff:fe21:67cf",
-        "fe80::200:f8ff:fe21:67cf",
-        44251,
-        38024,
-        0x4B61E985,
-        0x02D1FEEF,
-    ),
-]
 
 
 def relay(folder, packets, *arguments, card="cx6dx", keys="rx_vec_en=1"):
@@ -58,15 +35,7 @@ def padded(packets):
 
 @pytest.mark.parametrize("keys", ["rx_vec_en=1", "rx_vec_en=0", "rxq_cqe_comp_en=0", "mprq_en=1"])
 def test_hashes_are_microsofts(folder, keys):
-    packets, expected = [], []
-    for source, destination, sport, dport, addresses_only, with_ports in TOEPLITZ:
-        ip = ETHER / (IPv6 if ":" in source else IP)(src=source, dst=destination)
-        packets += [
-            ip / TCP(sport=sport, dport=dport),
-            ip / UDP(sport=sport, dport=dport),
-            ip / b"?",
-        ]
-        expected += [with_ports, with_ports, addresses_only]
+    packets, expected = hash_cases()
     seen = relay(folder, packets, keys=keys)[0]
     assert [row["hash"] for row in seen] == [row["software_hash"] for row in seen] == expected
     seen = relay(folder, packets, "fields=3", keys=keys)[0]
@@ -95,20 +64,7 @@ def test_both_directions_of_a_flow_meet_with_symmetric_rss(folder):
 
 @pytest.mark.parametrize("keys", ["rx_vec_en=1", "rx_vec_en=0"])
 def test_types_and_checksum_status(folder, keys):
-    bad_ip, fragment = FOUR.copy(), FOUR.copy()
-    bad_ip.chksum, fragment.flags = 1, "MF"
-    cases = [
-        (FOUR / TCP(flags="S"), "ipv4 tcp good good"),
-        (FOUR / TCP(flags="A"), "ipv4 tcp good good"),
-        (FOUR / TCP(flags="A") / b"data", "ipv4 tcp good good"),
-        (FOUR / TCP(chksum=1), "ipv4 tcp good bad"),
-        (bad_ip / UDP(), "ipv4 udp bad good"),
-        (Dot1Q(vlan=5) / SIX / UDP(), "ipv6 udp  good"),
-        (SIX / TCP(chksum=1), "ipv6 tcp  bad"),
-        (FOUR / ICMP(), "ipv4  good "),
-        (fragment / UDP(), "ipv4 fragment good "),
-        (ARP(hwsrc=ETHER.src, psrc="192.0.2.1"), "   "),
-    ]
+    cases = type_cases()
     seen = relay(folder, [ETHER / packet for packet, _ in cases for _ in range(5)], keys=keys)[0]
     assert [
         " ".join(row[key] for key in ("l3", "l4", "l3_checksum", "l4_checksum")) for row in seen
@@ -149,20 +105,12 @@ def test_offloaded_checksums_are_scapys(folder, card, keys):
 
 @pytest.mark.parametrize("card, tag", [(card, None) for card in CARDS] + [("cx5", Dot1Q(vlan=9))])
 def test_tso_segments_are_scapys(folder, card, tag):
-    def segment(ip, number, data, flags):
-        if ip.version == 4:
-            ip = IP(src=ip.src, dst=ip.dst, id=1 + number)
-        return ip / TCP(seq=7 + 1000 * number, flags=flags, options=[("Timestamp", (1, 2))]) / data
-
     packets, expected = [], []
     for ip in FOUR, SIX:
         for size in 999, 1000, 1001, 8900:
-            packets.append(ETHER / segment(ip, 0, DATA[:size], "PA"))
-            for number, start in enumerate(range(0, size, 1000)):
-                part = segment(
-                    ip, number, DATA[:size][start:][:1000], "PA" if start + 1000 >= size else "A"
-                )
-                expected.append(ETHER / tag / part if tag else ETHER / part)
+            whole = ip / TCP(seq=7, flags="PA", options=[("Timestamp", (1, 2))]) / DATA[:size]
+            packets.append(ETHER / whole)
+            expected += segments(ETHER / tag / whole if tag else ETHER / whole, 1000)
     _, out, outcome = relay(
         folder,
         packets,

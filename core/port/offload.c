@@ -136,6 +136,8 @@ static enum progress send_cut(struct spw_txq *queue, struct cutter *cutter, unsi
             return QUEUE_FULL;
         }
     }
+    counter_add(&queue->tso_frames, cutter->place.number);
+    counter_add(&queue->tso_packets, 1);
     return ALL_SENT;
 }
 

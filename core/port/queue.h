@@ -86,7 +86,8 @@ struct spw_txq {
     uint32_t (*count_held)(const struct spw_txq *queue, const struct spw_pool *pool);
     _Atomic(struct spw_packet *) unfinished; /* see offload.h */
     struct surplus surplus;
-    uint32_t frames_sent; /* of that packet */
+    uint32_t frames_sent;              /* of that packet */
+    counter_t tso_packets, tso_frames; /* driver and core: posted, and what they are cut into */
 };
 
 /* What makes a queue's bursts take the longer way. See rings.h. */

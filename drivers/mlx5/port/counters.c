@@ -225,9 +225,9 @@ void mlx5_keep_rxq_counts(struct device *device, const struct rxq *queue)
 
 static void add_completed(struct tx_tally *tally, const struct txq *queue)
 {
-    tally->packets += counter_read(&queue->base.packets);
-    tally->tso_packets += counter_read(&queue->tso_packets);
-    tally->tso_frames += counter_read(&queue->tso_frames);
+    tally->packets += ring_counts(&queue->base.use).packets;
+    tally->tso_packets += counter_read(&queue->base.tso_packets);
+    tally->tso_frames += counter_read(&queue->base.tso_frames);
 }
 
 void mlx5_keep_txq_counts(struct device *device, const struct txq *queue)

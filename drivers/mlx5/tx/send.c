@@ -163,8 +163,8 @@ bool mlx5_write_send(struct txq *queue, struct spw_packet *packet)
     write_inline(wqe, packet, &plan);
     write_pointers(queue, (struct mlx5_wqe_data_seg *)wqe + before_pointers, packet, plan.inlined);
     if (plan.mss) {
-        counter_add(&queue->tso_frames, (len - plan.inlined + plan.mss - 1) / plan.mss);
-        counter_add(&queue->tso_packets, 1);
+        counter_add(&queue->base.tso_frames, (len - plan.inlined + plan.mss - 1) / plan.mss);
+        counter_add(&queue->base.tso_packets, 1);
     }
     tx_wrap(queue, wqe);
     counter_add(&queue->base.bytes, len);

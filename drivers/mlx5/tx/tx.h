@@ -81,7 +81,6 @@ struct txq {
     bool inserts_vlan;     /* without inline headers */
     enum prm_inline_mode inline_mode;
 
-    counter_t tso_packets, tso_frames; /* posted, and what the card will cut them into */
     uint32_t block_at_tick;
     struct queue_life life;
     /* While it is held back, `record` and `doorbell` point here, and the card hears of nothing. */

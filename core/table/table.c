@@ -22,9 +22,10 @@ static inline size_t after(const struct spw_table *table, size_t group)
     return group + 1 < table->group_count ? group + 1 : 0;
 }
 
+/* With none it gives the last place, which is harmless to prefetch. */
 static inline unsigned first_of(unsigned places)
 {
-    return (unsigned)__builtin_ctz(places);
+    return (unsigned)__builtin_ctz(places | 1U << (GROUP_PLACES - 1));
 }
 
 static void set_count(struct spw_table *table, uint32_t count)
@@ -38,8 +39,8 @@ uint32_t spw_table_count(const struct spw_table *table)
 }
 
 /* With no key, finds the first flow that has the tag, and reads no flow. */
-SIZED struct flow *search(const struct spw_table *table, const uint8_t *key, size_t size,
-                          uint64_t hash, struct place *place)
+static inline struct flow *search(const struct spw_table *table, const uint8_t *key, uint64_t hash,
+                                  struct place *place)
 {
     const size_t home = home_of(table, hash);
     size_t group = home;
@@ -50,7 +51,7 @@ SIZED struct flow *search(const struct spw_table *table, const uint8_t *key, siz
              places &= places - 1) {
             struct flow *flow = flow_at(table, group, first_of(places));
 
-            if (!key || is_same_key(flow->key, key, size)) {
+            if (!key || is_same_key(flow->key, key, table->key_size)) {
                 *place = (struct place){group, first_of(places)};
                 return flow;
             }
@@ -60,7 +61,7 @@ SIZED struct flow *search(const struct spw_table *table, const uint8_t *key, siz
 }
 
 /* There are more places than the capacity, so one is free. */
-SIZED struct flow *add(struct spw_table *table, const uint8_t *key, size_t size, uint64_t hash)
+static struct flow *add(struct spw_table *table, const uint8_t *key, uint64_t hash)
 {
     size_t group = home_of(table, hash);
     unsigned places;
@@ -73,7 +74,7 @@ SIZED struct flow *add(struct spw_table *table, const uint8_t *key, size_t size,
     table->groups[group].tags[first_of(places)] = tag_of(hash);
     set_count(table, spw_table_count(table) + 1);
     memset(flow, 0, table->flow_size);
-    memcpy(flow->key, key, size);
+    memcpy(flow->key, key, table->key_size);
     return flow;
 }
 
@@ -86,118 +87,167 @@ static void vacate(struct spw_table *table, struct place place, uint64_t hash)
     set_count(table, spw_table_count(table) - 1);
 }
 
-static inline void prefetch_flow(const struct spw_table *table, const struct flow *flow)
+static inline void prefetch_flow(const struct spw_table *table, const void *flow)
 {
     __builtin_prefetch(flow);
     if (table->reach)
         __builtin_prefetch((const uint8_t *)flow + table->reach);
 }
 
-/*
- * The first two stages: hashes the keys, and guesses each one's flow from the tags alone. A guess
- * is wrong once in thousands, but NULL is sure.
- */
-SIZED void guess(const struct spw_table *table, const uint8_t *keys, size_t size, size_t n,
-                 uint64_t *hashes, struct flow **guesses)
+/* Out of line, so that the usual way keeps its registers. */
+static __attribute__((noinline)) struct flow *search_slowly(const struct spw_table *table,
+                                                            const uint8_t *key, uint64_t hash)
 {
     struct place place;
+
+    return search(table, key, hash, &place);
+}
+
+/*
+ * Looks up a batch in three stages, and leaves its hashes. Whether a key is there is as hard to
+ * predict as the traffic, so no branch depends on it.
+ */
+SIZED size_t find_batch(const struct spw_table *restrict table, const uint8_t *keys, size_t size,
+                        size_t n, uint64_t now, void **restrict values, uint64_t *restrict hashes)
+{
+    /* A flow whose tag is right. Its key is wrong once in thousands. */
+    struct {
+        struct flow *flow;
+        size_t key;
+    } guesses[BATCH];
+    size_t guessed = 0, homes[BATCH];
 
     for (size_t i = 0; i < n; i++) {
         hashes[i] = hash_key(table, keys + i * size, size);
-        __builtin_prefetch(&table->groups[home_of(table, hashes[i])]);
+        homes[i] = home_of(table, hashes[i]);
+        __builtin_prefetch(&table->groups[homes[i]]);
     }
     for (size_t i = 0; i < n; i++) {
-        guesses[i] = search(table, NULL, size, hashes[i], &place);
-        if (likely(guesses[i]))
-            prefetch_flow(table, guesses[i]);
-    }
-}
+        const size_t home = homes[i];
+        const unsigned places = places_with(&table->groups[home], tag_of(hashes[i]));
+        size_t is_guessed = places != 0;
+        /* A miss prefetches from group 0, which soon stays in the cache. */
+        struct flow *flow = flow_at(table, home & -is_guessed, first_of(places));
 
-/* Out of line, so that the usual way keeps its registers. */
-static __attribute__((noinline)) struct flow *search_again(const struct spw_table *table,
-                                                           const uint8_t *key, uint64_t hash)
-{
-    struct place place;
-
-    return search(table, key, table->key_size, hash, &place);
-}
-
-SIZED unsigned find_all(struct spw_table *table, const uint8_t *keys, size_t size, size_t n,
-                        uint64_t now, void **values, bool adds, bool *is_new)
-{
-    unsigned found = (unsigned)n;
-    uint64_t hashes[BATCH];
-    struct flow *guesses[BATCH];
-
-    if (is_new)
-        memset(is_new, 0, n * sizeof(*is_new));
-    for (size_t first = 0; first < n; first += BATCH) {
-        const size_t count = min_u64(n - first, BATCH);
-
-        guess(table, keys, size, count, hashes, guesses);
-        for (size_t i = 0; i < count; i++, keys += size) {
-            struct flow *flow = guesses[i];
-            struct place place;
-
-            if (likely(flow) && unlikely(!is_same_key(flow->key, keys, size)))
-                flow = search_again(table, keys, hashes[i]);
-            /* An earlier key of the batch may have added it since the guess. */
-            if (adds && !flow && !(flow = search(table, keys, size, hashes[i], &place)) &&
-                spw_table_count(table) < table->capacity) {
-                flow = add(table, keys, size, hashes[i]);
-                if (is_new)
-                    is_new[first + i] = true;
-            }
-            if (unlikely(!flow)) {
-                values[first + i] = NULL;
-                found--;
-                continue;
-            }
-            if (now)
-                flow->used = now;
-            values[first + i] = (uint8_t *)flow + value_offset(size);
+        if (unlikely(table->groups[home].passed & (is_guessed - 1))) {
+            flow = search_slowly(table, NULL, hashes[i]);
+            is_guessed = flow != NULL;
         }
+        prefetch_flow(table, flow);
+        values[i] = NULL;
+        guesses[guessed].flow = flow;
+        guesses[guessed].key = i;
+        guessed += is_guessed;
+    }
+    size_t found = guessed;
+    for (size_t guess = 0; guess < guessed; guess++) {
+        struct flow *flow = guesses[guess].flow;
+        const size_t i = guesses[guess].key;
+
+        if (unlikely(!is_same_key(flow->key, keys + i * size, size)) &&
+            !(flow = search_slowly(table, keys + i * size, hashes[i]))) {
+            found--;
+            continue;
+        }
+        if (now)
+            flow->used = now;
+        values[i] = (uint8_t *)flow + value_offset(size);
     }
     return found;
 }
 
-SIZED unsigned find_by_size(struct spw_table *table, const void *keys, unsigned n, uint64_t now,
-                            void **values, bool adds, bool *is_new)
+static size_t find(const struct spw_table *table, const uint8_t *keys, size_t n, uint64_t now,
+                   void **values, uint64_t *hashes)
 {
     if (table->key_size == 16)
-        return find_all(table, keys, 16, n, now, values, adds, is_new);
+        return find_batch(table, keys, 16, n, now, values, hashes);
     if (table->key_size == sizeof(struct spw_tuple))
-        return find_all(table, keys, sizeof(struct spw_tuple), n, now, values, adds, is_new);
-    return find_all(table, keys, table->key_size, n, now, values, adds, is_new);
+        return find_batch(table, keys, sizeof(struct spw_tuple), n, now, values, hashes);
+    return find_batch(table, keys, table->key_size, n, now, values, hashes);
 }
 
 unsigned spw_table_lookup(struct spw_table *table, const void *keys, unsigned n, uint64_t now,
                           void **values)
 {
-    return find_by_size(table, keys, n, now, values, false, NULL);
+    uint64_t hashes[BATCH];
+    size_t found = 0;
+
+    for (size_t first = 0; first < n; first += BATCH)
+        found += find(table, (const uint8_t *)keys + first * table->key_size,
+                      min_u64(n - first, BATCH), now, values + first, hashes);
+    return (unsigned)found;
+}
+
+/* Returns how many more keys now have a value. */
+static size_t add_missing(struct spw_table *table, const uint8_t *keys, size_t n, uint64_t now,
+                          void **values, const uint64_t *hashes, bool *is_new)
+{
+    const size_t size = table->key_size;
+    size_t found = 0;
+    struct place place;
+
+    for (size_t i = 0; i < n && spw_table_count(table) < table->capacity; i++) {
+        const size_t home = home_of(table, hashes[i]);
+
+        if (!values[i])
+            prefetch_flow(table, flow_at(table, home, first_of(free_places(&table->groups[home]))));
+    }
+    for (size_t i = 0; i < n; i++) {
+        if (values[i])
+            continue;
+        /* An earlier key of the batch may have added it. */
+        struct flow *flow = search(table, keys + i * size, hashes[i], &place);
+
+        if (!flow) {
+            if (spw_table_count(table) == table->capacity)
+                continue;
+            flow = add(table, keys + i * size, hashes[i]);
+            flow->used = now;
+            if (is_new)
+                is_new[i] = true;
+        }
+        values[i] = (uint8_t *)flow + value_offset(size);
+        found++;
+    }
+    return found;
 }
 
 unsigned spw_table_insert(struct spw_table *table, const void *keys, unsigned n, uint64_t now,
                           void **values, bool *is_new)
 {
-    return find_by_size(table, keys, n, now, values, true, is_new);
+    uint64_t hashes[BATCH];
+    size_t found = 0;
+
+    if (is_new)
+        memset(is_new, 0, n * sizeof(*is_new));
+    for (size_t first = 0; first < n; first += BATCH) {
+        const uint8_t *batch = (const uint8_t *)keys + first * table->key_size;
+        const size_t count = min_u64(n - first, BATCH);
+        const size_t old = find(table, batch, count, now, values + first, hashes);
+
+        found += old;
+        if (old < count)
+            found += add_missing(table, batch, count, now, values + first, hashes,
+                                 is_new ? is_new + first : NULL);
+    }
+    return (unsigned)found;
 }
 
 unsigned spw_table_remove(struct spw_table *table, const void *keys, unsigned n)
 {
     const uint32_t before = spw_table_count(table);
     const size_t size = table->key_size;
-    const uint8_t *key = keys;
     uint64_t hashes[BATCH];
-    struct flow *guesses[BATCH];
+    void *values[BATCH];
     struct place place;
 
     for (size_t first = 0; first < n; first += BATCH) {
+        const uint8_t *batch = (const uint8_t *)keys + first * size;
         const size_t count = min_u64(n - first, BATCH);
 
-        guess(table, key, size, count, hashes, guesses);
-        for (size_t i = 0; i < count; i++, key += size)
-            if (guesses[i] && search(table, key, size, hashes[i], &place))
+        find(table, batch, count, 0, values, hashes);
+        for (size_t i = 0; i < count; i++)
+            if (values[i] && search(table, batch + i * size, hashes[i], &place))
                 vacate(table, place, hashes[i]);
     }
     return before - spw_table_count(table);

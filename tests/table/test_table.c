@@ -223,7 +223,7 @@ static void same_crc(uint64_t *key, uint64_t flow, unsigned bit)
         key[bit / 64] ^= flow >> i & 1 ? UINT64_C(0x105ec76f1) << i : 0;
 }
 
-/* If chance alone placed them, 1.1% of a full table's flows would pass a group. */
+/* If chance alone placed them, 1.2% of a full table's flows would pass a group. */
 static void test_no_pattern_of_keys_crowds_a_group(void **state)
 {
     void (*const patterns[])(uint64_t *, uint64_t, unsigned) = {

@@ -18,6 +18,7 @@ app_sources = {
     'pktgen/sender.c', 'pktgen/trial.c'),
   'example-devx': files('examples/devx.c'),
   'example-events': files('examples/events.c'),
+  'example-nat': files('examples/nat.c'),
   'example-pipeline': files('examples/pipeline.c'),
   'example-protect': files('examples/protect.c'),
   'example-recorder': files('examples/recorder/main.c', 'examples/recorder/files.c'),

@@ -90,8 +90,8 @@ static void vacate(struct spw_table *table, struct place place, uint64_t hash)
 static inline void prefetch_flow(const struct spw_table *table, const void *flow)
 {
     __builtin_prefetch(flow);
-    if (table->reach)
-        __builtin_prefetch((const uint8_t *)flow + table->reach);
+    if (table->flow_size > CACHE_LINE)
+        __builtin_prefetch((const uint8_t *)flow + CACHE_LINE);
 }
 
 /* Out of line, so that the usual way keeps its registers. */

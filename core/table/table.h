@@ -48,7 +48,6 @@ struct spw_table {
     uint32_t capacity;
     uint32_t key_size;
     uint32_t flow_size;
-    uint32_t reach;      /* the offset of a flow's second line to prefetch; 0 if there is none */
     uint32_t next_swept; /* a group */
     _Atomic uint32_t count;
     uint64_t secret[2 + KEY_SIZE_MAX / 8];

@@ -57,6 +57,15 @@ static int choose_secret(struct spw_table *table, uint64_t seed)
     return 0;
 }
 
+/* A flow that fits in a cache line never lies across two. */
+static uint32_t flow_size(const struct spw_table_config *config)
+{
+    const uint32_t size =
+        (uint32_t)round_up(value_offset(config->key_size) + config->value_size, 8);
+
+    return size < CACHE_LINE ? 1U << log2_up(size) : size;
+}
+
 /* One block holds the table, its groups and its flows. */
 static int allocate(struct spw_table **made, const struct spw_table *table, int node)
 {
@@ -89,13 +98,11 @@ int spw_table_create(struct spw_table **made, const struct spw_table_config *giv
     const int node = config_node(config.numa_node);
     if (node < 0)
         return node;
-    const size_t flow_size = value_offset(config.key_size) + round_up(config.value_size, 8);
     struct spw_table table = {
         .group_count = (config.capacity + GROUP_SHARE - 1) / GROUP_SHARE,
         .capacity = config.capacity,
         .key_size = config.key_size,
-        .flow_size = (uint32_t)flow_size,
-        .reach = CACHE_LINE % flow_size ? (uint32_t)min_u64(flow_size - 1, CACHE_LINE) : 0,
+        .flow_size = flow_size(&config),
     };
 
     err = choose_secret(&table, config.seed);

@@ -181,7 +181,7 @@ static void test_random_operations_agree_with_a_plain_array(void **state)
     for (unsigned i = 0; i < ARRAY_SIZE(key_sizes) * ARRAY_SIZE(capacities); i++) {
         const uint32_t capacity = capacities[i % ARRAY_SIZE(capacities)];
 
-        make_table(capacity, key_sizes[i / ARRAY_SIZE(capacities)], 1 + next_random(&seed) % 40);
+        make_table(capacity, key_sizes[i / ARRAY_SIZE(capacities)], 1 + next_random(&seed) % 60);
         check_random_operations(capacity < 1000 ? 200 : KEYS, rounds);
     }
 }

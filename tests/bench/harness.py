@@ -213,7 +213,7 @@ def _measure(names: Sequence[str]) -> dict[str, Result]:
     return results
 
 
-def _parse_arguments() -> argparse.Namespace:
+def _parse_arguments(rate_rows: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="tools/bench", description="Measures Spinwire beside its peers.", allow_abbrev=False
     )
@@ -222,7 +222,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--tables",
         action="store_true",
-        help="run the ConnectX driver's rows, and rewrite the tables of the README and the manual",
+        help="run the rows of the README's and the manual's tables, or those named; rewrite them",
     )
     parser.add_argument(
         "--against",
@@ -232,20 +232,24 @@ def _parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="what to run (default: all)")
     arguments = parser.parse_intermixed_args(namespace=OPTIONS)
-    if arguments.tables and (arguments.names or arguments.against):
-        parser.error("--tables has its own rows and peer; give it no names and no --against")
+    if arguments.tables and arguments.against:
+        parser.error("--tables has its own peer; give it no --against")
     for name in arguments.names:
         if name not in BENCHMARKS:
             parser.error(f"no benchmark is named '{name}'; choose from {', '.join(BENCHMARKS)}")
+        if arguments.tables and name not in rate_rows:
+            parser.error(f"--tables cannot write '{name}' alone; give no name, or any of "
+                         + ", ".join(rate_rows))
     return arguments
 
 
 def main() -> int:
     for path in sorted(HERE.glob("bench_*.py")):
         importlib.import_module(path.stem)
-    arguments = _parse_arguments()
-    tables = importlib.import_module("mlx5_tables")
-    names = tables.NAMES if arguments.tables else list(dict.fromkeys(arguments.names or BENCHMARKS))
+    tables, rates = map(importlib.import_module, ("mlx5_tables", "rate_tables"))
+    arguments = _parse_arguments(rates.names())
+    everything = tables.NAMES + rates.names() if arguments.tables else BENCHMARKS
+    names = list(dict.fromkeys(arguments.names or everything))
     if arguments.list:
         _print_list(names, arguments.json)
         return 0
@@ -255,8 +259,10 @@ def main() -> int:
         print(json.dumps(summaries, indent=2))
     else:
         _print_table(results)
-    if arguments.tables and len(results) == len(names):
-        tables.write(results)
+    if arguments.tables:
+        rates.write(results)
+        if all(name in results for name in tables.NAMES):
+            tables.write(results)
     return 0 if len(results) == len(names) else 1
 
 

@@ -4,13 +4,16 @@ import contextlib
 import json
 import os
 import re
+import resource
 import subprocess
 
 import pytest
 
 from captures import write_pcap
-from live_support import ODD, PROMTOOL, attached, capturing, frames_in, needs, totals
-from programs import HELPERS, TWO_WORKERS, assert_one_message, check, nics, run, wait_until
+from live_support import (ODD, PROMTOOL, attached, capturing, frames_in, needs, totals,
+                          watching_drops)
+from programs import (HELPERS, L2FWD, TWO_WORKERS, assert_one_message, check, nics, run,
+                      wait_until)
 
 DROPPER, LONG = HELPERS / "dropper", "a_reason_of_thirty_one_letters_"
 ECHO, NO_ROUTE, LONG_NAME, NO_PORT, CUT_SHORT, LATE_NAME = range(6)
@@ -23,7 +26,7 @@ def frame(fate, size=60):
 
 
 @contextlib.contextmanager
-def two_pipes(folder, own=()):
+def two_pipes(folder, own=(), keys=("", ""), **options):
     """Gives the console, and a function that sends frames to wan or lan and awaits their count."""
     def counted(port):
         stats = console.port_stats(port)
@@ -38,9 +41,9 @@ def two_pipes(folder, own=()):
         for port, name in enumerate(["wan", "lan"]):
             os.mkfifo(folder / name)
             pipes.append(stack.enter_context(open(folder / name, "r+b", buffering=0)))
-            runtime += ["--vdev", f"net_pcap{port},name={name},rx_pcap={folder / name}"]
+            runtime += ["--vdev", f"net_pcap{port},name={name},rx_pcap={folder / name}{keys[port]}"]
         with attached(folder, runtime=runtime, own=own, app=DROPPER,
-                      workers=TWO_WORKERS) as console:
+                      workers=TWO_WORKERS, **options) as console:
             yield console, send
 
 
@@ -127,6 +130,31 @@ def test_each_dropped_packet_has_its_reason_and_port(folder):
     assert frames_in(folder / "some.ng") == [data[:20] for data in (wan[0], wan[3], *lan[1:])]
     assert frames_in(folder / "out.ng") == [wan[2][:10]]
     assert b"tx_invalid" not in (folder / "plain.ng").read_bytes()
+
+
+def test_what_a_full_disk_or_a_broken_pipe_did_not_take(folder):
+    frames = [frame(ECHO, size) for size in range(1000, 1020)]
+    os.mkfifo(folder / "pipe")
+    reader = os.open(folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    keys = [f",tx_pcap={folder}/file", f",tx_pcap={folder}/pipe"]
+    with two_pipes(folder, keys=keys, status=1) as (console, send):
+        with watching_drops(folder, 7, "tx_error") as seen:
+            room = 24 + sum(16 + len(data) for data in frames[:15]) + 100
+            resource.prlimit(console.outcome.process.pid, resource.RLIMIT_FSIZE, (room, room))
+            send(0, frames)
+            wait_until(lambda: console.port_stats(0)["drops"]["tx_error"] == 5)
+            os.close(reader)
+            send(1, frames[:2])
+    assert seen == [("tx_error", len(data), data) for data in frames[15:] + frames[:2]]
+
+
+def test_what_a_cards_broken_queue_did_not_send(folder):
+    sim = nics("gen=64,pps=500,fault=tx-error@0+0.05")
+    with attached(folder, sim, IDLE, ["-P"], app=L2FWD) as console:
+        with watching_drops(folder, 3, "tx_error", "udp dst port 9") as seen:
+            pass
+        assert console.port_stats()["drops"]["tx_error"] >= 3
+    assert [drop[:2] for drop in seen] == 3 * [("tx_error", 60)]
 
 
 def test_reasons_that_are_unknown_or_have_no_packet(folder):

@@ -1,5 +1,6 @@
 """net_tap and net_af_xdp, against the kernel's own stack, in namespaces of the test's own."""
 
+import contextlib
 import json
 import re
 import signal
@@ -10,7 +11,7 @@ import pytest
 
 import hosts
 from captures import assert_same_frames, random_frames, read_pcap, write_pcap
-from live_support import attached
+from live_support import Console, attached, watching_drops
 from programs import (
     BUILD,
     L2FWD,
@@ -171,18 +172,24 @@ def test_nothing_is_left_in_the_kernel_however_the_app_ends(network, ending):
     assert attempt(network, XDP).returncode == 0
 
 
-@pytest.mark.parametrize("port, mtu", [(TAP, 1500), (TAP, 9000), (XDP, 1500), (XDP, 3000)])
-def test_the_longest_frame_is_whole_and_longer_ones_are_counted(folder, network, port, mtu):
+@pytest.mark.parametrize("port, mtu, shown", [(TAP, 1500, 2), (TAP, 9000, 2), (XDP, 1500, 1),
+                                              (XDP, 3000, 0)])
+def test_the_longest_frame_is_whole_and_longer_ones_are_counted(folder, network, port, mtu, shown):
+    """A capture cannot show those that the kernel drops, as too long for AF_XDP's buffer."""
     make_veth(network, far="far0" if port == XDP else "unused", mtu=3400)
     frame = random_frames(1)[0]
     frames = [frame + bytes(mtu + extra - len(frame)) for extra in (19, 400, 18)]
-    with recording(folder, network, port, ["--mtu", mtu]) as outcome:
+    runtime = RUNTIME + vdevs(port, f"net_pcap0,tx_pcap={folder}/out")
+    with started(folder, [], L2FWD, runtime, [*UNCHANGED, "--mtu", mtu],
+                 [*network.prefix, "env", Console(folder).setting]) as outcome:
         outcome.wait_for_output("port 1")
         if port == TAP:
             assert describe(network, "far0")["mtu"] == mtu
             ip(network, "link set far0 mtu 10000")
-        send(network, frames)
+        with watching_drops(folder, shown) if shown else contextlib.nullcontext([]) as seen:
+            send(network, frames)
         wait_for_capture(outcome, frames[2:])
+    assert seen == shown * [("rx_oversize", mtu + 19, frames[2 if port == TAP else 0])]
     assert read_pcap(folder / "out") == frames[2:]
     assert outcome.drops(0) == {"rx_oversize": 2}
 

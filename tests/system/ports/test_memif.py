@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from captures import assert_same_frames, random_frames, read_pcap, write_pcap
+from live_support import Console, watching_drops
 from memif_peer import (BUFFER, CONNECT, CONTINUES, DISCONNECT, FLAGS, HEAD, TAIL,
                         TO_CLIENT, TO_SERVER, Client, Server, add_region, add_ring, hello, init,
                         message)
@@ -100,12 +101,16 @@ def test_a_server_and_a_client_in_one_process(folder, path, first, second):
 
 @pytest.mark.parametrize("role", ["server", "client"])
 def test_chains_of_buffers_and_frames_of_bad_lengths(folder, path, role):
-    with connected(folder, path, role, own=["--mtu", 9000]) as (outcome, peer):
+    with connected(folder, path, role, own=["--mtu", 9000],
+                   prefix=["env", Console(folder).setting]) as (outcome, peer):
         peer.assert_echoes(FRAMES)
         peer.assert_echoes([JUMBO, FRAMES[0], JUMBO[:2049], JUMBO[:4096]])
         peer.assert_echoes([FRAMES[0], FRAMES[-1]], piece=7)
-        peer.send([b"", bytes(13), JUMBO + b"!", FRAMES[0]])
+        with watching_drops(folder, 3) as seen:
+            peer.send([b"", bytes(13), JUMBO + b"!", FRAMES[0]])
         assert peer.receive(1) == [FRAMES[0]]
+    assert seen == [("rx_bad_frame", 0, b""), ("rx_bad_frame", 13, bytes(13)),
+                    ("rx_oversize", len(JUMBO) + 1, JUMBO)]
     assert outcome.drops(0) == {"rx_bad_frame": 2, "rx_oversize": 1}
     assert counters(outcome)["peer_faults"] == 0
 

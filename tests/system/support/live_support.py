@@ -115,3 +115,22 @@ def frames_in(path, *expression):
         subprocess.run(["tcpdump", "-r", "-", "-w", "-", *expression], stdin=source, stdout=plain,
                        stderr=subprocess.DEVNULL, check=True, timeout=TIMEOUT)
     return read_pcap(path.with_suffix(".plain"))
+
+
+@contextlib.contextmanager
+def watching_drops(folder, count, *choice):
+    """Gives a list, which at the end has the reason, the length and the bytes of so many drops."""
+    seen, path = [], folder / "drops.pcapng"
+    with capturing(Console(folder), "--drops", *choice, "-c", count, "-w", path) as process:
+        yield seen
+        assert process.wait(TIMEOUT) == 0
+    blocks = path.read_bytes()
+    while blocks:
+        kind, size = struct.unpack_from("=II", blocks)
+        if kind == 6:
+            kept, length = struct.unpack_from("=II", blocks, 20)
+            options = blocks[28 + (kept + 3) // 4 * 4:size]
+            code, comment_len = struct.unpack_from("=HH", options)
+            assert code == 1
+            seen.append((options[4:4 + comment_len].decode(), length, blocks[28:28 + kept]))
+        blocks = blocks[size:]

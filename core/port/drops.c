@@ -140,12 +140,21 @@ static inline bool is_captured(void)
     return unlikely(atomic_load_explicit(&drop_captures, memory_order_relaxed));
 }
 
-void port_note_drops(struct port *port, enum spw_drop_reason reason,
-                     struct spw_packet *const *packets, unsigned n)
+/* `port` is NULL for SPW_NO_PORT. */
+__attribute__((always_inline)) static inline void note_drops(struct port *port,
+                                                             enum spw_drop_reason reason,
+                                                             struct spw_packet *const *packets,
+                                                             unsigned n)
 {
     if (is_captured())
         capture_drops(port, reason, packets, n);
     count_drops(port ? port->drops : portless_drops, reason, n);
+}
+
+void port_note_drops(struct port *port, enum spw_drop_reason reason,
+                     struct spw_packet *const *packets, unsigned n)
+{
+    note_drops(port, reason, packets, n);
 }
 
 void port_note_dropped_frame(struct port *port, enum spw_drop_reason reason, const void *data,
@@ -165,8 +174,8 @@ void spw_drop(unsigned id, enum spw_drop_reason reason, struct spw_packet *const
               "spw_drop() was given port %u and reason %u", id, reason);
     if (!n)
         return;
-    port_note_drops(is_port ? port_get(id) : NULL, is_reason(reason) ? reason : SPW_DROP_APP,
-                    packets, n);
+    note_drops(is_port ? port_get(id) : NULL, is_reason(reason) ? reason : SPW_DROP_APP, packets,
+               n);
     spw_packet_free_bulk(packets, n);
 }
 

@@ -19,8 +19,10 @@ int drops_create(void);
 void drops_destroy(void);
 
 /* The library's, and then the app's. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument makes a declaration. */
 #define FOR_EACH_DROP_REASON(reason) \
     for (unsigned reason = 0; spw_drop_name(reason); (reason) = drop_reason_after(reason))
+/* NOLINTEND(bugprone-macro-parentheses) */
 unsigned drop_reason_after(unsigned reason);
 
 /* Returns the reason that has that name, or -1. */

@@ -91,15 +91,16 @@ static const char *compile_filter(const struct capture *capture)
 #endif
 }
 
-static unsigned take_direction(void)
+static unsigned take_direction(const char *word)
 {
     static const char *const names[] = {
         [CAPTURE_IN] = "in", [CAPTURE_OUT] = "out", [CAPTURE_IN | CAPTURE_OUT] = "inout"};
 
     for (unsigned directions = CAPTURE_IN; directions <= (CAPTURE_IN | CAPTURE_OUT); directions++)
-        if (!strcmp(optarg, names[directions]))
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): -Q always has a value. */
+        if (!strcmp(word, names[directions]))
             return directions;
-    die("-Q cannot be '%s'; give in, out or inout", optarg);
+    die("-Q cannot be '%s'; give in, out or inout", word);
 }
 
 static void take_word(struct capture *capture, char *word, bool is_reason)
@@ -119,24 +120,25 @@ static void take_word(struct capture *capture, char *word, bool is_reason)
 static void read_options(struct capture *capture, int argc, char **argv)
 {
     static const struct option options[] = {{"drops", optional_argument, NULL, 'D'}, {0}};
+    static const char all[] = "all";
     bool wants_reason = false;
 
     if (!(capture->filter = calloc((size_t)argc, sizeof(*capture->filter))))
         die("out of memory; free some");
     for (int option; (option = next_live_option(argc, argv, "-c:w:Q:s:", options, usage)) != -1;
-         wants_reason = option == 'D' && !optarg) {
+         wants_reason = option == 'D' && capture->reasons == all) {
         if (option == PLAIN_WORD)
             take_word(capture, optarg, wants_reason);
         else if (option == 'D' && capture->reasons)
             die("--drops is given twice; give it once, with commas between the reasons");
         else if (option == 'D')
-            capture->reasons = optarg ? optarg : "all";
+            capture->reasons = optarg ? optarg : all;
         else if (option == 'c')
             capture->limit = number_argument("-c", 1, INT64_MAX);
         else if (option == 'w')
             capture->path = optarg;
         else if (option == 'Q')
-            capture->directions = take_direction();
+            capture->directions = take_direction(optarg);
         else
             capture->snap_len = (unsigned)number_argument("-s", 0, 262144);
     }

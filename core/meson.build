@@ -35,6 +35,7 @@ library_sources = file_sources + ring_sources + files(
   'rule/check.c', 'rule/fields.c', 'rule/file.c', 'rule/format.c', 'rule/parse.c', 'rule/pattern.c',
   'rule/reach.c',
   'match/acl.c', 'match/edit.c', 'match/key.c', 'match/matcher.c', 'match/table.c',
+  'port/egress.c', 'port/soft_rules.c', 'port/steer.c',
   'port/attach.c', 'port/caps.c',
   'port/capture.c', 'port/clock.c', 'port/config.c', 'port/duties.c', 'port/failure.c',
   'port/offload.c', 'port/software.c',

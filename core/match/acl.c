@@ -126,7 +126,7 @@ int spw_acl_remove(struct spw_acl *acl, uint64_t id)
     const int err = entry ? 0 : -ENOENT;
 
     if (entry) {
-        matcher_remove(&acl->matcher, entry->match);
+        matcher_remove(entry->match);
         tdelete(entry, &acl->by_id, compare_ids);
         free(entry);
     }

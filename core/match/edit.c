@@ -7,10 +7,11 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "key.h"
+#include "net/finish.h"
 #include "net/rss.h"
-#include "net/tunnel.h"
 
-enum { MACS_LEN = 12, TAG_LEN = 4, VXLAN_LEN = 8, VXLAN_HAS_VNI = 0x08, DEFAULT_TTL = 64 };
+enum { VXLAN_LEN = 8, VXLAN_HAS_VNI = 0x08, DEFAULT_TTL = 64 };
 enum { MAX_WRAPPING = 74, FIRST_DYNAMIC_PORT = 49152 };
 
 struct edit {
@@ -29,9 +30,8 @@ static void write_u16(uint8_t *bytes, uint32_t number)
 
 static bool has_tag(const uint8_t *frame, uint32_t len)
 {
-    const uint16_t type = len < sizeof(struct spw_eth) + TAG_LEN ? 0 : read_u16(frame + MACS_LEN);
-
-    return type == SPW_ETH_VLAN || type == SPW_ETH_QINQ;
+    return len >= sizeof(struct spw_eth) + VLAN_TAG_LEN &&
+           is_tag_type(read_u16(frame + ETH_ADDRESSES_LEN));
 }
 
 static void set_ip_field(uint8_t *ip, bool is_ipv4, const struct spw_flow_item *item)
@@ -65,7 +65,7 @@ static void set_field(uint8_t *frame, uint32_t len, const struct spw_headers *he
     const enum flow_header header = flow_field_header(field);
     uint8_t *tci = frame + sizeof(struct spw_eth);
 
-    if (header == IN_ETH && len >= MACS_LEN)
+    if (header == IN_ETH && len >= ETH_ADDRESSES_LEN)
         memcpy(frame + (field == SPW_FLOW_ETH_SRC ? 6 : 0), item->value.address, 6);
     else if (header == IN_VLAN && has_tag(frame, len))
         write_u16(tci, (read_u16(tci) & 0xf000U) | item->value.number);
@@ -154,8 +154,11 @@ static void unwrap(struct spw_packet *packet)
     const struct spw_headers outer = spw_parse(frame, packet->len_);
     const struct tunnel tunnel = find_tunnel(frame, packet->len_, &outer);
 
-    if (tunnel.kind == TUNNEL_VXLAN && tunnel.has_ethernet)
-        spw_packet_trim_front(packet, tunnel.inner_offset);
+    if (tunnel.kind != TUNNEL_VXLAN || !tunnel.has_ethernet)
+        return;
+    spw_packet_trim_front(packet, tunnel.inner_offset);
+    packet->rx_type_ = headers_rx_type(tunnel.inner);
+    packet->rx_flags_ &= (uint16_t)~SPW_RX_CHECKED_;
 }
 
 /* RFC 7348 has the source port come from a hash of the frame inside. */
@@ -167,6 +170,8 @@ static void wrap(const struct edit *edit, struct spw_packet *packet)
     const struct spw_headers outer = spw_parse(frame, edit->wrapping_len);
     const uint32_t len = spw_packet_total_len(packet);
 
+    if (packet->flags_ & SPW_TX_TSO)
+        spw_packet_offload_inner(packet);
     write_u16(frame + outer.l4_offset, FIRST_DYNAMIC_PORT | hash);
     write_u16(frame + outer.l4_offset + offsetof(struct spw_udp, len), len - outer.l4_offset);
     if (outer.l3 == SPW_L3_IPV4) {
@@ -182,17 +187,14 @@ void edit_apply(const struct edit *edit, struct spw_packet *packet)
     if (edit->decap)
         unwrap(packet);
     if (edit->pop && has_tag(spw_packet_data(packet), packet->len_)) {
-        memmove(spw_packet_data(packet) + TAG_LEN, spw_packet_data(packet), MACS_LEN);
-        spw_packet_trim_front(packet, TAG_LEN);
+        pop_vlan_tag(spw_packet_data(packet));
+        spw_packet_trim_front(packet, VLAN_TAG_LEN);
     }
     if (edit->set[0].field || edit->dec_ttl)
         set_fields(edit, spw_packet_data(packet), packet->len_);
-    if (edit->push && packet->len_ >= MACS_LEN && spw_packet_prepend(packet, TAG_LEN)) {
-        uint8_t *frame = spw_packet_data(packet);
-
-        memmove(frame, frame + TAG_LEN, MACS_LEN);
-        write_u16(frame + MACS_LEN, SPW_ETH_VLAN);
-        write_u16(frame + MACS_LEN + 2, edit->push_tci);
+    if (edit->push && packet->len_ >= ETH_ADDRESSES_LEN) {
+        push_vlan_tag(spw_packet_data(packet), edit->push_tci);
+        spw_packet_prepend(packet, VLAN_TAG_LEN);
     }
     if (edit->wrapping_len)
         wrap(edit, packet);
@@ -200,18 +202,18 @@ void edit_apply(const struct edit *edit, struct spw_packet *packet)
 
 uint32_t edit_growth(const struct edit *edit)
 {
-    return edit->wrapping_len + (edit->push ? TAG_LEN : 0);
+    return edit->wrapping_len + (edit->push ? VLAN_TAG_LEN : 0);
 }
 
 /* The headers start out with their defaults, and then the fields are set as in any frame. */
 static void make_wrapping(const struct spw_flow_rule *rule, struct edit *edit)
 {
     const bool is_ipv4 = flow_setting(rule->vxlan_encap, SPW_FLOW_IPV4_SRC);
-    uint8_t *at = edit->wrapping + MACS_LEN;
+    uint8_t *at = edit->wrapping + ETH_ADDRESSES_LEN;
 
     if (flow_setting(rule->vxlan_encap, SPW_FLOW_VLAN_ID)) {
         write_u16(at, SPW_ETH_VLAN);
-        at += TAG_LEN;
+        at += VLAN_TAG_LEN;
     }
     write_u16(at, is_ipv4 ? SPW_ETH_IPV4 : SPW_ETH_IPV6);
     at += 2;

@@ -5,11 +5,11 @@
 #include <netinet/in.h>
 
 #include "base/util.h"
-#include "net/tunnel.h"
+#include "net/finish.h"
 
 static_assert(sizeof(union key) == KEY_WORDS * sizeof(uint64_t), "the words cover a key");
 
-enum { MACS_LEN = 12, TAG_LEN = 4, TYPE_MPLS_MULTICAST = 0x8848 };
+enum { TYPE_MPLS_MULTICAST = 0x8848 };
 enum { GRE_HAS_CHECKSUM = 0x80, GRE_HAS_KEY = 0x20 };
 
 /* How far into a chain headers are looked for. */
@@ -18,15 +18,14 @@ enum { GATHERED_LEN = 512 };
 static inline void read_ethernet(const uint8_t *start, uint32_t len, uint16_t type,
                                  struct key_layer *layer)
 {
-    memcpy(layer->macs, start, MACS_LEN);
+    memcpy(layer->macs, start, ETH_ADDRESSES_LEN);
     layer->eth_type = htons(type);
-    for (uint32_t at = 0; at < sizeof(layer->tags) && MACS_LEN + at + TAG_LEN + 2 <= len;
-         at += TAG_LEN) {
-        const uint16_t tpid = read_u16(start + MACS_LEN + at);
-
-        if (tpid != SPW_ETH_VLAN && tpid != SPW_ETH_QINQ)
+    for (uint32_t at = 0;
+         at < sizeof(layer->tags) && ETH_ADDRESSES_LEN + at + VLAN_TAG_LEN + 2 <= len;
+         at += VLAN_TAG_LEN) {
+        if (!is_tag_type(read_u16(start + ETH_ADDRESSES_LEN + at)))
             break;
-        memcpy(layer->tags + at, start + MACS_LEN + at, TAG_LEN);
+        memcpy(layer->tags + at, start + ETH_ADDRESSES_LEN + at, VLAN_TAG_LEN);
     }
 }
 
@@ -94,10 +93,10 @@ static void read_other(const uint8_t *frame, const struct spw_headers *outer, st
 
 static void read_first_label(struct rest frame, struct key_carried *carried)
 {
-    uint32_t at = MACS_LEN;
+    uint32_t at = ETH_ADDRESSES_LEN;
 
-    while (read_u16(frame.start + at) == SPW_ETH_VLAN || read_u16(frame.start + at) == SPW_ETH_QINQ)
-        at += TAG_LEN;
+    while (at + 2 <= frame.len && is_tag_type(read_u16(frame.start + at)))
+        at += VLAN_TAG_LEN;
     read_word(frame, at + 2, carried->mpls);
 }
 

@@ -28,6 +28,11 @@ struct key_carried {
     uint32_t unused;
 };
 
+static inline bool is_tag_type(uint16_t type)
+{
+    return type == SPW_ETH_VLAN || type == SPW_ETH_QINQ;
+}
+
 enum {
     KEY_OUTER_WORDS = sizeof(struct key_layer) / sizeof(uint64_t),
     KEY_WORDS = 2 * KEY_OUTER_WORDS + sizeof(struct key_carried) / sizeof(uint64_t),

@@ -79,7 +79,6 @@ static void release_match(void *match)
     free_match(match);
 }
 
-/* It goes last, as rules that are added later mostly rank higher, and can often be skipped. */
 static struct mask_table *add_table(struct matcher *matcher, const struct mask *mask)
 {
     struct mask_table *table = calloc(1, sizeof(*table));
@@ -91,8 +90,8 @@ static struct mask_table *add_table(struct matcher *matcher, const struct mask *
         free_table(table);
         return NULL;
     }
-    table->lowest_rank = UINT64_MAX;
     table->is_deep = mask->count && mask->at[mask->count - 1] >= KEY_OUTER_WORDS;
+    table->matcher = matcher;
     table->previous = matcher->last;
     matcher->deep_tables += table->is_deep;
     *(matcher->last ? &matcher->last->next : &matcher->first) = table;
@@ -160,9 +159,10 @@ int matcher_add(struct matcher *matcher, const struct flow_spec *spec, struct ma
     return 0;
 }
 
-void matcher_remove(struct matcher *matcher, struct match *match)
+void matcher_remove(struct match *match)
 {
     struct mask_table *table = match->table;
+    struct matcher *matcher = table->matcher;
 
     matcher->changes++;
     table_remove(table, match);
@@ -195,12 +195,13 @@ static bool is_within(const struct mask *mask, const struct mask *other)
     return true;
 }
 
-struct match *matcher_find_hider(const struct matcher *matcher, const struct match *match)
+struct match *matcher_find_hider(const struct match *match)
 {
+    const struct matcher *matcher = match->table->matcher;
     const union key key = match_key(match);
 
     for (const struct mask_table *table = matcher->first; table; table = table->next) {
-        if (table->lowest_rank >= match->rank || !is_within(&table->mask, &match->table->mask))
+        if (!is_within(&table->mask, &match->table->mask))
             continue;
         for (struct match *other = table_find(table, &key); other && other->rank < match->rank;
              other = other->next)
@@ -227,31 +228,53 @@ struct search {
     union key keys[MATCH_BURST];
 };
 
-/*
- * The first step has no branch that depends on a frame, and the second has the rules fetched
- * together, so that many rules cost little more than a few.
- */
+/* A frame that may have a rule in a table. */
+struct hopeful {
+    uint64_t hash;
+    unsigned number;
+};
+
+/* It has no branch that depends on a frame, so a full table costs no more than an empty one. */
+static inline __attribute__((always_inline)) size_t
+sift(const struct mask *restrict mask, size_t words, const struct buckets *buckets,
+     const struct search *restrict search, struct hopeful *restrict hopefuls)
+{
+    const size_t last_group = buckets->last_group;
+    const unsigned n = search->n;
+    struct mask held; /* in registers, across the atomic loads */
+    size_t count = 0;
+
+    for (size_t i = 0; i < words; i++) {
+        held.at[i] = mask->at[i];
+        held.bits[i] = mask->bits[i];
+    }
+    for (unsigned i = 0; i < n; i++) {
+        const uint64_t hash = mask_hash(&held, words, &search->keys[i]);
+        const uint64_t tags =
+            atomic_load_explicit(&buckets->tags[hash & last_group], memory_order_relaxed);
+
+        hopefuls[count] = (struct hopeful){hash, i};
+        count += !!(slots_with_tag(tags, hash) | (tags & GROUP_OVERFLOWED));
+    }
+    return count;
+}
+
+/* The rules are all fetched before any is compared, so that their cache misses overlap. */
 static void search_table(const struct mask_table *table, struct search *search)
 {
     const struct buckets *buckets = atomic_load_explicit(&table->buckets, memory_order_acquire);
-    const uint64_t lowest_rank = atomic_load_explicit(&table->lowest_rank, memory_order_relaxed);
-    uint64_t hashes[MATCH_BURST];
-    uint8_t hopefuls[MATCH_BURST];
-    size_t count = 0, slot;
+    const struct mask *mask = &table->mask;
+    struct hopeful hopefuls[MATCH_BURST];
+    const size_t count = mask->count == 1   ? sift(mask, 1, buckets, search, hopefuls)
+                         : mask->count == 2 ? sift(mask, 2, buckets, search, hopefuls)
+                         : mask->count == 3 ? sift(mask, 3, buckets, search, hopefuls)
+                                            : sift(mask, mask->count, buckets, search, hopefuls);
+    size_t slot;
 
-    for (size_t i = 0; i < search->n; i++) {
-        const uint64_t hash = hashes[count] = mask_hash(&table->mask, &search->keys[i]);
-        const uint64_t tags =
-            atomic_load_explicit(&buckets->tags[hash & buckets->last_group], memory_order_relaxed);
-
-        hopefuls[count] = (uint8_t)i;
-        count += !!(slots_with_tag(tags, hash) | (tags & GROUP_OVERFLOWED)) &
-                 (search->ranks[i] > lowest_rank);
-    }
     for (size_t k = 0; k < count; k++) {
-        const size_t group = hashes[k] & buckets->last_group;
+        const size_t group = hopefuls[k].hash & buckets->last_group;
         const uint64_t tags = atomic_load_explicit(&buckets->tags[group], memory_order_relaxed);
-        const uint64_t bits = slots_with_tag(tags, hashes[k]) | UINT64_C(1) << 55;
+        const uint64_t bits = slots_with_tag(tags, hopefuls[k].hash) | UINT64_C(1) << 55;
 
         slot = group * GROUP_SLOTS + (size_t)__builtin_ctzll(bits) / 8;
         __builtin_prefetch((const void *)((uintptr_t)atomic_load_explicit(&buckets->slots[slot],
@@ -259,9 +282,9 @@ static void search_table(const struct mask_table *table, struct search *search)
                                           offsetof(struct match, rank)));
     }
     for (size_t k = 0; k < count; k++) {
-        const size_t i = hopefuls[k];
+        const size_t i = hopefuls[k].number;
         struct match *match =
-            buckets_find(buckets, &table->mask, &search->keys[i], hashes[k], &slot);
+            buckets_find(buckets, mask, &search->keys[i], hopefuls[k].hash, &slot);
 
         while (match && unlikely(match->rank < search->lowest_rank))
             match = atomic_load_explicit(&match->next, memory_order_acquire);

@@ -52,7 +52,7 @@ struct matcher {
 bool matcher_has(const struct matcher *matcher, const struct flow_spec *spec);
 
 int matcher_add(struct matcher *matcher, const struct flow_spec *spec, struct match **match);
-void matcher_remove(struct matcher *matcher, struct match *match);
+void matcher_remove(struct match *match);
 
 /* Frees all its rules at once, so it must have no readers. */
 void matcher_clear(struct matcher *matcher);
@@ -61,7 +61,7 @@ void matcher_clear(struct matcher *matcher);
 void matcher_visit(const struct matcher *matcher, void (*fn)(struct match *match));
 
 /* A rule that takes all this one's frames and does something else, or NULL. */
-struct match *matcher_find_hider(const struct matcher *matcher, const struct match *match);
+struct match *matcher_find_hider(const struct match *match);
 
 /*
  * For readers: gives each of up to MATCH_BURST packets the first rule that it matches among those

@@ -16,7 +16,8 @@ union key match_key(const struct match *match)
 
 static struct match *find(const struct mask_table *table, const union key *key, size_t *slot)
 {
-    return buckets_find(table->buckets, &table->mask, key, mask_hash(&table->mask, key), slot);
+    return buckets_find(table->buckets, &table->mask, key,
+                        mask_hash(&table->mask, table->mask.count, key), slot);
 }
 
 struct match *table_find(const struct mask_table *table, const union key *key)
@@ -32,7 +33,8 @@ static size_t slot_count(const struct buckets *buckets)
 static void fill_slot(struct buckets *buckets, struct match *match)
 {
     const union key key = match_key(match);
-    const uint64_t hash = mask_hash(&match->table->mask, &key);
+    const struct mask *mask = &match->table->mask;
+    const uint64_t hash = mask_hash(mask, mask->count, &key);
 
     buckets->fills++;
     for (size_t group = hash & buckets->last_group;; group = (group + 1) & buckets->last_group) {
@@ -91,7 +93,6 @@ void table_add(struct mask_table *table, struct match *match)
 {
     _Atomic(struct match *) *link = link_to(table, match, &(size_t){0});
 
-    table->lowest_rank = min_u64(table->lowest_rank, match->rank);
     if (link) {
         match->next = *link;
         *link = match;

@@ -7,7 +7,7 @@
 #include "matcher.h"
 
 /*
- * A group's tags are one word, with a byte of each value's hash; 0 is a free slot. The top byte
+ * A group's tags are one word, with seven bits of each value's hash; 0 is a free slot. The top byte
  * says that some value found the group full, and went on to the next. Most lookups find nothing,
  * and read only that word, so the words lie together, apart from the slots.
  */
@@ -33,8 +33,8 @@ struct mask_table {
     struct mask mask;
     _Atomic(struct mask_table *) next;
     _Atomic(struct buckets *) buckets;
-    _Atomic uint64_t lowest_rank; /* that it has ever had */
     bool is_deep;
+    struct matcher *matcher;
     struct mask_table *previous;
     size_t values;
     struct spw_rcu_head rcu;
@@ -47,18 +47,20 @@ static inline uint64_t mix_in(uint64_t hash, uint64_t word)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-static inline uint64_t mask_hash(const struct mask *mask, const union key *key)
+/* It takes the mask's count of words apart, so that a caller can make it a constant. */
+static inline uint64_t mask_hash(const struct mask *mask, size_t words, const union key *key)
 {
     uint64_t hash = 0;
 
-    for (size_t i = 0; i < mask->count; i++)
+#pragma GCC unroll 4
+    for (size_t i = 0; i < words; i++)
         hash = mix_in(hash, key->words[mask->at[i]] & mask->bits[i]);
-    return mix_in(hash, 0);
+    return hash;
 }
 
 static inline uint64_t tag_of(uint64_t hash)
 {
-    return hash >> 56 | !(hash >> 56);
+    return hash >> 57 | 0x80;
 }
 
 /* The top bit of each byte that is the hash's tag, and now and then of one that is not. */

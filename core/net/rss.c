@@ -8,6 +8,7 @@
 #endif
 
 #include "base/util.h"
+#include "tunnel.h"
 
 enum { MAX_WORDS = SPW_RSS_KEY_LEN / 4 - 1 };
 
@@ -111,8 +112,8 @@ static inline __attribute__((always_inline)) uint32_t hash_fields(const uint8_t 
     return toeplitz(key, words, n);
 }
 
-uint32_t rss_hash(const uint8_t *key, unsigned fields, const uint8_t *frame,
-                  const struct spw_headers *headers)
+static uint32_t hash_packet(const uint8_t *key, unsigned fields, const uint8_t *frame,
+                            const struct spw_headers *headers)
 {
     const uint8_t *ip = frame + headers->l3_offset, *ports = frame + headers->l4_offset;
 
@@ -125,11 +126,24 @@ uint32_t rss_hash(const uint8_t *key, unsigned fields, const uint8_t *frame,
     return 0;
 }
 
+uint32_t rss_hash(const uint8_t *key, unsigned fields, bool inner, const uint8_t *frame,
+                  uint32_t len, const struct spw_headers *headers)
+{
+    if (inner) {
+        const struct tunnel tunnel = find_tunnel(frame, len, headers);
+
+        if (tunnel.inner.l3)
+            return hash_packet(key, fields, frame, &tunnel.inner);
+    }
+    return hash_packet(key, fields, frame, headers);
+}
+
 uint32_t spw_rss_hash(const struct spw_rss *rss, const uint8_t *frame, uint32_t len)
 {
     const struct spw_headers headers = spw_parse(frame, len);
+    const bool inner = rss && rss->size > offsetof(struct spw_rss, inner) && rss->inner;
 
-    return rss_hash(rss_key(rss), rss_fields(rss), frame, &headers);
+    return rss_hash(rss_key(rss), rss_fields(rss), inner, frame, len, &headers);
 }
 
 uint32_t spw_rss_hash_tuple(const struct spw_rss *rss, const struct spw_tuple *tuple)

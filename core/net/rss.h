@@ -16,8 +16,8 @@ enum {
 const uint8_t *rss_key(const struct spw_rss *rss);
 uint16_t rss_fields(const struct spw_rss *rss);
 
-/* The hash of the packet that `headers` describes, which may be one inside a tunnel. */
-uint32_t rss_hash(const uint8_t *key, unsigned fields, const uint8_t *frame,
-                  const struct spw_headers *headers);
+/* The hash of a frame with these headers; if `inner`, that of any IP packet in its tunnel. */
+uint32_t rss_hash(const uint8_t *key, unsigned fields, bool inner, const uint8_t *frame,
+                  uint32_t len, const struct spw_headers *headers);
 
 #endif

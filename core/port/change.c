@@ -19,6 +19,7 @@
 #include "change.h"
 #include "rules.h"
 #include "sched/control.h"
+#include "steer.h"
 
 #define LOOK_NS (10 * NS_PER_MS)
 
@@ -100,8 +101,11 @@ static int set_rss(struct change *change, const struct shape *wanted)
         change->rss = rss;
     else
         err = port_next_rss(port, NULL, wanted->config.rx_queues, &rss);
-    if (err || port_has_rss(port, &rss))
+    const bool starts_hashing = change->sets_rss && port->steerer && !port->steerer->hashes;
+
+    if (err || (port_has_rss(port, &rss) && !starts_hashing))
         return err;
+    port->asked_metadata |= starts_hashing ? SPW_RX_HASH : 0;
     port->rss = rss;
     return port->driver->set_rss(port);
 }
@@ -137,6 +141,7 @@ static int destroy_spare_queues(const struct change *change, const struct spw_po
     RESUME_OR_RETURN(change);
     struct port *port = change->port;
 
+    steerer_drop_backlogs(port, wanted->rx_queues);
     FOR_EACH_DIRECTION(direction)
     {
         for (uint32_t i = port_queue_count(port, direction); i-- > queues_in(wanted, direction);) {

@@ -274,5 +274,6 @@ struct spw_port_caps port_widest_caps(const struct driver *driver)
                                   .min_descriptors = MIN_DESCRIPTORS,
                                   .max_descriptors = MAX_DESCRIPTORS,
                                   .timestamps = driver->can_timestamp,
-                                  .flow_rules = driver->flows};
+                                  .max_rss_table = SPW_RSS_TABLE_MAX,
+                                  .flow_rules = true};
 }

@@ -32,6 +32,7 @@ struct driver {
     bool gives_no_types; /* other drivers parse frames themselves if their devices do not */
     bool can_chain;      /* it can receive a frame into several buffers */
     bool can_timestamp;
+    bool has_one_source; /* for all its receive queues; see steer.h */
     bool
         holds_sent_packets; /* it sends from the packets of other ports, and keeps them meanwhile */
     bool has_cable;         /* or else its link is to a peer on this host */

@@ -10,6 +10,7 @@
 #include "port.h"
 #include "rule/internal.h"
 #include "rules.h"
+#include "steer.h"
 
 enum { COUNTS_AT_NOTICE = 20 };
 
@@ -96,10 +97,8 @@ static int take_rule(const char *source, unsigned number, const char *line)
     int err = id < 0 ? id : flow_parse(rest, &spec, &at);
     if (!err) {
         at = flow_skip_blanks(line);
-        err = flows_check_driver(port_get((unsigned)id));
-    }
-    if (!err)
         err = keep(&given[id], &place, &spec.rule);
+    }
     return err ? locate(err, source, number, (size_t)(at - line + 1)) : 0;
 }
 
@@ -165,7 +164,7 @@ static void warn_of_first_hidden_rule(struct port *port)
     }
 }
 
-int flows_open(struct port *port)
+static int add_given(struct port *port)
 {
     for (struct given_rule *rule = given[port->id].first; rule; rule = rule->next) {
         struct flow_spec spec;
@@ -185,6 +184,13 @@ int flows_open(struct port *port)
     warn_of_first_hidden_rule(port);
     given[port->id].in_force = true;
     return 0;
+}
+
+int flows_open(struct port *port)
+{
+    const int err = steerer_open(port);
+
+    return err ? err : add_given(port);
 }
 
 /* An app that knows nothing of these rules would never show what they have counted. */

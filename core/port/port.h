@@ -159,6 +159,7 @@ struct port {
     uint32_t rss_table_max; /* 0 if it has no RSS */
     struct spw_rss rss;     /* with defaults filled in */
     struct flows *flows;
+    struct steerer *steerer; /* if it is open, and its rules and RSS are in software */
     struct spw_rxq **rxqs;
     struct spw_txq **txqs;
     struct handles handles;

@@ -7,6 +7,7 @@
 #include "offload.h"
 #include "port.h"
 #include "sched/control.h"
+#include "steer.h"
 
 /* Looks are counted and not timed, so that a worker that was held up still gets its turns. */
 enum { MOST_LOOKS = 5000 };
@@ -114,6 +115,15 @@ static bool is_empty(struct queue_use *ring, enum direction_of_queue direction)
            rx_is_empty((struct spw_rxq *)ring);
 }
 
+static bool is_all_taken(struct queue_use *ring, enum direction_of_queue direction)
+{
+    const struct port *port = queue_port(ring);
+
+    return is_empty(ring, direction) &&
+           (direction == QUEUE_TX || port->handles.turnovers[QUEUE_RX][ring->index].is_off ||
+            !steer_backlog(port, ring->index, ring->index + 1U));
+}
+
 static bool end_if_drained(struct queue_use *use, enum direction_of_queue direction)
 {
     struct queue_use *old = queue_port(use)->handles.turnovers[direction][use->index].draining;
@@ -186,7 +196,7 @@ int rings_await_empty(struct port *port, enum direction_of_queue direction, uint
     int result = 0;
 
     for (uint32_t i = first; result >= 0 && i < end; i++)
-        result = keep_looking(port, direction, i, is_empty, &looks);
+        result = keep_looking(port, direction, i, is_all_taken, &looks);
     return result < 0 ? result : 0;
 }
 

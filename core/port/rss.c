@@ -69,8 +69,8 @@ static int configure(struct port *port, const struct spw_rss *given)
 static int check_driver(const struct port *port)
 {
     if (!port->driver->set_rss)
-        return fail(ENOTSUP, "port %u is a %s port, which has no RSS; use spw_rss_hash() instead",
-                    port->id, port->driver->name);
+        return fail(ENOTSUP, "port %u has no queues, and so no RSS; open it with spw_port_open()",
+                    port->id);
     return 0;
 }
 
@@ -125,8 +125,10 @@ int spw_port_set_rss(unsigned id, const struct spw_rss *rss)
     if (err)
         return err;
     const struct spw_rss before = port->rss;
-    err = configure(port, rss);
-    if (!err && (err = port->driver->set_rss(port))) {
+    if ((err = configure(port, rss)))
+        return err;
+    port->asked_metadata |= SPW_RX_HASH;
+    if ((err = port->driver->set_rss(port))) {
         port->rss = before;
         KEEPING_ERROR(port->driver->set_rss(port));
     }

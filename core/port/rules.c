@@ -28,12 +28,14 @@ struct flows {
 
 static _Atomic uint64_t last_id;
 
-int flows_check_driver(const struct port *port)
+int flows_fail_twice(const struct port *port, const struct spw_flow_rule *rule)
 {
-    if (!port->driver->flows)
-        return fail(ENOTSUP, "port %u is a %s port, which has no flow rules; use a ConnectX",
-                    port->id, port->driver->name);
-    return 0;
+    if (rule->type)
+        return fail(EEXIST, "port %u has a rule of this type already; keep one of them", port->id);
+    return fail(EEXIST,
+                "port %u has a rule with the same priority and matches already; join their "
+                "actions, or give one another priority",
+                port->id);
 }
 
 static uint32_t highest_queue(const struct spw_flow_rule *rule)
@@ -44,9 +46,9 @@ static uint32_t highest_queue(const struct spw_flow_rule *rule)
 static int validate(struct port *port, const struct flow_spec *spec)
 {
     const uint32_t highest = highest_queue(&spec->rule);
-    int err = flows_check_driver(port);
+    const int err = port_check_device(port);
 
-    if (err || (err = port_check_device(port)))
+    if (err)
         return err;
     if (!port_has_queues(port))
         return fail(ENOTSUP,

@@ -43,7 +43,9 @@ bool flows_are_missing(const struct port *port);
 
 /* rules.c */
 
-int flows_check_driver(const struct port *port);
+/* For a validate() that finds a rule with the same priority and matches. */
+int flows_fail_twice(const struct port *port, const struct spw_flow_rule *rule);
+
 int flows_check_queues(const struct port *port, uint32_t queues); /* no rule needs more */
 int flows_add(struct port *port, const struct flow_spec *spec, uint64_t *id);
 const char *flows_hidden_by(struct port *port, uint64_t id); /* that rule's text, or NULL */

@@ -6,16 +6,9 @@
 #include "net/finish.h"
 #include "port.h"
 #include "rings.h"
+#include "steer.h"
 
 enum { ALL_FEATURES = 2 * SPW_FEATURE_INNER - 1 };
-
-static void hash_burst(const struct port *port, struct spw_packet *const *packets,
-                       const struct spw_headers *headers, unsigned n)
-{
-    (void)port, (void)headers;
-    for (unsigned i = 0; i < n; i++)
-        packets[i]->hash_ = spw_rss_hash(NULL, spw_packet_data(packets[i]), packets[i]->len_);
-}
 
 /* As on a card, what cannot be found good is bad. Of a chain, nothing is said. */
 static void check_sums(struct spw_packet *packet, const struct spw_headers *headers)
@@ -40,14 +33,14 @@ static unsigned describe(struct spw_rxq *queue, uint32_t work, rx_rules_fn *rule
     struct spw_headers headers[SOFTWARE_BATCH];
 
     spw_parse_burst(packets, n, headers, NULL);
+    if (rules)
+        n = rules(queue, packets, headers, n);
     for (unsigned i = 0; work & (SPW_FEATURE_TYPES | SPW_FEATURE_RX_CHECKSUM) && i < n; i++)
         packets[i]->rx_type_ =
             (uint8_t)(packets[i]->rx_type_ & SPW_VLAN_STRIPPED_) | headers_rx_type(headers[i]);
     for (unsigned i = 0; work & SPW_FEATURE_RX_CHECKSUM && i < n; i++)
         check_sums(packets[i], &headers[i]);
-    if (work & SPW_FEATURE_RSS)
-        hash_burst(queue->port, packets, headers, n);
-    return rules ? rules(queue, packets, headers, n) : n;
+    return n;
 }
 
 /* As on a card, an 802.1ad tag stays. */
@@ -89,7 +82,12 @@ static unsigned receive_and_recount(struct spw_rxq *queue, uint32_t work, rx_rul
     uint64_t bytes = counter_read(&queue->bytes) - counter_read(&surplus->bytes);
 
     surplus_add(surplus, veil, veil);
-    n = work_on(queue, work, rules, packets, queue->receive(queue, packets, n));
+    const unsigned copies =
+        rules ? work_on(queue, work, NULL, packets, steer_take_backlog(queue, packets, n)) : 0;
+
+    if (copies < n)
+        n = copies + work_on(queue, work, rules, packets + copies,
+                             queue->receive(queue, packets + copies, n - copies));
     given += n;
     for (unsigned i = 0; i < n; i++)
         bytes += spw_packet_total_len(packets[i]);
@@ -131,7 +129,6 @@ void software_reset(struct port *port)
 void software_plan(struct port *port)
 {
     const uint32_t asked =
-        (port->asked_metadata & SPW_RX_HASH ? SPW_FEATURE_RSS : 0) |
         (port->asked_metadata & SPW_RX_CHECKSUM ? SPW_FEATURE_RX_CHECKSUM : 0) |
         (port->asked_metadata & SPW_RX_TYPE && port->driver->gives_no_types ? SPW_FEATURE_TYPES
                                                                             : 0) |
@@ -140,29 +137,19 @@ void software_plan(struct port *port)
     port->software.rx_work |= asked & ~port->features;
 }
 
-static void choose_bursts(struct port *port)
+void software_set_rules(struct port *port, rx_rules_fn *rx, tx_burst_fn *tx)
 {
+    port->software.rx_rules = rx;
+    port->software.tx_rules = tx;
     pthread_mutex_lock(&port->view);
     queues_choose_bursts(port);
     pthread_mutex_unlock(&port->view);
 }
 
-void software_set_rules(struct port *port, rx_rules_fn *rx, tx_burst_fn *tx)
-{
-    port->software.rx_rules = rx;
-    port->software.tx_rules = tx;
-    choose_bursts(port);
-}
-
-void software_start_hashing(struct port *port)
-{
-    port->software.rx_work |= SPW_FEATURE_RSS;
-    choose_bursts(port);
-}
-
 uint32_t features_in_device(const struct port *port)
 {
-    return port->features | (port->tx_offloads & SPW_TX_VLAN ? SPW_FEATURE_VLAN_INSERT : 0) |
+    return port->features | (port->features & SPW_FEATURE_RSS ? SPW_FEATURE_QUEUE_CHOICE : 0) |
+           (port->tx_offloads & SPW_TX_VLAN ? SPW_FEATURE_VLAN_INSERT : 0) |
            (port->tx_offloads & SPW_TX_L4_CHECKSUM ? SPW_FEATURE_TX_CHECKSUM : 0) |
            (port->tx_offloads & SPW_TX_TSO ? SPW_FEATURE_TSO : 0) |
            (port->tx_offloads & SPW_TX_INNER ? SPW_FEATURE_INNER : 0);
@@ -171,5 +158,6 @@ uint32_t features_in_device(const struct port *port)
 /* No device knows every tunnel. */
 uint32_t features_in_software(const struct port *port)
 {
-    return (ALL_FEATURES & ~features_in_device(port)) | SPW_FEATURE_INNER;
+    return (ALL_FEATURES & ~features_in_device(port)) | SPW_FEATURE_INNER |
+           (port->driver->has_one_source ? SPW_FEATURE_QUEUE_CHOICE : 0);
 }

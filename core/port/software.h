@@ -3,7 +3,7 @@
  * The software stage of a queue: what its device cannot do, and its app has asked for. A queue with
  * no such work keeps its driver's own function. Transmit offloads are in offload.h.
  *
- *     driver -> types, checksum status and hash -> rules -> VLAN strip -> capture -> app
+ *     driver -> rules and hash -> types and checksum status -> VLAN strip -> capture -> app
  *     app -> capture -> rules -> driver
  */
 #ifndef CORE_PORT_SOFTWARE_H
@@ -16,11 +16,11 @@
 enum { SOFTWARE_BATCH = 64 };
 
 /*
- * Takes up to SOFTWARE_BATCH packets, moves those that it keeps to the front, and returns how many.
- * It drops the rest by name, and they do not count as received.
+ * Takes up to SOFTWARE_BATCH packets, moves those that it keeps to the front with their headers,
+ * and returns how many. It drops the rest by name, and they do not count as received.
  */
 typedef unsigned rx_rules_fn(struct spw_rxq *queue, struct spw_packet **packets,
-                             const struct spw_headers *headers, unsigned n);
+                             struct spw_headers *headers, unsigned n);
 
 /* A port's. Any thread reads it. */
 struct software {
@@ -42,7 +42,6 @@ void software_plan(struct port *port);
  * on with the old one, until queue_await_user() has returned.
  */
 void software_set_rules(struct port *port, rx_rules_fn *rx, tx_burst_fn *tx);
-void software_start_hashing(struct port *port);
 
 /* SPW_FEATURE_ bits, for an open port. */
 uint32_t features_in_device(const struct port *port);

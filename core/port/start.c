@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "offload.h"
 #include "port.h"
+#include "steer.h"
 
 /* A link's event may be lost on a card that is only just up, so it is also asked now and then. */
 #define LINK_POLL_NS (200 * NS_PER_MS)
@@ -135,6 +136,7 @@ static void finish_stop(struct port *port)
         return;
     CPU_ZERO(&port->servers);
     offloads_finish(port);
+    steerer_drop_backlogs(port, 0);
     if (port->driver->stop)
         port->driver->stop(port);
     port->state = PORT_STOPPED;

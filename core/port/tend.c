@@ -6,6 +6,7 @@
 
 #include "base/manual.h"
 #include "port.h"
+#include "steer.h"
 
 /* How old the figures that a scrape gets may be. */
 #define REFRESH_NS (200 * NS_PER_MS)
@@ -37,6 +38,7 @@ static void tend(struct port *port)
         chores(port);
     if (asked != tender->refreshes_done || now_ns() >= tender->refresh_ns) {
         port_refresh_counts(port);
+        steerer_tend(port);
         tender->refresh_ns = now_ns() + REFRESH_NS;
         if (atomic_exchange(&tender->refreshes_done, asked) != asked)
             event_raise(&any_change);

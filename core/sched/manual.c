@@ -9,6 +9,11 @@
 
 static bool did_work;
 
+void manual_note_work(void)
+{
+    did_work = true;
+}
+
 bool manual_end_turn(struct worker *worker, unsigned work)
 {
     worker_finish_turn(worker);

@@ -15,6 +15,9 @@ void manual_advance(uint64_t until);
 /* In place of a worker's chores. Returns whether its loop may go on. */
 bool manual_end_turn(struct worker *worker, unsigned work);
 
+/* On a worker: the turn has moved work on, though its pollers may say that it was idle. */
+void manual_note_work(void);
+
 /* control.c: one round of the control thread. Returns whether it had anything to call. */
 bool control_serve(void);
 

@@ -75,9 +75,9 @@ static json_t *describe_rss(const struct port *port)
 
 static json_t *list_features(uint32_t features)
 {
-    static const char *const names[] = {"rules",       "rss",        "types",
-                                        "rx-checksum", "vlan-strip", "vlan-insert",
-                                        "tx-checksum", "tso",        "inner"};
+    static const char *const names[] = {"rules",      "rss",         "types",       "rx-checksum",
+                                        "vlan-strip", "vlan-insert", "tx-checksum", "tso",
+                                        "inner",      "queue-choice"};
     json_t *list = json_array();
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)

@@ -2,6 +2,8 @@
 /* A port's keys, its life, and its link. */
 #include "af_xdp.h"
 
+#include "port/steer.h"
+
 static int read_mode(struct port *port, struct settings *settings)
 {
     const char *mode = devargs_text(&port->args, "mode");
@@ -181,4 +183,6 @@ const struct driver af_xdp_driver = {
     .unseen_drops =
         1 << SPW_DROP_RX_NO_BUFFER | 1 << SPW_DROP_RX_OVERFLOW | 1 << SPW_DROP_RX_STOPPED,
     .tend = tend,
+    .set_rss = soft_set_rss,
+    .flows = &soft_flows,
 };

@@ -5,6 +5,8 @@
 
 #include "memif.h"
 
+#include "port/steer.h"
+
 /* Of one tend(), so that a talkative peer cannot keep the port's lock. */
 enum { MAX_STEPS = 16 };
 
@@ -188,4 +190,6 @@ const struct driver memif_driver = {
     .read_counters = read_counters,
     .tend = tend,
     .tend_stopped = tend,
+    .set_rss = soft_set_rss,
+    .flows = &soft_flows,
 };

@@ -4,6 +4,7 @@
 #include "port/offload.h"
 #include "port/port.h"
 #include "port/rings.h"
+#include "port/steer.h"
 
 struct settings {
     uint32_t size;
@@ -142,4 +143,6 @@ const struct driver null_driver = {
     .read_caps = read_caps,
     .open = open_port,
     .rings = &rings,
+    .set_rss = soft_set_rss,
+    .flows = &soft_flows,
 };

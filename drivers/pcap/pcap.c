@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include "port/steer.h"
 #include "sched/watchdog.h"
 
 struct pcap_ports pcap_ports;
@@ -123,7 +124,7 @@ static int make_rxq(struct port *port, struct spw_rxq *ring, const struct spw_rx
 {
     (void)old;
     ring->receive = pcap_receive;
-    ring->arm = ring->use.index ? NULL : pcap_arm;
+    ring->arm = pcap_arm;
     ((struct pcap_rxq *)ring)->model = port_packet_model(port);
     return 0;
 }
@@ -255,6 +256,7 @@ const struct driver pcap_driver = {
     .name = "pcap",
     .needs_no_thread = true,
     .unseen_drops = 1 << SPW_DROP_RX_BAD_FRAME,
+    .has_one_source = true,
     .probe = probe,
     .unprobe = unprobe,
     .read_caps = read_caps,
@@ -264,4 +266,6 @@ const struct driver pcap_driver = {
     .stop = stop,
     .rings = &rings,
     .tend = tend,
+    .set_rss = soft_set_rss,
+    .flows = &soft_flows,
 };

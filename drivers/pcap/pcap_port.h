@@ -36,14 +36,17 @@ extern struct pcap_ports {
 
 enum reader_state { READING, ENDED, BROKEN };
 
-/* The worker of queue 0 has this. The port's thread reads each message once its flag is set. */
+/* One queue's worker at a time has this. The port's thread reads each message once its flag is set.
+ */
 struct reader {
     const struct settings *settings;
     struct spw_pcap *file;
     bool has_records;
     bool is_unproven, is_unfinished; /* as counted in pcap_ports */
     bool is_starved;                 /* its pipe had nothing more at the last try */
+    atomic_int awaited_fd;           /* that pipe, or -1 */
     _Atomic enum reader_state state;
+    atomic_bool is_finishing;
     atomic_bool is_done; /* it is not READING, and the app has come back for more */
     atomic_bool left_some_out;
     char why_left_out[ERROR_MAX], why_broken[ERROR_MAX];

@@ -5,6 +5,7 @@
 
 #include "mem/packet.h"
 #include "net/headers.h"
+#include "port/steer.h"
 #include "sched/watchdog.h"
 
 /* For a pipe's header, so that a writer that fails at once fails the start. */
@@ -32,6 +33,7 @@ int pcap_reader_open(struct reader *reader)
     struct file *input = reader->settings->input;
     int err = input ? reader_open_claimed(&reader->file, input) : 0;
 
+    reader->awaited_fd = -1;
     set_counted(&reader->is_unfinished, &pcap_ports.unfinished, reader->settings->stop_at_eof);
     if (!reader->file)
         return err;
@@ -124,46 +126,58 @@ static bool read_record(const struct pcap_rxq *queue, struct reader *reader,
 /* The app has dealt with the last frames, and no output is backed up with them. */
 static void finish(struct port *port, struct reader *reader)
 {
+    if (atomic_exchange(&reader->is_finishing, true))
+        return;
     set_counted(&reader->is_unfinished, &pcap_ports.unfinished, false);
     reader->is_done = true;
     port_wake(port);
 }
 
-/*
- * A buffer is in hand before each record is read, and none is read while an output is backed up. So
- * an empty pool or a slow reader delays frames, but loses none.
- */
-unsigned pcap_receive(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
+/* A buffer is in hand before each record is read, so an empty pool delays frames but loses none. */
+static unsigned read_records(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
 {
     struct port *port = queue->port;
     struct reader *reader = &capture_of(port)->reader;
     unsigned count = 0;
 
-    if (queue->use.index || port->state != PORT_STARTED || reader->is_done)
+    if (reader->is_done)
         return 0;
     reader->is_starved = false;
-    if (pcap_ports.backed_up)
-        return 0;
     for (unsigned tries = 0; tries < n && reader->state == READING && !reader->is_starved &&
                              pool_get(queue->pool, &packets[count], 1);
          tries++) {
         if (read_record((struct pcap_rxq *)queue, reader, packets[count]))
-            counter_add(&queue->bytes, packets[count++]->len_);
+            count++;
         else
             pool_put(queue->pool, &packets[count], 1);
     }
-    if (!count && reader->state != READING)
-        finish(port, reader);
-    counter_add(&queue->packets, count);
+    reader->awaited_fd = reader->is_starved ? reader_fd(reader->file) : -1;
     return count;
 }
 
-/* Only the stop concerns a queue that has nothing more to read. */
+/* Nothing is received while an output is backed up, so a slow reader loses no frame either. */
+unsigned pcap_receive(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
+{
+    struct port *port = queue->port;
+    struct reader *reader = &capture_of(port)->reader;
+
+    if (port->state != PORT_STARTED || pcap_ports.backed_up)
+        return 0;
+    const unsigned count = steer_spread(queue, packets, n, read_records);
+
+    if (!count && reader->state != READING && !reader->is_done && steer_is_drained(port))
+        finish(port, reader);
+    return count;
+}
+
+/* Only the stop concerns a port that has nothing more to read. */
 int pcap_arm(struct spw_rxq *queue)
 {
     const struct reader *reader = &capture_of(queue->port)->reader;
 
-    if (reader->is_done || !reader->file)
+    if (pcap_ports.backed_up)
+        return -1;
+    if (reader->is_done || !reader->settings->input)
         return stop_fd;
-    return reader->is_starved && queue->port->state == PORT_STARTED ? reader_fd(reader->file) : -1;
+    return queue->port->state == PORT_STARTED ? reader->awaited_fd : -1;
 }

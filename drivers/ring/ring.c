@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * net_ring: a port whose wire is in memory, with a test at its far end. Frames on the wire are
- * copies, so they hold no buffer of a pool, and they outlast a closing. Queue 0 receives them all.
+ * copies, so they hold no buffer of a pool, and they outlast a closing.
  */
 #include <spinwire/ring.h>
 #include <spinwire/testing.h>
@@ -11,6 +11,7 @@
 #include "port/offload.h"
 #include "port/port.h"
 #include "port/rings.h"
+#include "port/steer.h"
 
 enum { DEFAULT_FRAMES = 4096, MAX_FRAMES = 1 << 24, MAX_FRAME_LEN = UINT16_MAX };
 
@@ -78,22 +79,24 @@ static bool receive_one(struct rxq *queue, struct spw_packet *packet)
 }
 
 /* A buffer is in hand before each frame is taken, so an empty pool delays frames but loses none. */
-static unsigned receive(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
+static unsigned read_wire(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
 {
     const struct wire *wire = queue->port->settings;
     unsigned count = 0;
 
-    if (queue->use.index || queue->port->state != PORT_STARTED)
-        return 0;
     for (unsigned left = spw_ring_count(wire->in);
          left && count < n && pool_get(queue->pool, &packets[count], 1); left--) {
         if (receive_one((struct rxq *)queue, packets[count]))
-            counter_add(&queue->bytes, packets[count++]->len_);
+            count++;
         else
             pool_put(queue->pool, &packets[count], 1);
     }
-    counter_add(&queue->packets, count);
     return count;
+}
+
+static unsigned receive(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
+{
+    return queue->port->state == PORT_STARTED ? steer_spread(queue, packets, n, read_wire) : 0;
 }
 
 /* Returns false if the wire has no room for it. */
@@ -223,12 +226,15 @@ static int set_link(struct port *port, bool up)
 const struct driver ring_port_driver = {
     .name = "ring",
     .needs_no_thread = true,
+    .has_one_source = true,
     .probe = probe,
     .unprobe = unprobe,
     .read_caps = read_caps,
     .open = open_port,
     .set_link = set_link,
     .rings = &rings,
+    .set_rss = soft_set_rss,
+    .flows = &soft_flows,
 };
 
 /* The two below hold the port's view, which keeps it from being detached. */

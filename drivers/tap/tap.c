@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "common/netlink.h"
+#include "port/steer.h"
 
 #define CLONE_DEVICE "/dev/net/tun"
 enum { MAX_QUEUES = 256 };
@@ -370,4 +371,6 @@ const struct driver tap_driver = {
     .add_drops = add_drops,
     .unseen_drops = 1 << SPW_DROP_RX_NO_BUFFER | 1 << SPW_DROP_RX_STOPPED,
     .tend = tend,
+    .set_rss = soft_set_rss,
+    .flows = &soft_flows,
 };

@@ -1,6 +1,7 @@
 test('flow-text', executable('test_text', 'test_text.c', dependencies: support), suite: 'flow')
 test('rss', executable('test_rss', 'test_rss.c', dependencies: support), suite: 'flow')
 test('acl', executable('test_acl', 'test_acl.c', dependencies: support), suite: 'threads')
+test('steering', executable('test_steering', 'test_steering.c', dependencies: support), suite: 'flow')
 
 # The test counts the driver's firmware commands, and makes some of them fail.
 test_rules = executable('test_rules', 'test_rules.c', dependencies: support,

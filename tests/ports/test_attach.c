@@ -294,8 +294,8 @@ static void what_a_closed_port_says_of_itself_holds_once_it_opens(void **state)
     assert_memory_equal(caps.mac, info.mac, SPW_MAC_LEN);
     assert_int_equal(caps.tx_offloads, info.tx_offloads);
     assert_int_equal(caps.max_tso_len, info.max_tso_len);
-    assert_true(caps.flow_rules == is_card && caps.timestamps == is_card && caps.strip_vlan &&
-                !caps.max_rss_table == !is_card);
+    assert_true(caps.flow_rules && caps.timestamps == is_card && caps.strip_vlan &&
+                caps.max_rss_table);
     assert_ok(spw_port_caps(GUEST, &when_open));
     assert_memory_equal(&caps, &when_open, sizeof(caps));
     assert_ok(spw_port_close(GUEST));

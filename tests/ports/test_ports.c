@@ -340,6 +340,48 @@ static void every_queue_sends_and_none_loses_a_frame(void **state)
     assert_int_equal(port_stats(NEAR).dropped, 0);
 }
 
+static uint64_t add_rule(const char *text)
+{
+    struct spw_flow_rule rule = {.size = sizeof(rule)};
+    uint64_t id = 0;
+
+    assert_ok(spw_flow_parse(text, &rule) || spw_flow_add(NEAR, &rule, &id));
+    return id;
+}
+
+static void rules_mark_copy_count_and_drop(void **state)
+{
+    struct spw_flow_counters counters = {.size = sizeof(counters)};
+    struct spw_packet *packets[MAX_BURST];
+    unsigned got = 0;
+
+    (void)state;
+    rig_start(defaults, 20);
+    add_rule("dont-trap => mark 7, queue 0");
+    const uint64_t rule = add_rule("=> count, drop");
+
+    offer(0, 20);
+    wait_until((got += rx_burst(NEAR, 0, packets + got, 20 - got)) == 20);
+    for (unsigned i = 0; i < got; i++) {
+        check_packet(packets[i], i);
+        assert_int_equal(spw_packet_mark(packets[i]), 7);
+    }
+    spw_packet_free_bulk(packets, got);
+    assert_ok(spw_flow_query(NEAR, rule, &counters));
+    assert_int_equal(counters.packets, 20);
+    assert_int_equal(counters.bytes, kind->far_end == NOTHING ? 20 * 64 : frames_len(20));
+    const uint64_t egress = add_rule("egress eth.type=0x88b5 => drop");
+
+    send_frames(0, 100, 5);
+    wait_until(port_stats(NEAR).drops[SPW_DROP_TX_RULE] == 5);
+    assert_ok(spw_flow_remove(NEAR, egress));
+    send_frames(0, 0, 5);
+    far_expect(0, 5);
+    wait_until(port_stats(NEAR).tx_packets == 5);
+    assert_int_equal(port_stats(NEAR).rx_packets, 20);
+    assert_int_equal(port_stats(NEAR).drops[SPW_DROP_RX_RULE], 20);
+}
+
 static void dropping_the_link_is_refused_or_loses_only_what_is_counted(void **state)
 {
     (void)state;
@@ -488,6 +530,7 @@ int main(int argc, char **argv)
         port_test(frames_left_in_a_closing_port_are_counted),
         port_test(an_empty_pool_delays_traffic_but_does_not_end_it),
         port_test(every_queue_sends_and_none_loses_a_frame),
+        port_test(rules_mark_copy_count_and_drop),
         port_test(dropping_the_link_is_refused_or_loses_only_what_is_counted),
         port_test(a_worker_sleeps_until_a_frame_comes),
         port_test(a_hundred_openings_leak_nothing_and_keep_the_counters),

@@ -18,8 +18,8 @@ struct spw_port_caps {
     uint32_t min_descriptors, max_descriptors;
     uint32_t tx_offloads; /* SPW_TX_ bits */
     uint32_t max_tso_len;
-    uint32_t max_rss_table; /* 0 if it has no RSS settings */
-    bool timestamps;        /* SPW_RX_TIMESTAMP */
+    uint32_t max_rss_table;
+    bool timestamps; /* SPW_RX_TIMESTAMP */
     bool flow_rules;
     uint16_t reserved;
 };

@@ -43,6 +43,8 @@ enum {
     SPW_FEATURE_TX_CHECKSUM = 1 << 6,
     SPW_FEATURE_TSO = 1 << 7,
     SPW_FEATURE_INNER = 1 << 8, /* checksums and TSO inside a tunnel */
+    /* Only cards, pcap and ring ports: elsewhere rules and RSS leave a frame on its queue. */
+    SPW_FEATURE_QUEUE_CHOICE = 1 << 9,
 };
 
 struct spw_port_config {

@@ -31,7 +31,10 @@ struct spw_rss {
     uint8_t reserved[7];
 };
 
-/* Changes an open port, under traffic too. NULL restores the defaults. Not workers. */
+/*
+ * Changes an open port, under traffic too. NULL restores the defaults. A port without
+ * SPW_FEATURE_QUEUE_CHOICE hashes by these settings, but moves no frame. Not workers.
+ */
 int spw_port_set_rss(unsigned port, const struct spw_rss *rss);
 
 /* What is in force, with the defaults filled in. Not workers. */

@@ -90,6 +90,8 @@ def with_source_port_of(actual, expected):
 @pytest.mark.parametrize("card, where, cases", [
     ("cx6dx", "0", EITHER_WAY + POP + PUSH + DECAP),
     ("cx6dx", "1 egress", EITHER_WAY + POP + PUSH + ENCAP + ALL_AT_ONCE),
+    ("pcap", "0", EITHER_WAY + POP + PUSH + DECAP),
+    ("pcap", "1 egress", EITHER_WAY + POP + PUSH + ENCAP + ALL_AT_ONCE),
     ("cx5", "0", EITHER_WAY + POP + DECAP),
     ("cx5", "1 egress", EITHER_WAY + PUSH + ENCAP)], ids=lambda value: str(value)[:8])
 def test_changed_frames_equal_scapys(tmp_path, card, where, cases):
@@ -99,9 +101,10 @@ def test_changed_frames_equal_scapys(tmp_path, card, where, cases):
     assert_same_frames(sent, list(map(with_source_port_of, sent, after)))
 
 
-def test_a_frame_that_a_tunnel_makes_too_long_is_counted(tmp_path):
+@pytest.mark.parametrize("card", ["cx6dx", "pcap"])
+def test_a_frame_that_a_tunnel_makes_too_long_is_counted(tmp_path, card):
     frame = bytes(ETH / v4() / udp(10)).ljust(1514, b"\0")
-    outcome, sent = forward(tmp_path, "cx6dx", [f"1 egress {ENCAP[0][0]}"], [frame])
+    outcome, sent = forward(tmp_path, card, [f"1 egress {ENCAP[0][0]}"], [frame])
     assert sent == [] and outcome.drops(1) == {"tx_error": 1}
 
 

@@ -35,7 +35,7 @@ def test_how_a_file_was_saved_makes_no_difference(tmp_path):
     (b"# a\r\n\r\n\t0 udp.dst=5 => dorp\r\n", ":3:17: expected an action, found 'dorp'"),
     (b"udp.dst=5 => drop", ":1:1: expected a port, found 'udp.dst'"),
     (b"0 => drop\n 7 => drop", ":2:2: expected a port, found '7'"),
-    (b"1 => drop", ":1:1: port 1 is a null port, which has no flow rules"),
+    (b"0 egress udp.dst=4789 => vxlan-decap", ":1:3: 0000:7f:00.0 cannot vxlan-decap on egress"),
     (b"0 => drop\n0 \0", ":2:3: expected text, found a NUL"),
     (b"0 \x1b[32m=> drop", ":1:3: expected text, found a terminal's colour"),
     ("0 => drop\n".encode("utf-16") + b"0", " starts as UTF-16, but byte 23 is not"),

@@ -100,7 +100,7 @@ def witnessed_rules():
 
 
 @pytest.mark.parametrize("card, where, offered", [
-    ("cx6dx", "0", ""), ("cx6dx", "1 egress", ""), ("cx5", "1 egress", ""),
+    ("cx6dx", "0", ""), ("cx6dx", "1 egress", ""), ("cx5", "1 egress", ""), ("pcap", "0", ""),
     ("cx4lx", "0", ("eth", "vlan", "ip", "tcp", "udp", "vxlan", "gre", "inner")),
     ("cx4lx", "1 egress", ("eth", "vlan")), ("vf,trust=on", "1 egress", ("eth", "vlan", "mpls"))],
     ids=lambda value: value if isinstance(value, str) else "some")
@@ -115,7 +115,10 @@ def test_two_matches_that_are_accepted_find_their_frame(tmp_path, card, where, o
 
 def marks(folder, matches, frames):
     rules = [f"priority {n} {match} => mark {n + 1}" for n, match in enumerate(matches)]
-    return [packet.mark for packet in record(folder, rules, frames).packets]
+    card, software = ([packet.mark for packet in record(folder, rules, frames, nic).packets]
+                      for nic in ("card=cx6dx", "pcap"))
+    assert software == card
+    return card
 
 
 def test_tags_agree_with_libpcap(tmp_path):

@@ -163,7 +163,7 @@ def test_rules_come_and_go_under_traffic(folder):
         wait_until(lambda: console.port_stats()["rx_packets"] > before["rx_packets"])
         for command, expected in [(["del", 0, rule], "flow list"), (["del", 0, "x"], "no rule 'x'"),
                                   (["add", 0, "udp.dts=1 => drop"], "udp.dts"),
-                                  (["add", 1, "udp.dst=1 => drop"], "no flow rules"),
+                                  (["add", 1, "udp.dst=1 => queue 9"], "no receive queue 9"),
                                   (["list", "lan"], "no port 'lan'"), (["add", 0], "no rule"),
                                   (["remove"], "del PORT ID"), (["list", "-x"], "-x")]:
             assert_one_message(console.run("flow", *command), expected)

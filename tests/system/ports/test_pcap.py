@@ -36,7 +36,8 @@ def write_pcapng(path, frames):
 
 def test_a_capture_larger_than_the_pool_is_streamed(folder):
     frames = random_frames(30_000)
-    assert_same_frames(copy(folder, write_pcap(folder / "in", frames), ["--queues", 2])[0], frames)
+    sent = copy(folder, write_pcap(folder / "in", frames), ["--queues", 2])[0]
+    assert_same_frames(sorted(sent), sorted(frames))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import ctypes.util
 import functools
 
 from captures import read_pcap, write_pcap
-from programs import BUILD, ONE_WORKER, PCI, SIM, assert_one_message, drained, nics, run
+from programs import BUILD, ONE_WORKER, PCI, SIM, assert_one_message, drained, finished, nics, run
 
 RECORDER = BUILD / "tests" / "flow" / "recorder"
 Packet = collections.namedtuple("Packet", "queue mark hash frame")
@@ -19,12 +19,21 @@ def rule_file(folder, rules):
     return path
 
 
+def pcap_ports(*keys):
+    return ["--no-pci", "--no-huge",
+            *(word for n, key in enumerate(keys) for word in ("--vdev", f"net_pcap{n},{key}"))]
+
+
 def record(folder, rules, frames, nic="card=cx6dx", keys="", option=()):
-    """Plays frames into port 0. The outcome gains its `packets` and `rules`."""
+    """Plays frames into port 0; nic may be "pcap". The outcome gains `packets` and `rules`."""
     capture = write_pcap(folder / "in.pcap", frames)
     flows = rule_file(folder, [f"0 {rule}" for rule in rules])
-    outcome = drained(folder, nics(f"in={capture},{nic}"), RECORDER,
-                      [*ONE_WORKER, "-a", PCI[0] + keys, "--flows", flows], option)
+    if nic == "pcap":
+        port = pcap_ports(f"rx_pcap={capture},stop_at_eof=1")
+        outcome = finished(folder, [], RECORDER, [*ONE_WORKER, *port, "--flows", flows], option)
+    else:
+        outcome = drained(folder, nics(f"in={capture},{nic}"), RECORDER,
+                          [*ONE_WORKER, "-a", PCI[0] + keys, "--flows", flows], option)
     lines = [line.split(" ", 1) for line in outcome.stdout.splitlines()]
     packets = [rest.split() for kind, rest in lines if kind == "packet"]
     outcome.packets = [Packet(*map(int, words[:3]), bytes.fromhex(words[3])) for words in packets]
@@ -38,7 +47,11 @@ def forward(folder, card, rules, frames):
     capture = write_pcap(folder / "in.pcap", frames)
     cards = nics(f"card={card},in={capture}", f"card={card},out={folder}/out.pcap")
     runtime = [*ONE_WORKER, "--flows", rule_file(folder, rules)]
-    outcome = drained(folder, cards, BUILD / "example-forward", runtime, [])
+    if card == "pcap":
+        runtime += pcap_ports(f"rx_pcap={capture},stop_at_eof=1", f"tx_pcap={folder}/out.pcap")
+        outcome = finished(folder, [], BUILD / "example-forward", runtime)
+    else:
+        outcome = drained(folder, cards, BUILD / "example-forward", runtime, [])
     return outcome, read_pcap(folder / "out.pcap")
 
 

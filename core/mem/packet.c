@@ -12,9 +12,8 @@ static_assert(MAX_REGIONS << PACKET_REGION_SHIFT <= UINT16_MAX + 1, "flags can n
 
 unsigned spw_packet_alloc_bulk(struct spw_pool *pool, struct spw_packet **packets, unsigned n)
 {
-    if (unlikely(!pool_get(pool, packets, n)))
+    if (unlikely(!packets_alloc_for_driver(pool, packets, n)))
         return 0;
-    packets_stamp(packets, n, &pool->fresh);
     if (SPW_CHECKED)
         packets_poison_tailroom(packets, n);
     return n;

@@ -21,15 +21,21 @@ static inline void packets_stamp(struct spw_packet *const *packets, size_t n,
         *(struct packet_head *)packets[i] = head;
 }
 
-/* spw_packet_alloc() for a packet that no app will hold, so its tailroom is not poisoned. */
+/* These two allocate packets that no app will hold, so their tailroom is not poisoned. */
+static inline bool packets_alloc_for_driver(struct spw_pool *pool, struct spw_packet **packets,
+                                            size_t n)
+{
+    if (unlikely(!pool_get(pool, packets, n)))
+        return false;
+    packets_stamp(packets, n, &pool->fresh);
+    return true;
+}
+
 static inline struct spw_packet *packet_alloc_for_driver(struct spw_pool *pool)
 {
     struct spw_packet *packet;
 
-    if (unlikely(!pool_get(pool, &packet, 1)))
-        return NULL;
-    packets_stamp(&packet, 1, &pool->fresh);
-    return packet;
+    return packets_alloc_for_driver(pool, &packet, 1) ? packet : NULL;
 }
 
 /* Returns whether they were the last. The ordering puts every holder's reads before the reuse. */

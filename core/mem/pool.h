@@ -42,7 +42,6 @@ struct spw_pool {
     _Atomic uint32_t *links; /* by buffer: the batch below it in the store */
     char name[48];
     uint32_t user_offset, user_room; /* the app's bytes come after the data room */
-    bool is_for_lending;             /* a device fills its packets, whatever their lengths say */
 
     /* The control side's. */
     uint32_t serial;            /* its id in reports, which no later pool gets */

@@ -83,11 +83,9 @@ static void mark_tailroom(struct spw_packet *const *packets, size_t n, uint16_t 
 {
     for (size_t i = 0; __asan_poison_memory_region && i < n; i++) {
         for (const struct spw_packet *at = packets[i]; at; at = spw_packet_next(at)) {
-            const struct spw_pool *pool = pools[at->pool_];
-
-            if (!(at->flags_ & spared) && !pool->is_for_lending)
+            if (!(at->flags_ & spared))
                 mark(spw_packet_data(at) + at->len_,
-                     pool->user_offset - (size_t)at->offset_ - at->len_);
+                     pools[at->pool_]->user_offset - (size_t)at->offset_ - at->len_);
         }
     }
 }

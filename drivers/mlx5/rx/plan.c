@@ -72,7 +72,7 @@ static int make_stride_pool(const struct port *port, uint32_t buffers, struct sp
     const int err = pool_create(pool, &config);
 
     if (!err)
-        (*pool)->quiet = (*pool)->is_for_lending = true;
+        (*pool)->quiet = true;
     return err;
 }
 

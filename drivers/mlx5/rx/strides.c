@@ -18,7 +18,7 @@ void mlx5_refill_strides(struct rxq *queue)
 {
     /* Every entry gets its buffer at the start, before any queue has lent one out. */
     if (unlikely(!queue->buffers[0]) && queue->refill_at &&
-        !spw_packet_alloc_bulk(queue->strides.pool, queue->buffers, queue->size))
+        !packets_alloc_for_driver(queue->strides.pool, queue->buffers, queue->size))
         return;
     while (rx_needs_refill(queue)) {
         struct spw_packet **buffer = buffer_of(queue, queue->posted);
@@ -41,7 +41,7 @@ struct spw_packet *mlx5_find_spare(struct strides *strides)
             return buffer;
         }
     }
-    return spw_packet_alloc(strides->pool);
+    return packet_alloc_for_driver(strides->pool);
 }
 
 /* Returns how many references the queue keeps: one, or none if it awaits enough already. */

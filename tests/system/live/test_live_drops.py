@@ -30,7 +30,7 @@ def two_pipes(folder, own=(), keys=("", ""), **options):
     """Gives the console, and a function that sends frames to wan or lan and awaits their count."""
     def counted(port):
         stats = console.port_stats(port)
-        return stats["rx_packets"] + stats["drops"]["rx_oversize"]
+        return stats["rx_packets"] + stats["drops"]["rx_oversize"] + stats["drops"]["rx_rule"]
 
     def send(port, frames):
         pipes[port].write(write_pcap(folder / "next", frames).read_bytes())
@@ -130,6 +130,17 @@ def test_each_dropped_packet_has_its_reason_and_port(folder):
     assert frames_in(folder / "some.ng") == [data[:20] for data in (wan[0], wan[3], *lan[1:])]
     assert frames_in(folder / "out.ng") == [wan[2][:10]]
     assert b"tx_invalid" not in (folder / "plain.ng").read_bytes()
+
+
+def test_what_a_rule_drops_in_software(folder):
+    stray = frame(ECHO, 70)[:12] + b"\x88\xb6" + bytes(50)
+    with two_pipes(folder) as (console, send):
+        console.check("flow", "add", "wan", "eth.type=0x88b6 => drop")
+        console.check("flow", "add", "lan", "egress eth.type=0x88b6 => drop")
+        with watching_drops(folder, 2, "rx_rule,tx_rule") as seen:
+            send(0, [frame(NO_ROUTE), stray, frame(ECHO)])
+            send(1, [frame(ECHO), stray + b"!"])
+    assert seen == [("rx_rule", 64, stray), ("tx_rule", 65, stray + b"!")]
 
 
 def test_what_a_full_disk_or_a_broken_pipe_did_not_take(folder):

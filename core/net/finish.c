@@ -7,6 +7,7 @@
 
 #include "base/util.h"
 
+enum { BOTH_CHECKSUMS = SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM };
 enum { TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_CWR = 0x80 };
 enum { GRE_CHECKSUM = 0x80, GRE_SEQUENCE = 0x10 };
 enum { GTP_SEQUENCE = 0x02, GTP_FIXED_LEN = 8 };
@@ -16,14 +17,18 @@ static void write_u16(uint8_t *bytes, uint32_t value)
     memcpy(bytes, &(uint16_t){htons((uint16_t)value)}, sizeof(uint16_t));
 }
 
-static void set_ip_checksum(uint8_t *frame, const struct spw_headers *headers)
+/* Clearing the field first would make the loads wait for that store. */
+static inline void set_ip_checksum(uint8_t *frame, const struct spw_headers *headers)
 {
+    struct spw_ipv4 *ip = (struct spw_ipv4 *)(frame + headers->l3_offset);
+
     if (headers->l3 == SPW_L3_IPV4)
-        spw_ipv4_set_checksum((struct spw_ipv4 *)(frame + headers->l3_offset));
+        ip->checksum = (uint16_t)~spw_fold_((uint32_t)spw_ipv4_sum_(ip) + (uint16_t)~ip->checksum);
 }
 
 /* A card leaves ICMP's checksum alone. */
-static void set_own_checksums(uint8_t *frame, const struct spw_headers *headers, unsigned asked)
+static inline void set_own_checksums(uint8_t *frame, const struct spw_headers *headers,
+                                     unsigned asked)
 {
     if (asked & SPW_TX_L3_CHECKSUM)
         set_ip_checksum(frame, headers);
@@ -47,10 +52,44 @@ static void set_outer_checksums(uint8_t *frame, const struct spw_headers *outer,
     }
 }
 
-bool set_checksums(uint8_t *frame, uint32_t len, unsigned asked)
+/*
+ * Most frames are untagged TCP or UDP in plain IPv4, and ask for both. With their offsets known, no
+ * load waits for the parser. Returns false for any other.
+ */
+static inline bool set_usual_checksums(uint8_t *frame, uint32_t len)
 {
-    if (!(asked & (SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM)))
-        return true;
+    enum { L3 = sizeof(struct spw_eth), L4 = L3 + sizeof(struct spw_ipv4) };
+    const struct spw_ipv4 *ip = (const struct spw_ipv4 *)(frame + L3);
+    const struct spw_tcp *tcp = (const struct spw_tcp *)(frame + L4);
+
+    if (len < L4 + sizeof(*tcp) || read_u16(frame + ETH_ADDRESSES_LEN) != SPW_ETH_IPV4 ||
+        ip->version_ihl != 0x45 || ip->fragment & htons(0x3fff))
+        return false;
+    const uint32_t size = ntohs(ip->total_len) - (uint32_t)sizeof(*ip);
+    const bool is_udp = ip->proto == IPPROTO_UDP;
+    const bool is_whole =
+        is_udp ? size >= sizeof(struct spw_udp) && size == read_u16(frame + L4 + 4)
+               : ip->proto == IPPROTO_TCP && tcp->offset >= 0x50 && size >= (tcp->offset >> 4) * 4U;
+    uint8_t *field =
+        frame + L4 +
+        (is_udp ? offsetof(struct spw_udp, checksum) : offsetof(struct spw_tcp, checksum));
+    uint16_t checksum;
+
+    if (!is_whole || size > len - L4)
+        return false;
+    memcpy(&checksum, field, sizeof(checksum));
+    /* The addresses lie just before the rest of what is summed. */
+    checksum = (uint16_t)~spw_sum(
+        spw_fold_((uint32_t)htons((uint16_t)(size + ip->proto)) + (uint16_t)~checksum),
+        frame + L4 - 8, size + 8);
+    set_ip_checksum(frame, &(struct spw_headers){.l3 = SPW_L3_IPV4, .l3_offset = L3});
+    memcpy(field, &(uint16_t){checksum || !is_udp ? checksum : UINT16_MAX}, sizeof(checksum));
+    return true;
+}
+
+__attribute__((noinline)) static bool set_any_checksums(uint8_t *frame, uint32_t len,
+                                                        unsigned asked)
+{
     const struct spw_headers outer = spw_parse(frame, len);
 
     if (!(asked & SPW_TX_INNER)) {
@@ -64,6 +103,14 @@ bool set_checksums(uint8_t *frame, uint32_t len, unsigned asked)
     set_own_checksums(frame, &tunnel.inner, asked);
     set_outer_checksums(frame, &outer, &tunnel, asked);
     return true;
+}
+
+bool set_checksums(uint8_t *frame, uint32_t len, unsigned asked)
+{
+    if ((asked & (BOTH_CHECKSUMS | SPW_TX_INNER)) == BOTH_CHECKSUMS &&
+        set_usual_checksums(frame, len))
+        return true;
+    return !(asked & BOTH_CHECKSUMS) || set_any_checksums(frame, len, asked);
 }
 
 void push_vlan_tag(uint8_t *frame, uint16_t tci)
@@ -106,18 +153,21 @@ void cutter_begin(struct cutter *cutter, const struct spw_packet *packet, uint32
     cutter->place = (struct cutter_place){number, offset + number * cutter->mss, packet};
 }
 
-static void take_payload(struct cutter_place *place, uint8_t *to, uint32_t len)
+/* Returns its sum, not yet folded. A piece that starts at an odd place adds with its bytes swapped.
+ */
+static uint64_t take_payload(struct cutter_place *place, uint8_t *to, uint32_t len)
 {
-    while (len) {
+    uint64_t sum = 0;
+
+    for (uint32_t done = 0, part; done < len; done += part, place->offset += part) {
         for (; place->offset >= place->segment->len_; place->segment = place->segment->next_)
             place->offset -= place->segment->len_;
-        const uint32_t part = min_u32(len, place->segment->len_ - place->offset);
-
-        memcpy(to, spw_packet_data(place->segment) + place->offset, part);
-        place->offset += part;
-        to += part;
-        len -= part;
+        part = min_u32(len - done, place->segment->len_ - place->offset);
+        sum +=
+            (uint64_t)copy_and_sum(to + done, spw_packet_data(place->segment) + place->offset, part)
+            << done % 2 * 8;
     }
+    return sum;
 }
 
 /* Makes the IP packet end at `len`, whatever its header said. */
@@ -161,25 +211,57 @@ static void fit_tunnel(struct cutter *cutter, uint8_t *frame, uint32_t len)
     }
 }
 
+/* Makes the headers those of a packet with no payload, so that each frame need only mend them. */
+void cutter_prepare(struct cutter *cutter)
+{
+    fit_ip(cutter->start, &cutter->tunnel.inner, cutter->header_len, 0);
+    set_own_checksums(cutter->start, &cutter->tunnel.inner, BOTH_CHECKSUMS);
+}
+
+static void fit_ipv4(struct spw_ipv4 *ip, const struct spw_ipv4 *empty, uint16_t size,
+                     uint32_t number)
+{
+    const uint16_t id = htons((uint16_t)(ntohs(empty->id) + number));
+
+    ip->total_len = htons((uint16_t)(ntohs(empty->total_len) + size));
+    ip->id = id;
+    ip->checksum = spw_checksum_change(empty->checksum, empty->id, (uint32_t)id + htons(size));
+}
+
+/* `sum` is that of the payload and its length. */
+static void fit_tcp(const struct cutter *cutter, uint8_t *frame, uint64_t sum)
+{
+    const uint32_t at = cutter->tunnel.inner.l4_offset, number = cutter->place.number;
+    const struct spw_tcp *empty = (const struct spw_tcp *)(cutter->start + at);
+    const uint32_t seq = htonl(ntohl(empty->seq) + number * cutter->mss);
+    const uint8_t cleared =
+        empty->flags &
+        ((number ? TCP_CWR : 0) | (cutter_left(cutter) > cutter->mss ? TCP_FIN | TCP_PSH : 0));
+    struct spw_tcp *tcp = (struct spw_tcp *)(frame + at);
+
+    tcp->seq = seq;
+    tcp->flags = empty->flags ^ cleared;
+    tcp->checksum = (uint16_t)~spw_fold_(sum + (uint16_t)~empty->checksum + ~empty->seq + seq +
+                                         (uint16_t)~htons(cleared));
+}
+
 void cutter_write(struct cutter *cutter, uint8_t *frame)
 {
-    const unsigned both = SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM;
-    const uint32_t len = cutter_next_len(cutter);
-    struct spw_headers *inner = &cutter->tunnel.inner;
-    struct spw_tcp *tcp = (struct spw_tcp *)(frame + inner->l4_offset);
+    const uint32_t len = cutter_next_len(cutter), at = cutter->tunnel.inner.l3_offset;
+    const uint16_t size = (uint16_t)(len - cutter->header_len);
 
     memcpy(frame, cutter->start, cutter->header_len);
-    fit_ip(frame, inner, len, cutter->place.number);
-    tcp->seq = htonl(ntohl(tcp->seq) + cutter->place.number * cutter->mss);
-    if (cutter->place.number)
-        tcp->flags &= (uint8_t)~TCP_CWR;
-    if (cutter_left(cutter) > cutter->mss)
-        tcp->flags &= (uint8_t) ~(TCP_FIN | TCP_PSH);
-    take_payload(&cutter->place, frame + cutter->header_len, len - cutter->header_len);
-    set_own_checksums(frame, inner, both);
+    if (cutter->tunnel.inner.l3 == SPW_L3_IPV4)
+        fit_ipv4((struct spw_ipv4 *)(frame + at), (const struct spw_ipv4 *)(cutter->start + at),
+                 size, cutter->place.number);
+    else
+        write_u16(frame + at + offsetof(struct spw_ipv6, payload_len),
+                  len - at - (uint32_t)sizeof(struct spw_ipv6));
+    fit_tcp(cutter, frame,
+            take_payload(&cutter->place, frame + cutter->header_len, size) + htons(size));
     if (cutter->tunnel.kind) {
         fit_tunnel(cutter, frame, len);
-        set_outer_checksums(frame, &cutter->outer, &cutter->tunnel, both);
+        set_outer_checksums(frame, &cutter->outer, &cutter->tunnel, BOTH_CHECKSUMS);
     }
     cutter->place.number++;
 }

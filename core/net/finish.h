@@ -51,7 +51,9 @@ static inline uint32_t cutter_next_len(const struct cutter *cutter)
     return cutter->header_len + (left < cutter->mss ? left : cutter->mss);
 }
 
-/* Writes the next frame, which has cutter_next_len() bytes. */
+/* For one that is TCP. After the first, the second writes each frame, of cutter_next_len() bytes.
+ */
+void cutter_prepare(struct cutter *cutter);
 void cutter_write(struct cutter *cutter, uint8_t *frame);
 
 #endif

@@ -22,6 +22,9 @@ void find_tuple(const uint8_t *frame, const struct spw_headers *headers, struct 
 uint16_t pseudo_header_sum(const uint8_t *frame, const struct spw_headers *headers,
                            uint32_t l4_len);
 
+/* memcpy() and spw_sum() in one pass. */
+uint16_t copy_and_sum(uint8_t *to, const uint8_t *from, size_t len);
+
 /* The packet type, as a received packet holds it. */
 static inline uint8_t headers_rx_type(struct spw_headers headers)
 {

@@ -107,6 +107,7 @@ enum progress { ALL_SENT, QUEUE_FULL, POOL_EMPTY };
 static enum progress send_cut(struct spw_txq *queue, struct cutter *cutter, unsigned batch,
                               uint32_t *sent)
 {
+    cutter_prepare(cutter);
     for (; cutter_left(cutter); batch = BATCH) {
         struct spw_packet *frames[BATCH];
         uint32_t bytes[BATCH + 1] = {0}, n = 0;

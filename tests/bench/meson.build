@@ -6,9 +6,10 @@ foreach name : ['alloc_ours', 'flow_rules', 'gaps', 'lockstep_ours', 'ring_ours'
                  include_directories: '../../apps/l2fwd')
 endforeach
 foreach name : dpdk.found() ? ['alloc_dpdk', 'dpdk/eal', 'dpdk/forward', 'ring_dpdk',
-                               'table_dpdk'] : []
+                               'offload_dpdk', 'table_dpdk'] : []
   static_library(name.underscorify(), name + '.c', dependencies: dpdk, build_by_default: false)
 endforeach
+static_library('offload_ours', 'offload_ours.c', dependencies: spinwire, build_by_default: false)
 static_library('dpdk_card', 'dpdk/card.c', dependencies: sim_client, build_by_default: false,
                include_directories: '../sim')
 static_library('soft_rules', 'soft_rules.c', dependencies: spinwire, build_by_default: false)

@@ -237,6 +237,36 @@ static void any_bytes_are_sent_or_counted(void **state)
     assert_int_equal(stats.tx_packets + stats.drops[SPW_DROP_TX_INVALID], PACKETS);
 }
 
+/* RFC 1071's loop, a byte at a time. */
+static uint16_t slow_sum(const uint8_t *bytes, size_t len)
+{
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < len; i++)
+        sum += (uint64_t)bytes[i] << (i % 2 ? 0 : 8);
+    while (sum >> 16)
+        sum = (sum & 0xffff) + (sum >> 16);
+    return __builtin_bswap16((uint16_t)sum);
+}
+
+static void sums_are_right_at_every_length_with_and_without_vectors(void **state)
+{
+    static uint8_t bytes[200000];
+
+    (void)state;
+    for (int narrow = 0; narrow < 2; narrow++) {
+        assert_ok(
+            init_with(narrow ? "--no-threads --force-max-simd-bitwidth=64" : "--no-threads", NULL));
+        memset(bytes, 0xff, sizeof(bytes));
+        for (size_t i = 0; i < 400; i++)
+            bytes[i] = (uint8_t)next_random(&seed);
+        for (size_t len = 0; len < sizeof(bytes) - 8;
+             len += len < 300 || (len + 3) % 65536 < 6 ? 1 : 65533 - len % 65536)
+            assert_int_equal(spw_sum(0, bytes + len % 7, len), slow_sum(bytes + len % 7, len));
+        assert_ok(spw_cleanup());
+    }
+}
+
 static void by_default_nothing_is_hashed_or_checked(void **state)
 {
     struct spw_packet *packet;
@@ -264,6 +294,7 @@ int main(void)
         limit_test(a_packet_that_is_half_sent_is_held_and_then_counted_once),
         limit_test(one_buffer_is_enough_and_none_is_counted),
         limit_test(any_bytes_are_sent_or_counted),
+        cmocka_unit_test(sums_are_right_at_every_length_with_and_without_vectors),
         limit_test(by_default_nothing_is_hashed_or_checked),
     };
 

@@ -69,10 +69,13 @@ def checksum_cases():
     yield wrong, VLAN, 0, tagged([wrong])
     yield wrong, VLAN | L3 | L4, 0, tagged([bytes(packet)])
     # Data that brings the sum to 0, which UDP writes as 0xffff.
-    packet = ETHER / FOUR / UDP() / bytes(ETHER / FOUR / UDP() / bytes(2))[40:42]
+    packet = ETHER / FOUR / UDP() / DATA[:20]
+    packet /= bytes(packet / bytes(2))[40:42]
     assert bytes(packet)[40:42] == b"\xff\xff"
     yield spoiled(packet, UDP), L4, 0, [bytes(packet)]
-    for rest in (FOUR / ICMP(chksum=1), SIX / ICMPv6EchoRequest(cksum=1),
+    yield spoiled(packet, UDP), L3 | L4, 0, [bytes(packet)]
+    for rest in (IP(src=FOUR.src, dst=FOUR.dst, len=99) / TCP(chksum=1) / DATA[:9],
+                 FOUR / ICMP(chksum=1), SIX / ICMPv6EchoRequest(cksum=1),
                  IP(src=FOUR.src, dst=FOUR.dst, flags="MF") / UDP(chksum=1),
                  ARP(hwsrc=ETHER.src, psrc=FOUR.src)):
         yield spoiled(ETHER / rest, IP), L3 | L4, 0, [bytes(ETHER / rest)]

@@ -134,16 +134,17 @@ def _link(name: str, tuning: str, compilers: dict[Path, list[str]]) -> Path:
     return program
 
 
-def _link_forwarder(tuning: str) -> Path:
+def _link_forwarder(tuning: str, app: str = "forward") -> Path:
     driver = _compiler_like("/mlx5_rx.c")
+    tables = [f"-I{FOLDER}/source/lib/{name}" for name in ("fib", "rcu", "rib")]
     plain = ["cc", "-O2", "-D_GNU_SOURCE", *(f"-I{ROOT}/{d}" for d in ("tests/sim", "tools/sim"))]
     compilers = {
-        HERE / "dpdk/forward.c": [*driver, *TUNINGS[tuning]],
+        HERE / f"dpdk/{app}.c": [*driver, *tables, *TUNINGS[tuning]],
         HERE / "dpdk/port.c": [*driver, "-O0", "-Werror=implicit-function-declaration"],
         **{HERE / name: plain for name in ("dpdk/card.c", "turns.c", "traffic.c")},
         **{ROOT / "tests/sim" / name: plain for name in ("client.c", "port.c")},
     }
-    return _link("lockstep_dpdk", tuning, compilers)
+    return _link(f"lockstep_dpdk_{app}", tuning, compilers)
 
 
 @functools.cache
@@ -171,9 +172,9 @@ def version() -> str:
 
 
 @functools.cache
-def program(tuning: str) -> Path:
+def program(tuning: str, app: str = "forward") -> Path:
     version()
-    return _link_forwarder(tuning)
+    return _link_forwarder(tuning, app)
 
 
 def library_program(*sources: str) -> Path:

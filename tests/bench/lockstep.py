@@ -43,7 +43,10 @@ class Side:
 
 
 @functools.cache
-def our_program(tree: Path) -> Path:
+def our_program(tree: Path, routes: bool) -> Path:
+    if routes:
+        app = [f"{tree}/apps/l3fwd/{name}.c" for name in ("exceptions", "forward", "hops")]
+        return compile_ours("lockstep_l3fwd.c", *SHARED_SOURCES, *app, tree=tree)
     l2fwd = tree / "apps/l2fwd"
     return compile_ours(
         "lockstep_ours.c", *SHARED_SOURCES, f"{l2fwd}/forward.c", f"-I{l2fwd}", tree=tree
@@ -55,13 +58,15 @@ def ours(work: Work, keys: str, tree: Path = ROOT, cpus: Sequence[int] = (WORKER
     lcores = ",".join(f"{number}@{cpu}" for number, cpu in enumerate(cpus))
     options = ["--lcores", lcores, "-a", f"{CARD},{keys}", "--service-interval", 50_000]
     options += ["--stats-json", "stats"]
-    command = [our_program(tree), *options, "--", *dataclasses.astuple(work)]
+    program = our_program(tree, work.app == "route")
+    command = [program, *options, "--", *dataclasses.astuple(work)]
     return Side(command, f"Spinwire in {tree}")
 
 
 def dpdk(work: Work, keys: str, tuning: str) -> Side:
-    options = dpdk_source.eal_options(WORKER, 128)
-    command = [dpdk_source.program(tuning), *options, "--", keys, *dataclasses.astuple(work)]
+    app, megabytes = ("l3fwd", 512) if work.app == "route" else ("forward", 128)
+    options = dpdk_source.eal_options(WORKER, megabytes)
+    command = [dpdk_source.program(tuning, app), *options, "--", keys, *dataclasses.astuple(work)]
     return Side(command, f"DPDK {dpdk_source.version()} with {keys}")
 
 

@@ -1,7 +1,7 @@
 # tools/bench compiles these itself, as an app would. They are listed so that the linters can.
 dpdk = dependency('libdpdk', required: false, include_type: 'system')
-foreach name : ['alloc_ours', 'flow_rules', 'gaps', 'lockstep_ours', 'ring_ours', 'table_ours',
-                'traffic', 'turns']
+foreach name : ['alloc_ours', 'flow_rules', 'gaps', 'lockstep_l3fwd', 'lockstep_ours', 'ring_ours',
+                'table_ours', 'traffic', 'turns']
   static_library(name, name + '.c', dependencies: spinwire, build_by_default: false,
                  include_directories: '../../apps/l2fwd')
 endforeach

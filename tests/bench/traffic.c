@@ -41,6 +41,32 @@ static void choose_kind(struct stream *stream)
         stream->length = twelfth == 11 ? LONGEST_FRAME : 590;
 }
 
+void gateway_macs(unsigned gateway, uint8_t macs[12])
+{
+    memcpy(macs, (uint8_t[]){2, 0, 0, 0, 1, gateway, 2, 0, 0, 0, 0x77, 1 + gateway % OUTPUTS}, 12);
+}
+
+static void choose_destination(struct stream *stream)
+{
+    const struct routing *routing = stream->routing;
+    const struct prefix *destination =
+        &routing->prefixes[routing->route_count + stream->count % routing->destination_count];
+
+    memcpy(stream->frame + ADDRESSES + 4, destination->address, 4);
+    if (stream->is_routed) {
+        gateway_macs(destination->gateway, stream->frame);
+        stream->frame[IP + 8]--;
+    }
+}
+
+uint64_t frame_number(const uint8_t *frame)
+{
+    uint64_t number = 0;
+
+    memcpy(&number, frame + NUMBER, HEADERS_END - NUMBER);
+    return number;
+}
+
 void stream_advance(struct stream *stream)
 {
     static const uint8_t model[HEADERS_END] = {
@@ -52,9 +78,11 @@ void stream_advance(struct stream *stream)
 
     memcpy(frame, model, sizeof(model));
     memcpy(frame, stream->macs, sizeof(stream->macs));
+    if (stream->routing)
+        choose_destination(stream);
     put16(frame + IP + 2, stream->length - IP);
     frame[IP + 9] = protocol;
-    put16(frame + IP + 10, checksum(0, frame + IP, frame + L4));
+    put16(frame + IP + 10, checksum(0, frame + IP, frame + L4) % 0xffff);
     put16(frame + L4, 1024 + stream->count % FLOWS);
     if (stream->tcp)
         put16(frame + L4 + 12, 0x5010); /* no options; ACK */

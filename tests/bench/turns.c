@@ -2,16 +2,18 @@
 #include "turns.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <valgrind/callgrind.h>
 #include <x86intrin.h>
 
 #include "../../tools/sim/host/exchange.h"
-#include "traffic.h"
 
 enum { AUDITED_FRAMES = 8192, LEAD_IN_FRAMES = 4096, LEAD_IN_TURNS = 1024, SAMPLE_FRAMES = 8192 };
 enum { MOST_WAITING = 256, MOST_WRITES = 8 * MOST_WAITING, MOST_FRUITLESS_TURNS = 1000, LINE = 64 };
@@ -60,10 +62,24 @@ void give_up(const char *format, ...)
     _Exit(1);
 }
 
+static const struct routing *read_routing(const char *path)
+{
+    const int fd = open(path, O_RDONLY);
+    const void *routing = fd < 0 ? MAP_FAILED
+                                 : mmap(NULL, (size_t)lseek(fd, 0, SEEK_END), PROT_READ,
+                                        MAP_PRIVATE | MAP_POPULATE, fd, 0);
+
+    if (routing == MAP_FAILED)
+        give_up("cannot read %s", path);
+    close(fd);
+    return routing;
+}
+
 const struct work *turns_begin(char **arguments)
 {
     work = (struct work){.app = !strcmp(arguments[0], "metadata")     ? APP_METADATA
                                 : !strcmp(arguments[0], "timestamps") ? APP_TIMESTAMPS
+                                : !strcmp(arguments[0], "route")      ? APP_ROUTE
                                                                       : APP_FORWARD,
                          .waiting = (unsigned)strtoul(arguments[1], NULL, 10),
                          .burst = (unsigned)strtoul(arguments[2], NULL, 10),
@@ -75,6 +91,8 @@ const struct work *turns_begin(char **arguments)
     if (!exchange)
         give_up("there is no simulated card; run this under spinwire-sim --lock-step");
     arriving.mixed = leaving.mixed = audited.mixed = work.mixed;
+    if (work.app == APP_ROUTE)
+        work.routing = arriving.routing = read_routing(arguments[4]);
     memcpy(leaving.macs, forwarded_macs, sizeof(forwarded_macs));
     return &work;
 }
@@ -109,11 +127,30 @@ static const uint8_t *next_frame(void *unused, uint32_t *length)
     return arriving.frame;
 }
 
+/* A router keeps the order only among the frames of one output. */
+static const struct stream *expect_routed(const uint8_t *frame)
+{
+    static struct stream outputs[OUTPUTS];
+    struct stream *output = &outputs[frame[5] % OUTPUTS];
+
+    if (frame_number(frame) < output->count || frame_number(frame) >= arriving.count)
+        give_up("frame %" PRIu64 " came out twice, or out of turn", frame_number(frame));
+    output->routing = work.routing;
+    output->is_routed = true;
+    output->count = frame_number(frame);
+    stream_advance(output);
+    leaving.count++;
+    return output;
+}
+
 static void check_frame(void *unused, const uint8_t *frame, uint32_t length)
 {
+    const struct stream *expected = work.routing ? expect_routed(frame) : &leaving;
+
     (void)unused;
-    stream_advance(&leaving);
-    if (length != leaving.length || memcmp(frame, leaving.frame, length) != 0)
+    if (!work.routing)
+        stream_advance(&leaving);
+    if (length != expected->length || memcmp(frame, expected->frame, length) != 0)
         give_up("frame %" PRIu64 " did not come out as it should", leaving.count);
     turn.fruitless = 0;
 }
@@ -179,7 +216,7 @@ static double mean(const struct timing *timing)
 
 static void answer(void)
 {
-    if (work.waiting && audited.count != AUDITED_FRAMES)
+    if (work.waiting && !work.routing && audited.count != AUDITED_FRAMES)
         give_up("%" PRIu64 " packets were audited, not %u", audited.count, AUDITED_FRAMES);
     printf("%" PRIu64 " %.0f\n", sample.end - sample.first,
            (mean(&sample.host) - mean(&sample.clock)) * (double)sample.host.turns);

@@ -13,7 +13,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum app { APP_FORWARD, APP_METADATA, APP_TIMESTAMPS };
+#include "traffic.h"
+
+enum app { APP_FORWARD, APP_METADATA, APP_TIMESTAMPS, APP_ROUTE };
 
 struct work {
     enum app app;
@@ -21,9 +23,10 @@ struct work {
     unsigned burst;   /* how many it asks for */
     unsigned descriptors;
     bool mixed;
+    const struct routing *routing; /* for APP_ROUTE */
 };
 
-/* Takes the arguments APP WAITING BURST DESCRIPTORS small|imix. */
+/* Takes the arguments APP WAITING BURST DESCRIPTORS small|imix|ROUTING-FILE. */
 const struct work *turns_begin(char **arguments);
 
 /* The addresses that a forwarded frame must have: l2fwd's destination, and the card's own. */
@@ -35,7 +38,7 @@ bool card_turn(void);
 /* If set, it is called between turns, and may let another thread have this one. False ends all. */
 extern bool (*hand_over)(uint64_t turn);
 
-/* In the first turns, which are not counted, the host shows each packet to audit_packet(). */
+/* In the first turns, which are not counted, a host that is no router calls audit_packet(). */
 extern bool auditing;
 
 struct metadata {

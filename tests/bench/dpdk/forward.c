@@ -11,7 +11,7 @@
 #include "eal.h"
 #include "port.h"
 
-enum { MAX_BURST = 256, POOL_CACHE = 512 };
+enum { MAX_BURST = 256 };
 
 struct path {
     uint16_t port, burst;
@@ -105,20 +105,6 @@ static __rte_always_inline void loop(const struct path *way,
     }
 }
 
-/* Packed as in hugepages. DPDK would otherwise start each buffer on a 4 KiB page of its own. */
-static struct rte_mempool *make_pool(unsigned packets)
-{
-    struct rte_mempool *pool = rte_mempool_create(
-        "packets", packets, sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, POOL_CACHE,
-        sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, NULL, rte_pktmbuf_init,
-        NULL, 0, RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET);
-
-    if (!pool)
-        give_up("no pool: %s", rte_strerror(rte_errno));
-    pool->flags &= ~(unsigned)RTE_MEMPOOL_F_NON_IO; /* mlx5 uses virtual addresses */
-    return pool;
-}
-
 /* DPDK is asked only for what the app reads, though Spinwire gives hashes and checksums anyway. */
 static struct rte_eth_conf configure(enum app app)
 {
@@ -147,8 +133,8 @@ int main(int argc, char **argv)
 
     const struct work *work = turns_begin(argv + taken + 2);
     const struct rte_eth_conf config = configure(work->app);
-    struct path path = {.port = port_start(argv[taken + 1], &config, (uint16_t)work->descriptors,
-                                           make_pool(4 * work->descriptors - 1)),
+    struct path path = {.port =
+                            port_start(argv[taken + 1], &config, (uint16_t)work->descriptors, 1),
                         .burst = (uint16_t)work->burst};
 
     memcpy(path.macs, forwarded_macs, sizeof(path.macs));

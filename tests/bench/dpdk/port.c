@@ -20,6 +20,8 @@
 
 #define MUST(call) ((call) ? give_up("%s: %s", #call, rte_strerror(rte_errno)) : (void)0)
 
+enum { POOL_CACHE = 512 };
+
 static struct rte_device device = {.name = "mlx5"};
 static struct mlx5_common_device common = {.dev = &device};
 static struct mlx5_devx_obj domain, tis;
@@ -96,21 +98,38 @@ int __wrap_mlx5_get_mtu(struct rte_eth_dev *port, uint16_t *mtu)
     return 0;
 }
 
+/* Packed as in hugepages. DPDK would otherwise start each buffer on a 4 KiB page of its own. */
+static struct rte_mempool *make_pool(unsigned packets)
+{
+    struct rte_mempool *pool = rte_mempool_create(
+        "packets", packets, sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, POOL_CACHE,
+        sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, NULL, rte_pktmbuf_init,
+        NULL, 0, RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET);
+
+    if (!pool)
+        give_up("no pool: %s", rte_strerror(rte_errno));
+    pool->flags &= ~(unsigned)RTE_MEMPOOL_F_NON_IO; /* mlx5 uses virtual addresses */
+    return pool;
+}
+
 uint16_t port_start(const char *keys, const struct rte_eth_conf *config, uint16_t descriptors,
-                    struct rte_mempool *pool)
+                    uint16_t outputs)
 {
     static void *rx_queues[RTE_MAX_QUEUES_PER_PORT], *tx_queues[RTE_MAX_QUEUES_PER_PORT];
+    struct rte_mempool *pool = make_pool(4 * descriptors - 1);
     struct rte_eth_dev *port = probe(keys);
     struct rte_eth_dev_data *data = port->data;
     const struct mlx5_priv *priv = data->dev_private;
 
     data->dev_conf = *config;
-    data->nb_rx_queues = data->nb_tx_queues = 1;
+    data->nb_rx_queues = 1;
+    data->nb_tx_queues = outputs;
     data->rx_queues = rx_queues;
     data->tx_queues = tx_queues;
     MUST(mlx5_dev_configure(port));
     MUST(mlx5_rx_queue_setup(port, 0, descriptors, 0, &(struct rte_eth_rxconf){0}, pool));
-    MUST(mlx5_tx_queue_setup(port, 0, descriptors, 0, &(struct rte_eth_txconf){0}));
+    for (uint16_t queue = 0; queue < outputs; queue++)
+        MUST(mlx5_tx_queue_setup(port, queue, descriptors, 0, &(struct rte_eth_txconf){0}));
     MUST(mlx5_txq_start(port));
     MUST(mlx5_rxq_start(port));
     MUST(priv->config.mprq.enabled != mlx5_mprq_enabled(port));

@@ -4,8 +4,8 @@
 
 #include <rte_ethdev.h>
 
-/* Starts DPDK's mlx5 driver on the simulated card, with one queue each way. Returns the port. */
+/* Starts DPDK's mlx5 driver on the simulated card, with one receive queue. Returns the port. */
 uint16_t port_start(const char *keys, const struct rte_eth_conf *config, uint16_t descriptors,
-                    struct rte_mempool *pool);
+                    uint16_t outputs);
 
 #endif

@@ -9,7 +9,7 @@ app_sources = {
     'l2fwd/main.c', 'l2fwd/options.c', 'l2fwd/paths.c'),
   'spinwire-l3fwd': app_common + l3fwd_kernel + files(
     'l3fwd/commands.c', 'l3fwd/exceptions.c', 'l3fwd/forward.c', 'l3fwd/hops.c', 'l3fwd/main.c',
-    'l3fwd/options.c', 'l3fwd/ports.c', 'l3fwd/route_file.c'),
+    'l3fwd/options.c', 'l3fwd/ports.c', 'l3fwd/route_file.c', 'l3fwd/sift.c'),
   'spinwire-bridge': app_common + files(
     'bridge/forward.c', 'bridge/mac_table.c', 'bridge/main.c', 'bridge/members.c'),
   'spinwire-pktgen': app_common + files(

@@ -7,6 +7,7 @@
 
 #include "forward.h"
 
+#define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 enum { ETH_LEN = sizeof(struct spw_eth), SHORTEST_FRAME = 60 };
@@ -84,10 +85,9 @@ static inline bool is_link_local6(const uint8_t *address)
     return address[0] == 0xfe && (address[1] & 0xc0) == 0x80;
 }
 
+/* The frame must hold the header. */
 static inline enum verdict check_ipv6(struct spw_packet *packet, const struct spw_ipv6 *ip)
 {
-    if (unlikely(spw_packet_len(packet) < ETH_LEN + sizeof(*ip)))
-        return TRUNCATED;
     /* A jumbogram's length is 0, and no Ethernet carries one. */
     if (unlikely(ntohl(ip->version_class_label) >> 28 != 6 ||
                  (!ip->payload_len && ip->next_header == IPPROTO_HOPOPTS)))

@@ -135,7 +135,7 @@ static enum verdict judge(const struct input *input, struct spw_packet *packet,
         [HOP_NO_ROUTE] = NO_ROUTE, [HOP_UNREACHABLE] = UNREACHABLE, [HOP_BLACKHOLE] = BLACKHOLE};
     const struct spw_ipv6 *ipv6 = ip_of(packet);
 
-    if (verdict && verdict < MARTIAN_DESTINATION)
+    if (!needs_route(verdict))
         return input->to_kernel && verdicts[verdict].share ? favour(packet, verdict) : verdict;
     if (*hop == HOP_LOCAL || (input->to_kernel && !is_ipv4(packet) && is_link_local6(ipv6->dst)))
         return favour(packet, LOCAL_LIMIT);
@@ -157,7 +157,7 @@ void take_exception(struct input *input, struct spw_packet *packet, enum verdict
 
     if (verdict == FORWARD) {
         if (is_ipv4(packet))
-            lower_ttl(ip_of(packet));
+            set_ttl_word(ip_of(packet), next_ttl_word(ip_of(packet)));
         else
             ((struct spw_ipv6 *)ip_of(packet))->hop_limit--;
         send_by(input->outputs, &hops[hop], packet, eth_of(packet));

@@ -42,6 +42,11 @@ enum verdict {
     VERDICTS,
 };
 
+static inline bool needs_route(enum verdict verdict)
+{
+    return verdict == FORWARD || verdict >= MARTIAN_DESTINATION;
+}
+
 /* A receive queue. */
 struct input {
     _Alignas(64) struct spw_rxq *queue;
@@ -71,13 +76,21 @@ static inline void *ip_of(const struct spw_packet *packet)
     return eth_of(packet) + 1;
 }
 
-/* The sum gains what the TTL loses. Like Linux's, it never comes out as 0xffff (RFC 1624). */
-static inline void lower_ttl(struct spw_ipv4 *ip)
+/*
+ * The header's third word with its TTL lowered. The checksum gains what that loses, and never comes
+ * out as 0xffff (RFC 1624).
+ */
+static inline uint32_t next_ttl_word(const struct spw_ipv4 *ip)
 {
     const uint32_t sum = (uint32_t)ip->checksum + htons(0x0100);
+    const uint16_t checksum = (uint16_t)(sum + (sum >= 0xffff));
 
-    ip->checksum = (uint16_t)(sum + (sum >= 0xffff));
-    ip->ttl--;
+    return htole32((ip->ttl - 1U) | (uint32_t)ip->proto << 8 | (uint32_t)le16toh(checksum) << 16);
+}
+
+static inline void set_ttl_word(struct spw_ipv4 *ip, uint32_t word)
+{
+    __builtin_memcpy((uint8_t *)ip + offsetof(struct spw_ipv4, ttl), &word, sizeof(word));
 }
 
 static inline void send_by(struct spw_tx_buffer *outputs, const struct hop *hop,

@@ -8,11 +8,12 @@ import pytest
 from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_RR
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrHopByHop
 from scapy.layers.l2 import ARP, Dot1Q, Ether
+from scapy.utils import checksum
 
 from captures import read_pcap, write_pcap
 from live_support import attached
 from programs import BUILD, EXHAUSTIVE, ONE_WORKER, TWO_WORKERS, assert_one_message, drained, nics
-from programs import run
+from programs import finished, run
 
 L3FWD = BUILD / "spinwire-l3fwd"
 MACS, SENDER = ["02:00:00:00:77:01", "02:00:00:00:77:02"], "02:00:00:00:55:01"
@@ -52,8 +53,8 @@ def by_version(frames):
     return sorted(frames, key=lambda frame: frame[12:14])
 
 
-def with_checksum(checksum):
-    return v4(id=(IP(bytes(v4(id=0) / UDP())).chksum - checksum) % 0xFFFF) / UDP()
+def with_checksum(wanted):
+    return v4(id=(IP(bytes(v4(id=0) / UDP())).chksum - wanted) % 0xFFFF) / UDP()
 
 
 UDP_18 = UDP(sport=1, dport=2) / bytes(18)
@@ -62,7 +63,7 @@ GOOD = [
     v4(options=IPOption_RR(routers=["0.0.0.0"])) / UDP(), v4(flags="DF") / bytes(1480),
     *(v4(src=source) / UDP_18 for source in ("1.0.0.0", "126.255.255.255", "128.0.0.0",
                                              "169.253.0.1", "169.255.0.1", "223.255.255.255")),
-    *(with_checksum(checksum) for checksum in (0, 0xFEFE, 0xFEFF, 0xFF00, 0xFFFE)),
+    *(with_checksum(wanted) for wanted in (0, 0xFEFE, 0xFEFF, 0xFF00, 0xFFFE)),
     v6() / UDP(), v6(hlim=2, tc=7, fl=9) / TCP(), v6() / IPv6ExtHdrHopByHop() / UDP(), v6(nh=59),
     v6(src="fec0::1") / bytes(1460),
 ]
@@ -121,15 +122,35 @@ def test_a_dpdk_command_line_and_its_default_routes(folder):
     assert outcome.drops(0) == {"no_route": 3} and "2 queues" in outcome.stdout
 
 
+def through_files(folder, frames, *own):
+    ports = ["--vdev", f"net_pcap0,rx_pcap={write_pcap(folder / 'in', frames)},stop_at_eof=1",
+             "--vdev", f"net_pcap1,tx_pcap={folder}/out"]
+    outcome = finished(folder, [], L3FWD, ["--no-pci", *ports], own)
+    return outcome.drops(0), read_pcap(folder / "out")
+
+
 def test_frames_that_end_early_are_not_read_past_their_end(folder):
     whole = [bytes(ETH / v4() / UDP()), bytes(ETH / v6() / UDP())]
     frames = [frame[:length] for frame in whole for length in range(14, len(frame) + 1)]
-    ports = ["--vdev", f"net_pcap0,rx_pcap={write_pcap(folder / 'in', frames)},stop_at_eof=1",
-             "--vdev", f"net_pcap1,tx_pcap={folder}/out"]
-    with attached(folder, [], ["--no-pci", *ports], [], L3FWD, False, ends_itself=True) as console:
-        pass
-    assert console.outcome.drops(0) == {"truncated": len(frames) - 2}
-    assert sorted(map(len, read_pcap(folder / "out"))) == [42, 62]
+    drops, out = through_files(folder, frames)
+    assert drops == {"truncated": len(frames) - 2} and sorted(map(len, out)) == [42, 62]
+
+
+def test_bursts_and_single_packets_are_judged_alike(folder):
+    """Each byte of the headers takes each value, with and without a checksum to match."""
+    (folder / "routes").write_text("0.0.0.0/0 1\n")
+    model, frames = bytes(ETH / v4(src="169.1.0.1", dst="1.254.0.1") / UDP_18), []
+    for at in range(34):
+        for value in range(256):
+            frame = bytearray(model)
+            frame[at] = value
+            frames.append(bytes(frame))
+            frame[24:26] = checksum(frame[14:24] + frame[26:34]).to_bytes(2, "big")
+            frames.append(bytes(frame))
+    singly, in_bursts = (through_files(folder, frames, "--routes", folder / "routes", "--rx-burst",
+                                       burst) for burst in (1, 64))
+    assert singly == in_bursts and len(singly[0]) == 10
+    assert all(checksum(frame[14:14 + frame[14] % 16 * 4]) == 0 for frame in singly[1])
 
 
 def lookups(console, *addresses):

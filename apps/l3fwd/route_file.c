@@ -143,8 +143,9 @@ static int take_line(struct reader *reader, char *line)
     for (char *at = line; (at = strstr(at, "\xc2\xa0"));)
         memset(at, ' ', 2);
     line += strspn(line, SEPARATORS);
-    /* DPDK's mark of a route. */
-    if (toupper((unsigned char)*line) == 'R' && strspn(line + 1, DIGITS "abcdefABCDEF: \t"))
+    /* DPDK's mark of a route. A word that starts with an R has no dot or colon. */
+    if (toupper((unsigned char)*line) == 'R' &&
+        (strspn(line + 1, SEPARATORS) || strcspn(line, ".:") < strcspn(line, SEPARATORS)))
         line++;
     while (count < MAX_FIELDS && (fields[count] = strtok_r(count ? NULL : line, SEPARATORS, &rest)))
         count++;
@@ -152,13 +153,17 @@ static int take_line(struct reader *reader, char *line)
         return 0;
     if (*fields[0] == '@')
         return BAD_LINE(reader, "%s", "this is an ACL's rule; give routes, and filter with --flow");
-    if (take_route(reader, fields[0], fields[1]))
+    const bool is_port_first = fields[1] && strchr(fields[1], '/') && !strchr(fields[0], '/');
+
+    if (take_route(reader, fields[is_port_first], fields[!is_port_first]))
         return -1;
-    return fields[2] ? BAD_LINE(reader,
-                                "'%.60s' follows the port; give only a prefix and a port, and "
-                                "start a comment with #",
-                                fields[2])
-                     : 0;
+    /* DPDK reads no further. */
+    return fields[2] && !reader->source->version
+               ? BAD_LINE(reader,
+                          "'%.60s' is a third column; give only a prefix and a port, and "
+                          "start a comment with #",
+                          fields[2])
+               : 0;
 }
 
 static int take_lines(struct reader *reader, char *text, char *end)

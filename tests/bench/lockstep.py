@@ -45,7 +45,7 @@ class Side:
 @functools.cache
 def our_program(tree: Path, routes: bool) -> Path:
     if routes:
-        app = [f"{tree}/apps/l3fwd/{name}.c" for name in ("exceptions", "forward", "hops")]
+        app = [f"{tree}/apps/l3fwd/{name}.c" for name in ("exceptions", "forward", "hops", "sift")]
         return compile_ours("lockstep_l3fwd.c", *SHARED_SOURCES, *app, tree=tree)
     l2fwd = tree / "apps/l2fwd"
     return compile_ours(

@@ -165,11 +165,12 @@ def test_files_as_people_save_them(folder):
         'Routes of 12/31/2026\n\n"Prefix";"Port"\n"10.N.0.0/16";"1";\n"2001:db8:N::/48";"0";\n',
         "# core\r  10.N.0.0/16\t\tlan # why\r2001:0db8:000N:0::/48\u00a0wan\r",
         "10.N.0.0/16 0\n\ufeffR10.N.0.0/16 01\nr 2001:db8:N::/48 0\n",
+        "port|route\n1|10.N.0.0/16\nwan|2001:db8:N::/48\n",
     ]
     files = [(form, "utf-8") for form in forms] + [(forms[1], "utf-16-le"), (forms[1], "utf-16-be")]
     own = ["--rule_ipv4", folder / "v4", "--rule_ipv6", folder / "v6"]
     (folder / "v4").write_text("# DPDK's\nR198.51.100.7/24 1\nR203.0.113.0/24 5\nR192.0.2.1 0\n")
-    (folder / "v6").write_text("R2001:0200:0000:0001:0000:0000:0000:0000/64 0\n")
+    (folder / "v6").write_text("R2001:0200:0000:0001:0000:0000:0000:0000/64 0 as DPDK\n")
     for number, (form, encoding) in enumerate(files):
         (folder / str(number)).write_bytes(form.replace("N", str(number + 1)).encode(encoding))
         own += ["--routes", folder / str(number)]
@@ -181,7 +182,7 @@ def test_files_as_people_save_them(folder):
             *(f"2001:db8:{n}::/48 port 0" for n in numbers)]
         assert lookups(console, "198.51.100.1", "192.0.2.1", "2001:200:0:1::", "198.18.0.1") == [
             "198.51.100.0/24 port 1", "192.0.2.1/32 port 0", "2001:200:0:1::/64 port 0", "no route"]
-        assert "IPv4 routes: 9\nIPv6 routes: 8\nNext hops: 2\n" in console.check("call", "table")
+        assert "IPv4 routes: 10\nIPv6 routes: 9\nNext hops: 2\n" in console.check("call", "table")
         assert "'10.1' is not an address" in console.run("call", "lookup", "10.1").stderr
     assert "left out 1 route to ports that are not in use" in console.outcome.stderr
 
@@ -218,7 +219,7 @@ def test_a_bad_line_is_named(folder):
         ("--routes", "::/0 1\n10.0.0.0/8", ":2: 10.0.0.0/8 has no port"),
         ("--routes", "10.0.0.0/8 4294967297", ":1: port 4294967297 is not in use"),
         ("--routes", "10.0.0.0/8 eth0", ":1: 'eth0' is not a port"),
-        ("--routes", "10.0.0.0/8 1 100", ":1: '100' follows the port"),
+        ("--routes", "10.0.0.0/8 1 100", ":1: '100' is a third column"),
         ("--routes", "prefix port\n", " has no routes"),
         ("--routes", gzip.compress(b"::/0 1", mtime=0), ":1: this is not text"),
         ("--rule_ipv4", "R::/0 1", ":1: ::/0 is not IPv4"),

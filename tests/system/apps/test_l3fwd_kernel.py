@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -98,6 +99,10 @@ class Router(Host):
         metrics = self.console.json("stats")["app"]
         return (metrics["counters"] | metrics["gauges"])[name]
 
+    def wait_for_routes(self, count):
+        """It asks seldom, as each question starts a program."""
+        self.wait_for(lambda: self.metric("ipv4_routes") == count or time.sleep(0.2))
+
     def snmp(self, name):
         names, values = self.check("grep", "^Ip:", "/proc/net/snmp").splitlines()
         return int(dict(zip(names.split(), values.split()))[name])
@@ -162,9 +167,10 @@ def test_hosts_ping_trace_and_talk_through_it(router):
         # Linux sees none of this traffic, and must still find out that the host has moved.
         router.set(ipv4__neigh__spw1__delay_first_probe_time=0,
                    ipv4__neigh__spw1__retrans_time_ms=20)
-        router.ip(f"neighbour replace {FAR[0]} dev spw1 lladdr 02:00:00:00:00:99 nud stale")
-        router.wait_for(lambda: router.lookups(FAR[0])[0].endswith(":99"))
-        ping(near, FAR[0])
+        far.ip("address add 10.0.1.3/24 dev tap1")
+        router.ip("neighbour add 10.0.1.3 dev spw1 lladdr 02:00:00:00:00:99 nud stale")
+        router.wait_for(lambda: router.lookups("10.0.1.3")[0].endswith(":99"))
+        ping(near, "10.0.1.3")
 
         router.ip("link set spw0 address 02:00:00:00:00:aa")
         router.wait_for(lambda: "02:00:00:00:00:aa" in router.console.check("port", 0))
@@ -289,7 +295,7 @@ def test_after_an_overrun_it_agrees_with_linux(router):
 
     with on_idle_ports(router, "--netlink-buffer", 16):
         router.ip("route add default via 10.0.0.2", *adding(prefixes[:1000]))
-        router.wait_for(lambda: router.metric("ipv4_routes") == 1007)
+        router.wait_for_routes(1007)
         overruns = router.metric("netlink_overruns")
         os.kill(router.outcome.process.pid, signal.SIGSTOP)
         try:
@@ -302,7 +308,7 @@ def test_after_an_overrun_it_agrees_with_linux(router):
             address: f"{way['dst'].replace('default', '0.0.0.0/0')} via {way['gateway']} "
                      f"port {way['dev'][-1]}"
             for address, (way,) in zip(addresses, map(json.loads, answers.splitlines()))})
-        router.wait_for(lambda: router.metric("ipv4_routes") == len(prefixes) - 500 + 7)
+        router.wait_for_routes(len(prefixes) - 500 + 7)
         assert router.metric("netlink_overruns") > overruns
 
 
@@ -351,10 +357,10 @@ def test_bird_feeds_and_withdraws_routes_under_traffic(router, folder):
         before, by_linux = router.metric("ipv4_routes"), router.snmp("ForwDatagrams")
         with near.python(ECHOES) as echoes, bird(router, "listener", LISTENER):
             with bird(far, "speaker", SPEAKER.format(routes=routes)) as speaker:
-                router.wait_for(lambda: router.metric("ipv4_routes") == before + count)
+                router.wait_for_routes(before + count)
                 assert "ttl=63" in ping(near, "20.0.9.1")
                 (folder / "speaker").write_text(SPEAKER.format(routes=""))
                 speaker.send_signal(signal.SIGHUP)
-                router.wait_for(lambda: router.metric("ipv4_routes") == before)
+                router.wait_for_routes(before)
             assert int(echoes.communicate("\n", TIMEOUT)[0]) > 0
         assert router.snmp("ForwDatagrams") == by_linux

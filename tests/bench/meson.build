@@ -5,7 +5,7 @@ foreach name : ['alloc_ours', 'flow_rules', 'gaps', 'lockstep_l3fwd', 'lockstep_
   static_library(name, name + '.c', dependencies: spinwire, build_by_default: false,
                  include_directories: '../../apps/l2fwd')
 endforeach
-foreach name : dpdk.found() ? ['alloc_dpdk', 'dpdk/eal', 'dpdk/forward', 'ring_dpdk',
+foreach name : dpdk.found() ? ['alloc_dpdk', 'dpdk/eal', 'dpdk/forward', 'dpdk/l3fwd', 'ring_dpdk',
                                'offload_dpdk', 'table_dpdk'] : []
   static_library(name.underscorify(), name + '.c', dependencies: dpdk, build_by_default: false)
 endforeach

@@ -81,7 +81,7 @@ static __rte_always_inline void forward(uint16_t port, uint16_t burst, bool pref
         memcpy(eth, gateway->macs, sizeof(gateway->macs));
         waiting[gateway->output][counts[gateway->output]++] = packet;
     }
-    for (uint16_t output = 0; output < OUTPUTS; output++) {
+    for (uint16_t output = 0; output < (uint16_t)OUTPUTS; output++) {
         const uint16_t sent = rte_eth_tx_burst(port, output, waiting[output], counts[output]);
 
         if (unlikely(sent < counts[output]))

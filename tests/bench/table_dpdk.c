@@ -52,7 +52,7 @@ static inline void lookup_burst(const uint8_t *keys, uint64_t *values)
     }
     if (hashes_inline) {
         for (unsigned i = 0; i < burst; i++)
-            hashes[i] = crc(pointers[i], (uint32_t)key_size, 0);
+            hashes[i] = crc(keys + i * key_size, (uint32_t)key_size, 0);
         rte_hash_lookup_with_hash_bulk_data(table, pointers, hashes, burst, &hits, (void **)values);
     } else {
         rte_hash_lookup_bulk_data(table, pointers, burst, &hits, (void **)values);

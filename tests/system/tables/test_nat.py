@@ -13,7 +13,7 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 
 from accounts import assert_exact_sums
 from captures import read_pcap, write_pcap
-from programs import BUILD, CPUS, ONE_WORKER, assert_one_message, nics, run, started
+from programs import BUILD, CPUS, ONE_WORKER, assert_one_message, finished, nics, run, started
 
 NAT, PUBLIC = BUILD / "example-nat", "203.0.113.7"
 INSIDE, OUTSIDE = 0, 1
@@ -159,6 +159,17 @@ def test_an_idle_flow_makes_room_and_loses_its_way_back(folder):
         assert Ether(wires.take(OUTSIDE, 1)[0])[IP].dst == other[0]
         assert wires.through(OUTSIDE, [frame(SERVER, public), marker], 1) == [marker]
     assert wires.outcome.drops(OUTSIDE) == {"no_mapping": 1}
+
+
+def test_every_port_is_used_once_towards_one_server(folder):
+    first = frame(CLIENT, SERVER)
+    frames = [first[:28] + struct.pack(">H", host) + first[30:] for host in range(65536)]
+    ports = ["--vdev", f"net_pcap0,rx_pcap={write_pcap(folder / 'in', frames)},stop_at_eof=1",
+             "--vdev", f"net_pcap1,tx_pcap={folder / 'out'}"]
+    outcome = finished(folder, [], NAT, [*ONE_WORKER, "--no-huge", "--no-pci", *ports], [PUBLIC])
+    used = [int.from_bytes(sent[34:36], "big") for sent in read_pcap(folder / "out")]
+    assert sorted(used) == list(range(1024, 65536))
+    assert outcome.drops(INSIDE) == {"no_free_port": 1024}
 
 
 def test_bad_arguments():

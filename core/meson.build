@@ -55,7 +55,7 @@ checked_sources = files(
   'base/checked.c', 'base/lock.c',
   'ring/create.c', 'ring/ring.c', 'sched/loop.c',
   'mem/copy.c', 'mem/packet.c', 'mem/pool.c', 'mem/pool_store.c',
-  'table/meter.c',
+  'table/meter.c', 'table/table.c',
   'port/drops.c', 'port/offload.c', 'port/queue.c', 'port/tx_buffer.c',
   'telemetry/registry.c',
 )

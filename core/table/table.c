@@ -4,6 +4,8 @@
 
 #include <spinwire/net.h>
 
+#include "base/error.h"
+
 /* How many keys go through each stage together, so that their waits for memory overlap. */
 enum { BATCH = 64 };
 
@@ -11,6 +13,29 @@ struct place {
     size_t group;
     unsigned index;
 };
+
+/* The checked build sees two threads in a table at once. The calls of one thread may nest. */
+static struct spw_table *enter(struct spw_table *table)
+{
+    static _Thread_local char self;
+
+    if (!SPW_CHECKED)
+        return NULL;
+    /* Relaxed, so that the check hides no race from ThreadSanitizer. */
+    const void *user = atomic_exchange_explicit(&table->user, &self, memory_order_relaxed);
+
+    check_use(!user || user == &self, "two threads used a flow table at once; give each its own");
+    return user ? NULL : table;
+}
+
+static void leave(struct spw_table *const *entered)
+{
+    if (*entered)
+        atomic_store_explicit(&(*entered)->user, NULL, memory_order_relaxed);
+}
+
+#define USE_TO_END(table) \
+    struct spw_table *const entered __attribute__((cleanup(leave), unused)) = enter(table)
 
 static inline struct flow *flow_at(const struct spw_table *table, size_t group, unsigned index)
 {
@@ -169,6 +194,7 @@ static size_t find(const struct spw_table *table, const uint8_t *keys, size_t n,
 unsigned spw_table_lookup(struct spw_table *table, const void *keys, unsigned n, uint64_t now,
                           void **values)
 {
+    USE_TO_END(table);
     uint64_t hashes[BATCH];
     size_t found = 0;
 
@@ -215,6 +241,7 @@ static size_t add_missing(struct spw_table *table, const uint8_t *keys, size_t n
 unsigned spw_table_insert(struct spw_table *table, const void *keys, unsigned n, uint64_t now,
                           void **values, bool *is_new)
 {
+    USE_TO_END(table);
     uint64_t hashes[BATCH];
     size_t found = 0;
 
@@ -235,6 +262,7 @@ unsigned spw_table_insert(struct spw_table *table, const void *keys, unsigned n,
 
 unsigned spw_table_remove(struct spw_table *table, const void *keys, unsigned n)
 {
+    USE_TO_END(table);
     const uint32_t before = spw_table_count(table);
     const size_t size = table->key_size;
     uint64_t hashes[BATCH];
@@ -263,6 +291,7 @@ static void prefetch_group(const struct spw_table *table, size_t group)
 unsigned spw_table_expire(struct spw_table *table, uint64_t now, uint64_t timeout, unsigned steps,
                           spw_table_expire_fn *fn, void *arg)
 {
+    USE_TO_END(table);
     size_t left = round_up(min_u32(steps, table->capacity), GROUP_SHARE) / GROUP_SHARE;
     unsigned removed = 0;
 

@@ -50,6 +50,7 @@ struct spw_table {
     uint32_t flow_size;
     uint32_t next_swept; /* a group */
     _Atomic uint32_t count;
+    const void *_Atomic user; /* in the checked build, the thread that is in a call */
     uint64_t secret[2 + KEY_SIZE_MAX / 8];
 };
 

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The flow table beside a plain array, and its hash under keys that are chosen to collide. */
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+
 #include "support.h"
 #include "table/table.h"
 
@@ -279,6 +283,24 @@ static void test_only_a_given_seed_repeats(void **state)
     assert_int_not_equal(order_with(0), order_with(0));
 }
 
+static void *use_table(void *key)
+{
+    void *value;
+
+    spw_table_insert(table, key, 1, 0, &value, NULL);
+    return NULL;
+}
+
+static bool use_from_another_thread(const void *key, void *value, uint64_t idle, void *arg)
+{
+    pthread_t thread;
+
+    (void)value;
+    (void)idle;
+    (void)arg;
+    return pthread_create(&thread, NULL, use_table, (void *)key) || pthread_join(thread, NULL);
+}
+
 static bool remove_twin(const void *key, void *value, uint64_t idle, void *arg)
 {
     const uint32_t twin = *(const uint32_t *)key ^ 1;
@@ -299,6 +321,8 @@ static void test_ageing_is_bounded_and_may_take_other_flows_along(void **state)
     make_table(10000, sizeof(uint32_t), 8);
     for (uint32_t key = 0; key < 10000; key++)
         spw_table_insert(table, &key, 1, 100, &value, NULL);
+    /* The table may pass to another thread between calls. */
+    assert_false(use_from_another_thread(&(uint32_t){0}, NULL, 0, NULL));
     assert_int_equal(spw_table_expire(table, 99, 50, 10000, NULL, NULL), 0);
     assert_int_equal(spw_table_expire(table, 149, 50, 10000, NULL, NULL), 0);
     assert_int_equal(spw_table_expire(table, 150, 50, 0, NULL, NULL), 0);
@@ -310,6 +334,32 @@ static void test_ageing_is_bounded_and_may_take_other_flows_along(void **state)
     }
     assert_int_equal(removed, 5000);
     assert_int_equal(spw_table_count(table), 0);
+}
+
+static void test_the_checked_build_stops_a_second_thread(void **state)
+{
+    char said[256] = "";
+    int channel[2], status;
+
+    (void)state;
+    if (!SPW_CHECKED) {
+        print_message("skipped: it needs the checked build, as in tools/test --sanitize\n");
+        skip();
+    }
+    assert_ok(pipe(channel));
+    if (!fork()) {
+        dup2(channel[1], STDERR_FILENO);
+        assert_ok(init_with("--no-threads", NULL));
+        make_table(10, 4, 8);
+        use_table("key");
+        _exit((int)spw_table_expire(table, 0, 0, 10, use_from_another_thread, NULL));
+    }
+    close(channel[1]);
+    wait(&status);
+    assert_true(read(channel[0], said, sizeof(said) - 1) > 0);
+    close(channel[0]);
+    assert_int_equal(WTERMSIG(status), SIGABRT);
+    assert_non_null(strstr(said, "two threads used a flow table"));
 }
 
 static void test_defaults_and_refusals(void **state)
@@ -360,6 +410,7 @@ int main(void)
         TEST(test_no_pattern_of_keys_crowds_a_group),
         TEST(test_only_a_given_seed_repeats),
         TEST(test_ageing_is_bounded_and_may_take_other_flows_along),
+        cmocka_unit_test(test_the_checked_build_stops_a_second_thread),
         TEST(test_defaults_and_refusals),
     };
 

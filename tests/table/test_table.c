@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The flow table beside a plain array, and its hash under keys that are chosen to collide. */
 #include <pthread.h>
-#include <signal.h>
-#include <sys/wait.h>
 
 #include "support.h"
 #include "table/table.h"
@@ -336,30 +334,18 @@ static void test_ageing_is_bounded_and_may_take_other_flows_along(void **state)
     assert_int_equal(spw_table_count(table), 0);
 }
 
+static void use_from_two_threads(void)
+{
+    assert_ok(init_with("--no-threads", NULL));
+    make_table(10, 4, 8);
+    use_table("key");
+    spw_table_expire(table, 0, 0, 10, use_from_another_thread, NULL);
+}
+
 static void test_the_checked_build_stops_a_second_thread(void **state)
 {
-    char said[256] = "";
-    int channel[2], status;
-
     (void)state;
-    if (!SPW_CHECKED) {
-        print_message("skipped: it needs the checked build, as in tools/test --sanitize\n");
-        skip();
-    }
-    assert_ok(pipe(channel));
-    if (!fork()) {
-        dup2(channel[1], STDERR_FILENO);
-        assert_ok(init_with("--no-threads", NULL));
-        make_table(10, 4, 8);
-        use_table("key");
-        _exit((int)spw_table_expire(table, 0, 0, 10, use_from_another_thread, NULL));
-    }
-    close(channel[1]);
-    wait(&status);
-    assert_true(read(channel[0], said, sizeof(said) - 1) > 0);
-    close(channel[0]);
-    assert_int_equal(WTERMSIG(status), SIGABRT);
-    assert_non_null(strstr(said, "two threads used a flow table"));
+    assert_stops(use_from_two_threads, "two threads used a flow table");
 }
 
 static void test_defaults_and_refusals(void **state)

@@ -2,6 +2,8 @@
 #include "support.h"
 
 #include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
 
 #include "host/lcores.h"
 
@@ -98,4 +100,27 @@ int enter_namespace(const char *preparation)
     }
     return system("f=/proc/sys/net/ipv6/conf/default/disable_ipv6; [ ! -e $f ] || echo 1 >$f") ||
            system(preparation);
+}
+
+void assert_stops(void (*fault)(void), const char *words)
+{
+    char said[256] = "";
+    int channel[2], status;
+
+    if (!SPW_CHECKED) {
+        print_message("skipped: it needs the checked build, as in tools/test --sanitize\n");
+        skip();
+    }
+    assert_ok(pipe(channel));
+    if (!fork()) {
+        dup2(channel[1], STDERR_FILENO);
+        fault();
+        _exit(0);
+    }
+    close(channel[1]);
+    wait(&status);
+    assert_true(read(channel[0], said, sizeof(said) - 1) > 0);
+    close(channel[0]);
+    assert_int_equal(WTERMSIG(status), SIGABRT);
+    assert_non_null(strstr(said, words));
 }

@@ -59,6 +59,9 @@ void init_workers(unsigned count, const char *more_options);
 enum { SKIPPED = 77 };
 int enter_namespace(const char *preparation);
 
+/* Runs `fault` in a process of its own, which must abort with these words. */
+void assert_stops(void (*fault)(void), const char *words);
+
 /* A teardown for any test. */
 int clean_up(void **state);
 

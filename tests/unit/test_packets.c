@@ -4,8 +4,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
-#include <sys/wait.h>
 
 static struct spw_pool *pool;
 
@@ -244,35 +242,11 @@ static void a_pool_stays_while_a_worker_frees_into_it(void **state)
     assert_ok(spw_pool_destroy(large));
 }
 
-/* Runs `fault` in a process of its own, which must abort with these words. */
-static void assert_stops(void (*fault)(void), const char *words)
-{
-    char said[256] = "";
-    int channel[2], status;
-
-    if (!SPW_CHECKED) {
-        print_message("skipped: it needs the checked build, as in tools/test --sanitize\n");
-        skip();
-    }
-    assert_ok(pipe(channel));
-    if (!fork()) {
-        dup2(channel[1], STDERR_FILENO);
-        set_up(NULL);
-        fault();
-        _exit(0);
-    }
-    close(channel[1]);
-    wait(&status);
-    assert_true(read(channel[0], said, sizeof(said) - 1) > 0);
-    close(channel[0]);
-    assert_int_equal(WTERMSIG(status), SIGABRT);
-    assert_non_null(strstr(said, words));
-}
-
 static void free_twice(void)
 {
     struct spw_packet *packets[32];
 
+    set_up(NULL);
     spw_packet_alloc_bulk(pool, packets, 32);
     spw_packet_free_bulk(packets, 20);
     spw_packet_free_bulk(packets, 32);
@@ -280,6 +254,7 @@ static void free_twice(void)
 
 static void free_a_stranger(void)
 {
+    set_up(NULL);
     spw_packet_free((struct spw_packet *)spw_packet_data(spw_packet_alloc(pool)));
 }
 

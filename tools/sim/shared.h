@@ -31,6 +31,7 @@ struct planned_fault {
 struct nic_config {
     char pci[16];
     unsigned card; /* in cards[] */
+    uint32_t flex_profile;
     uint64_t mac;
     uint64_t boot_ns;
     struct delays delays;

@@ -29,6 +29,7 @@ UNCONFIRMED = {
     ("cqc", "mini_cqe_res_format_ext"): "DPDK's mlx5_prm.h",
     ("cmd_hca_cap_2", "log_min_stride_wqe_sz"): "DPDK's mlx5_prm.h",
     ("cmd_hca_cap", "mem_rq_rmp"): "DPDK's mlx5_prm.h",
+    ("per_protocol_networking_offload_caps", "tunnel_stateless_gtp"): "DPDK's mlx5_prm.h",
     ("cmd_hca_cap", "sigerr_domain_and_sig_type"): "libmlx5's mlx5_ifc.h",
 }
 # Where rdma-core 44's test layouts are at odds with both Linux and DPDK, which run on the cards.

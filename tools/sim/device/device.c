@@ -67,7 +67,9 @@ struct device *device_create(const struct device_setup *setup, uint64_t now)
 
     if (!device)
         return NULL;
-    device->card = setup->card;
+    device->configured_card = *setup->card;
+    device->configured_card.flex_profile = setup->flex_profile;
+    device->card = &device->configured_card;
     device->host = setup->host;
     device->wire = setup->wire;
     device->tally = setup->tally;

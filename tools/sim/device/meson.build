@@ -6,7 +6,7 @@ sim_device_sources = files(
   'steering/route.c', 'steering/steering.c',
   'datapath/compression.c', 'datapath/cq.c', 'datapath/egress.c', 'datapath/ingress.c',
   'datapath/receive.c', 'datapath/rmp.c', 'datapath/transmit.c', 'datapath/transport.c',
-  'datapath/wq.c', 'datapath/wqe.c',
+  'datapath/swp.c', 'datapath/wq.c', 'datapath/wqe.c',
   'rdma/dct.c', 'rdma/infiniband.c', 'rdma/qp.c', 'rdma/rc.c', 'rdma/signature.c',
   'fw/caps.c', 'fw/commands.c', 'fw/general.c', 'fw/startup.c', 'fw/users.c',
   'device.c', 'faults.c',

@@ -49,6 +49,7 @@ static struct device *create_device(struct open_card *card)
     const struct nic_config *config = &card->nic->config;
     struct device_setup setup = {
         .card = &cards[config->card],
+        .flex_profile = config->flex_profile,
         .mac = config->mac,
         .trusted = config->trusted,
         .shares_port = config->shares_port,

@@ -158,6 +158,10 @@ static bool parse_key(struct options *options, unsigned index, char *key)
     if (!strcmp(key, "numa"))
         return !strcmp(value, "-1") ||
                parse_small(key, value, 0, 1023, (uint32_t *)&nic->numa_node);
+    if (!strcmp(key, "flex_profile"))
+        return has_form(value, "^[0-48]$")
+                   ? parse_small(key, value, 0, 8, &nic->flex_profile)
+                   : complain("flex_profile cannot be '%s'; give 0, 1, 2, 3, 4 or 8", value);
     if (!strcmp(key, "trust"))
         return take_switch(key, value, "on", &nic->trusted);
     if (!strcmp(key, "port-owner"))
@@ -202,6 +206,10 @@ static bool finish_nic(struct nic_config *nic, unsigned index)
         return complain("command-frames= of %s needs frames without end; give gen=BYTES and "
                         "pps=N, and no count=",
                         nic->pci);
+    if (nic->flex_profile && !cards[nic->card].rich_steering)
+        return complain(
+            "card=%s has no flex parser; leave out flex_profile=, or choose a later card",
+            cards[nic->card].name);
     if (nic->fail_map && nic->served)
         return complain("fail-map= cannot reach %s, which is on a socket; leave one of them out",
                         nic->pci);

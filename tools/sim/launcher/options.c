@@ -23,6 +23,7 @@ static const char usage[] =
     "  card=KIND         cx6dx (default), cx4lx, cx5, cx7, cx8, vf, bf2, bf2-arm or ib\n"
     "  mac=ADDRESS       the permanent address\n"
     "  numa=N            the card's NUMA node\n"
+    "  flex_profile=N    what it parses: 0 IP-in-IP and GENEVE, 1 GENEVE, 2 ICMP, 3 GTP-U\n"
     "  trust=on          let a VF be promiscuous\n"
     "  port-owner=off    refuse a PF what would set up the physical port\n"
     "  intremap=off      let VFIO refuse the card, as with no interrupt remapping\n"

@@ -107,6 +107,8 @@ static void put_packets_by_feature(json_t *features, const struct tally *tally)
     put(features, "cyclic_striding", tally->cyclic_strided);
     put(features, "mpw_pointer", tally->mpw_packets[false]);
     put(features, "mpw_inline", tally->mpw_packets[true]);
+    put(features, "inner_parsed", tally->inner_offloads[false]);
+    put(features, "inner_swp", tally->inner_offloads[true]);
 }
 
 static void put_queue_work(json_t *entry, const struct tally *tally)

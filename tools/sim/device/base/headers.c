@@ -2,11 +2,21 @@
 #include "device/base/headers.h"
 
 #include "device/base/fields.h"
+#include "device/interface/cards.h"
 
 enum { MAX_TAGS = 2, IPV4_BYTES = 20, TCP_BYTES = 20, VXLAN_BYTES = 8, ESP_BYTES = 8 };
-enum { PROTOCOL_GRE = 47, UDP_PORT_VXLAN = 4789, UDP_PORT_MPLS = 6635 };
+enum { GENEVE_BYTES = 8, GTP_BYTES = 8, ICMP_BYTES = 8 };
+enum {
+    PROTOCOL_ICMP = 1,
+    PROTOCOL_IPV4 = 4,
+    PROTOCOL_IPV6 = 41,
+    PROTOCOL_GRE = 47,
+    PROTOCOL_ICMPV6 = 58
+};
+enum { UDP_PORT_GTP = 2152, UDP_PORT_GENEVE = 6081, UDP_PORT_MPLS = 6635 };
+enum { GTP_EXTENSION = 4, GTP_SEQUENCE = 2, GTP_NUMBER = 1, GTP_G_PDU = 255 };
 enum { ETHERTYPE_MPLS = 0x8847, ETHERTYPE_MPLS_MULTICAST = 0x8848 };
-enum { GRE_CHECKSUM = 0x80, GRE_KEY = 0x20, GRE_SEQUENCE = 0x10 };
+enum { GRE_CHECKSUM = 0x80, GRE_ROUTING = 0x40, GRE_KEY = 0x20, GRE_SEQUENCE = 0x10 };
 enum { IPV6_HOP_BY_HOP = 0, IPV6_ROUTING = 43, IPV6_FRAGMENT = 44, IPV6_OPTIONS = 60 };
 
 static void parse_l4(struct headers *headers, uint32_t at)
@@ -114,27 +124,102 @@ static void find_gre(const struct headers *headers, struct encapsulation *found,
     }
     note_contents(headers, found, at + (flags & GRE_SEQUENCE ? 4 : 0),
                   load16(headers->frame + start + 2));
+    if (flags & GRE_ROUTING || headers->frame[start + 1] & 7)
+        found->inner = 0;
 }
 
-void headers_find_tunnel(const struct headers *headers, struct encapsulation *found)
+static void find_geneve(const struct headers *headers, struct encapsulation *found, uint32_t start)
 {
-    uint32_t at = headers->ip_payload;
-    uint32_t port =
-        headers->l4 && headers->protocol == PROTOCOL_UDP ? load16(headers->frame + at + 2) : 0;
+    const uint8_t *geneve = headers->frame + start;
+
+    found->geneve = start;
+    if (geneve[0] >> 6 == 0)
+        note_contents(headers, found, start + GENEVE_BYTES + geneve[0] * 4u, load16(geneve + 2));
+    found->mpls = 0;
+}
+
+/* Each extension header starts with its length in words, and ends with the type of the next. */
+static void find_gtp(const struct headers *headers, struct encapsulation *found, uint32_t start)
+{
+    const uint8_t *frame = headers->frame, flags = frame[start];
+    uint32_t at = start + GTP_BYTES;
+
+    found->gtp = start;
+    if (flags >> 4 != 3 || frame[start + 1] != GTP_G_PDU)
+        return;
+    if (flags & (GTP_EXTENSION | GTP_SEQUENCE | GTP_NUMBER))
+        at += 4;
+    for (; at < headers->length; at += frame[at] * 4u) {
+        if (!(flags & GTP_EXTENSION) || !frame[at - 1]) {
+            note_contents(headers, found, at,
+                          frame[at] >> 4 == 4 ? ETHERTYPE_IPV4 : ETHERTYPE_IPV6);
+            return;
+        }
+        if (!frame[at])
+            return;
+    }
+}
+
+static void find_in_udp(const struct headers *headers, unsigned flex, struct encapsulation *found)
+{
+    const uint32_t at = headers->payload, port = load16(headers->frame + headers->l4 + 2);
+
+    if (port == UDP_PORT_MPLS) {
+        note_contents(headers, found, at, ETHERTYPE_MPLS);
+    } else if (port == UDP_PORT_VXLAN && if_whole(headers, at, VXLAN_BYTES)) {
+        found->vxlan = at;
+        note_contents(headers, found, at + VXLAN_BYTES, ETHERTYPE_BRIDGED);
+    } else if (port == UDP_PORT_GENEVE && flex & FLEX_GENEVE &&
+               if_whole(headers, at, GENEVE_BYTES)) {
+        find_geneve(headers, found, at);
+    } else if (port == UDP_PORT_GTP && flex & FLEX_GTP && if_whole(headers, at, GTP_BYTES)) {
+        find_gtp(headers, found, at);
+    }
+}
+
+void headers_find_tunnel(const struct headers *headers, unsigned flex, struct encapsulation *found)
+{
+    const uint32_t at = headers->ip_payload, protocol = headers->protocol;
 
     *found = (struct encapsulation){0};
     if (headers->ethertype == ETHERTYPE_MPLS || headers->ethertype == ETHERTYPE_MPLS_MULTICAST)
         note_contents(headers, found, headers->l3, ETHERTYPE_MPLS);
-    else if (port == UDP_PORT_MPLS)
-        note_contents(headers, found, headers->payload, ETHERTYPE_MPLS);
-    else if (port == UDP_PORT_VXLAN)
-        found->vxlan = if_whole(headers, headers->payload, VXLAN_BYTES);
-    else if (headers->protocol == PROTOCOL_GRE && if_whole(headers, at, 4))
+    else if (protocol == PROTOCOL_UDP && headers->l4)
+        find_in_udp(headers, flex, found);
+    else if (protocol == PROTOCOL_GRE && if_whole(headers, at, 4))
         find_gre(headers, found, at);
-    else if (headers->protocol == PROTOCOL_ESP)
+    else if (protocol == PROTOCOL_ESP)
         found->esp = if_whole(headers, at, ESP_BYTES);
-    if (found->vxlan)
-        note_contents(headers, found, found->vxlan + VXLAN_BYTES, ETHERTYPE_BRIDGED);
+    else if ((protocol == PROTOCOL_IPV4 || protocol == PROTOCOL_IPV6) && flex & FLEX_IP_IN_IP)
+        note_contents(headers, found, at,
+                      protocol == PROTOCOL_IPV4 ? ETHERTYPE_IPV4 : ETHERTYPE_IPV6);
+    else if (protocol == (headers->ip_version == 4 ? PROTOCOL_ICMP : PROTOCOL_ICMPV6) &&
+             flex & FLEX_ICMP)
+        found->icmp = if_whole(headers, at, ICMP_BYTES);
+}
+
+void headers_parse_inner(struct headers *inner, const struct headers *outer,
+                         const struct encapsulation *found)
+{
+    const uint8_t *start = outer->frame + found->inner;
+
+    if (found->inner_type == ETHERTYPE_BRIDGED)
+        headers_parse(inner, start, outer->length - found->inner);
+    else
+        headers_parse_from(inner, start, outer->length - found->inner, 0, found->inner_type);
+}
+
+bool headers_find_inner_ip(struct headers *inner, const struct headers *outer, unsigned flex)
+{
+    struct encapsulation found;
+    struct headers inside = {0};
+
+    headers_find_tunnel(outer, flex, &found);
+    if (found.inner)
+        headers_parse_inner(&inside, outer, &found);
+    if (inside.ip_version)
+        *inner = inside;
+    return inside.ip_version;
 }
 
 const uint8_t *headers_addresses(const struct headers *headers, uint32_t *address_bytes)

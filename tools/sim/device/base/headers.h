@@ -9,6 +9,7 @@ enum { ETHERNET_BYTES = 14, ETHERTYPE_AT = 12, VLAN_BYTES = 4, UDP_BYTES = 8 };
 enum { ETHERTYPE_IPV4 = 0x0800, ETHERTYPE_IPV6 = 0x86dd, ETHERTYPE_VLAN = 0x8100 };
 enum { ETHERTYPE_QINQ = 0x88a8, ETHERTYPE_BRIDGED = 0x6558, IPV6_BYTES = 40 };
 enum { PROTOCOL_TCP = 6, PROTOCOL_UDP = 17, PROTOCOL_ESP = 50, PROTOCOL_AH = 51 };
+enum { UDP_PORT_VXLAN = 4789 };
 enum { TCP_FLAGS = 13, TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_ACK = 0x10, TCP_CWR = 0x80 };
 
 struct headers {
@@ -26,7 +27,7 @@ struct headers {
 
 /* The offsets of headers beyond IP, each 0 unless it is there and whole. */
 struct encapsulation {
-    uint32_t vxlan, gre, gre_key, esp, mpls;
+    uint32_t vxlan, geneve, gtp, gre, gre_key, esp, mpls, icmp;
     uint32_t inner, inner_type;
 };
 
@@ -40,7 +41,13 @@ void headers_parse(struct headers *headers, const uint8_t *frame, uint32_t lengt
 /* For a packet whose first `at` bytes lead up to a header of this type. */
 void headers_parse_from(struct headers *headers, const uint8_t *frame, uint32_t length, uint32_t at,
                         uint32_t ethertype);
-void headers_find_tunnel(const struct headers *headers, struct encapsulation *found);
+/* `flex` is what card_flex() gives. */
+void headers_find_tunnel(const struct headers *headers, unsigned flex, struct encapsulation *found);
+/* For a tunnel that has an inner packet. That one's offsets count from its own start. */
+void headers_parse_inner(struct headers *inner, const struct headers *outer,
+                         const struct encapsulation *found);
+/* Both of those. False, with *inner left as it was, unless there is an inner IP packet. */
+bool headers_find_inner_ip(struct headers *inner, const struct headers *outer, unsigned flex);
 /* The source address; the destination follows it. */
 const uint8_t *headers_addresses(const struct headers *headers, uint32_t *address_bytes);
 

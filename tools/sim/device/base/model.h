@@ -120,6 +120,7 @@ struct faults {
 
 struct device {
     const struct card *card;
+    struct card configured_card; /* what that points to */
     struct device_host host;
     struct device_wire wire;
     const struct device_watcher *watcher;

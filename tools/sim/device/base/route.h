@@ -23,6 +23,7 @@ enum { MAX_HOPS = 2 * (MAX_TABLE_LEVEL + 1) };
 /* A received frame on its way to an RQ. */
 struct packet {
     struct headers headers;
+    struct headers inner; /* all 0, unless its TIR opens tunnels and has found IP in one */
     uint32_t flow_tag, hash;
     uint8_t hash_type;
     struct tir *tir;

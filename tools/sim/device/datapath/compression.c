@@ -18,8 +18,9 @@ static bool can_share_title(enum mini_format format, const uint8_t *title, const
         return false;
     if (format != MINI_L3_L4 && !same(title, cqe, CQE_HEADER_TYPES, 1))
         return false;
-    return same(title, cqe, CQE_WQE_ID, 2) && same(title, cqe, CQE_HASH_TYPE, 1) &&
-           same(title, cqe, CQE_CHECKS, 1) && same(title, cqe, CQE_VLAN, 2);
+    return same(title, cqe, CQE_TUNNEL, 1) && same(title, cqe, CQE_WQE_ID, 2) &&
+           same(title, cqe, CQE_HASH_TYPE, 1) && same(title, cqe, CQE_CHECKS, 1) &&
+           same(title, cqe, CQE_VLAN, 2);
 }
 
 /* Leaves the bytes that the format does not use. */

@@ -3,14 +3,21 @@
 #include "device/datapath/datapath.h"
 #include "device/steering/steering.h"
 
-static void fill_checksums(uint8_t *frame, uint32_t length, unsigned offloads)
+static void fill_checksums(uint8_t *frame, uint32_t length, const struct offloads *offloads)
 {
     struct headers headers;
 
     headers_parse(&headers, frame, length);
-    if (offloads & OFFLOAD_L3)
+    if (offloads->flags & OFFLOAD_L3)
         set_ip_checksum(&headers, frame);
-    if (offloads & OFFLOAD_L4)
+    if (offloads->flags & OFFLOAD_L4)
+        set_l4_checksum(&headers, frame);
+    if (!offloads->inner_l3)
+        return;
+    headers_parse_from(&headers, frame, length, offloads->inner_l3, offloads->inner_type);
+    if (offloads->flags & OFFLOAD_INNER_L3)
+        set_ip_checksum(&headers, frame);
+    if (offloads->flags & OFFLOAD_INNER_L4)
         set_l4_checksum(&headers, frame);
 }
 
@@ -30,11 +37,11 @@ static enum drop steer_out(struct device *device, uint8_t **frame, uint32_t *len
 }
 
 void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t length,
-                 unsigned offloads)
+                 const struct offloads *offloads)
 {
     enum drop drop = device->port.link ? DROP_NONE : DROP_TX_LINK_DOWN;
 
-    if (!drop && length <= MAX_MTU && offloads)
+    if (!drop && length <= MAX_MTU && offloads->flags)
         fill_checksums(frame, length, offloads);
     if (!drop && length <= MAX_MTU && device->roots[TABLE_TX])
         drop = steer_out(device, &frame, &length);
@@ -77,38 +84,54 @@ void egress_send(struct device *device, struct sq *sq, uint8_t *frame, uint32_t 
         device->watcher->sent(device->watcher->context, frame, length);
 }
 
-/* Makes the headers fit the `number`th segment, whose data starts `offset` bytes in. */
-static void adjust_headers(const struct headers *whole, uint8_t *segment, uint32_t number,
-                           uint32_t offset, uint32_t size)
+/* Makes one layer's IP header, and UDP's if it has one, fit the `number`th segment. */
+static void adjust_lengths(const struct headers *whole, uint8_t *segment, uint32_t number,
+                           uint32_t length)
 {
-    uint8_t *ip = segment + whole->l3, *tcp = segment + whole->l4;
-    uint32_t ip_length = whole->payload - whole->l3 + size;
+    uint8_t *ip = segment + whole->l3;
 
     if (whole->ip_version == 4) {
-        store16(ip + 2, ip_length);
+        store16(ip + 2, length - whole->l3);
         store16(ip + 4, load16(ip + 4) + number);
     } else {
-        store16(ip + 4, ip_length - 40);
+        store16(ip + 4, length - whole->l3 - IPV6_BYTES);
     }
+    if (whole->l4 && whole->protocol == PROTOCOL_UDP)
+        store16(segment + whole->l4 + 4, length - whole->l4);
+}
+
+/* The segment's data starts `offset` bytes in. */
+static void adjust_tcp(const struct headers *whole, uint8_t *segment, uint32_t offset,
+                       uint32_t size)
+{
+    uint8_t *tcp = segment + whole->l4;
+
     store32(tcp + 4, load32(tcp + 4) + offset);
-    if (number)
+    if (offset)
         tcp[TCP_FLAGS] &= (uint8_t)~TCP_CWR;
     if (whole->payload + offset + size < whole->length)
         tcp[TCP_FLAGS] &= (uint8_t) ~(TCP_FIN | TCP_PSH);
 }
 
-void egress_segment(struct device *device, struct sq *sq, const struct headers *whole, uint32_t mss)
+/* A tunnel's own header is copied as it is, with any length, checksum or sequence number in it. */
+void egress_segment(struct device *device, struct sq *sq, const struct headers *whole, uint32_t mss,
+                    const struct offloads *offloads)
 {
     uint32_t header = whole->payload, data = whole->length - header;
     uint8_t *segment = device->segment;
+    struct headers outer;
 
+    headers_parse(&outer, whole->frame, whole->length);
     for (uint32_t number = 0, offset = 0; !number || offset < data; number++, offset += mss) {
         uint32_t size = MIN(mss, data - offset);
 
         /* What does not fit is over any MTU, and is dropped unread. */
         memcpy(segment, whole->frame, header);
         memcpy(segment + header, whole->frame + header + offset, MIN(size, MAX_MTU - header));
-        adjust_headers(whole, segment, number, offset, size);
-        egress_send(device, sq, segment, header + size, OFFLOAD_L3 | OFFLOAD_L4);
+        if (offloads->inner_l3)
+            adjust_lengths(&outer, segment, number, header + size);
+        adjust_lengths(whole, segment, number, header + size);
+        adjust_tcp(whole, segment, offset, size);
+        egress_send(device, sq, segment, header + size, offloads);
     }
 }

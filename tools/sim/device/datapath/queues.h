@@ -5,6 +5,7 @@
 #include "device/port/port.h"
 
 enum cqe_byte {
+    CQE_TUNNEL = 0,
     CQE_WQE_ID = 2,
     CQE_HASH = 12,
     CQE_HASH_TYPE = 16,
@@ -151,7 +152,7 @@ struct lent_buffer {
 struct sq {
     struct wq wq;
     struct object *uar, *domain; /* no domain without a TIS, and then no packets */
-    bool is_qp, needs_inline_l2, takes_umr, error_reported;
+    bool is_qp, needs_inline_l2, takes_umr, allows_swp, error_reported;
     /* Carries out a WQE, given as `size` contiguous bytes. */
     enum syndrome (*execute)(struct device *device, struct sq *sq, const uint8_t *wqe,
                              uint32_t size);

@@ -9,6 +9,7 @@ enum { GENTLE_BACKLOG = 256 };
 enum { CACHE_LINE = 64 };
 enum { CHECK_L2 = 1, CHECK_L3 = 2, CHECK_L4 = 4 };
 enum { TYPE_VLAN_STRIPPED = 1, TYPE_IPV6 = 1 << 2, TYPE_IPV4 = 2 << 2, TYPE_FRAGMENT = 0x80 };
+enum { TUNNELLED = 1, OUTER_IS_IPV6 = 2 };
 enum { L4_NONE, L4_TCP_NO_ACK, L4_UDP, L4_TCP_EMPTY_ACK, L4_TCP_DATA_ACK };
 
 /* In a segment's length: the card may write the bytes before the buffer in its first cache line. */
@@ -59,15 +60,20 @@ static uint32_t l4_type(const struct headers *headers)
     return headers->ip_end > headers->payload ? L4_TCP_DATA_ACK : L4_TCP_EMPTY_ACK;
 }
 
+/* Where the TIR has opened a tunnel, the types and the checks are those of the packet inside. */
 static void describe(const struct packet *packet, uint8_t *cqe)
 {
-    const struct headers *headers = &packet->headers;
+    const struct headers *outer = &packet->headers;
+    const struct headers *headers = packet->inner.ip_version ? &packet->inner : outer;
+    const bool l3_ok = ip_checksum_ok(headers) && (headers == outer || ip_checksum_ok(outer));
     uint32_t l3_type = headers->ip_version == 4 ? TYPE_IPV4 : headers->ip_version ? TYPE_IPV6 : 0;
 
+    if (headers != outer)
+        cqe[CQE_TUNNEL] = TUNNELLED | (outer->ip_version == 6 ? OUTER_IS_IPV6 : 0);
     store32(cqe + CQE_HASH, packet->hash);
     cqe[CQE_HASH_TYPE] = packet->hash_type;
-    cqe[CQE_CHECKS] = (uint8_t)(CHECK_L2 | (ip_checksum_ok(headers) ? CHECK_L3 : 0) |
-                                (l4_checksum_ok(headers) ? CHECK_L4 : 0));
+    cqe[CQE_CHECKS] =
+        (uint8_t)(CHECK_L2 | (l3_ok ? CHECK_L3 : 0) | (l4_checksum_ok(headers) ? CHECK_L4 : 0));
     cqe[CQE_HEADER_TYPES] =
         (uint8_t)(l3_type | l4_type(headers) << 4 | (headers->fragment ? TYPE_FRAGMENT : 0));
     store32(cqe + CQE_QUEUE_OR_TAG, packet->flow_tag);

@@ -39,7 +39,8 @@ struct tir {
     struct rqt *rqt;
     uint32_t loops;
     uint32_t ip_version, protocol, fields;
-    bool symmetric;
+    bool symmetric, opens_tunnels, hashes_inner;
+    unsigned flex;
     /* What each value of each input byte adds to the hash. */
     uint32_t terms[HASH_INPUT_BYTES][256];
 };
@@ -127,15 +128,20 @@ static void expand_xor8(struct tir *tir)
 
 static void set_hash(struct command *command, struct tir *tir, const uint8_t *context)
 {
-    const uint8_t *selector = AT(tirc, context, rx_hash_field_selector_outer);
+    const uint8_t *outer = AT(tirc, context, rx_hash_field_selector_outer);
+    const bool inner = GET(tirc, context, rx_hash_field_selector_inner);
+    const uint8_t *selector = inner ? AT(tirc, context, rx_hash_field_selector_inner) : outer;
     uint32_t function = GET(tirc, context, rx_hash_fn);
     uint32_t fields = GET(rx_hash_field_select, selector, selected_fields);
 
     REQUIRE(command, function == HASH_NONE || tir->rqt, "a direct TIR has no hash");
     require_at_most(command, "rx_hash_fn", function, HASH_TOEPLITZ);
     REQUIRE(command, fields < 2 * HASH_SPI, "hash fields %#x are not modelled", fields);
+    REQUIRE(command, !inner || tir->opens_tunnels, "an inner hash needs tunneled_offload_en");
+    REQUIRE(command, !inner || !load32(outer), "a TIR hashes inner or outer fields, not both");
     if (command->status)
         return;
+    tir->hashes_inner = inner;
     tir->fields = function == HASH_NONE ? 0 : fields;
     tir->ip_version = GET(rx_hash_field_select, selector, l3_prot_type) ? 6 : 4;
     tir->protocol = GET(rx_hash_field_select, selector, l4_prot_type) ? PROTOCOL_UDP : PROTOCOL_TCP;
@@ -165,11 +171,8 @@ static void create_tir(struct command *command)
         tir->rqt = object_use(command, &tir->object, KIND_RQT, GET(tirc, context, indirect_table));
     tir->loops = GET(tirc, context, self_lb_block);
     REQUIRE_CLEAR(command, tirc, context, packet_merge_mask);
-    /* DPDK sets it for any rule that matches a tunnel. Completions still tell of outer headers. */
-    if (!command->device->card->rich_steering)
-        REQUIRE_CLEAR(command, tirc, context, tunneled_offload_en);
-    REQUIRE(command, !GET(tirc, context, rx_hash_field_selector_inner),
-            "hashing inner headers is not modelled");
+    tir->opens_tunnels = GET(tirc, context, tunneled_offload_en);
+    tir->flex = card_flex(command->device->card);
     set_hash(command, tir, context);
 }
 
@@ -230,7 +233,7 @@ static uint32_t spi_offset(const struct headers *headers)
 
 static void hash_packet(struct packet *packet)
 {
-    const struct headers *headers = &packet->headers;
+    const struct headers *headers = packet->tir->hashes_inner ? &packet->inner : &packet->headers;
     const struct tir *tir = packet->tir;
     uint32_t addresses = tir->fields & BOTH_ENDS;
     uint32_t ports = tir->fields / HASH_SOURCE_PORT & BOTH_ENDS, size;
@@ -253,6 +256,8 @@ static void hash_packet(struct packet *packet)
 
 struct rq *tir_choose_rq(struct packet *packet)
 {
+    if (packet->tir->opens_tunnels)
+        headers_find_inner_ip(&packet->inner, &packet->headers, packet->tir->flex);
     if (packet->tir->rq)
         return packet->tir->rq;
     const struct rqt *rqt = packet->tir->rqt;
@@ -271,9 +276,18 @@ bool tir_takes_own_frame(const struct tir *tir, const struct object *domain, enu
     return tir->domain != domain || tir->loops & (cast == UNICAST ? LOOP_UNICAST : LOOP_MULTICAST);
 }
 
+/* Linux names the usual port, although the card starts with it. */
+static void name_vxlan_port(struct command *command)
+{
+    REQUIRE(command, GET(add_vxlan_udp_dport_in, command->in, vxlan_udp_port) == UDP_PORT_VXLAN,
+            "only VXLAN's usual port is modelled");
+}
+
 const struct command_type transport_commands[] = {
     {0x816, "ALLOC_TRANSPORT_DOMAIN", .run = create_plain_object, KIND_TD},
     {0x817, "DEALLOC_TRANSPORT_DOMAIN", .run = destroy_named_object, KIND_TD},
+    {0x827, "ADD_VXLAN_UDP_DPORT", .run = name_vxlan_port},
+    {0x828, "DELETE_VXLAN_UDP_DPORT", .run = name_vxlan_port},
     {0x900, "CREATE_TIR", .run = create_tir, KIND_TIR, BYTES(create_tir_in)},
     {0x901, "MODIFY_TIR", .run = modify_tir, KIND_TIR, BYTES(modify_tir_in)},
     {0x902, "DESTROY_TIR", .run = destroy_named_object, KIND_TIR},

@@ -222,7 +222,9 @@ static void create_sq(struct command *command)
     REQUIRE_CLEAR(command, wq, shape, end_padding_mode);
     REQUIRE(command, GET(wq, shape, wq_type) == WQ_CYCLIC, "wq_type is not cyclic");
     REQUIRE(command, 1 << sq->wq.log_stride == BLOCK_BYTES, "log_wq_stride is not 6");
-    REQUIRE_CLEAR(command, sqc, context, allow_swp);
+    sq->allows_swp = GET(sqc, context, allow_swp);
+    if (!command->device->card->rich_steering)
+        REQUIRE_CLEAR(command, sqc, context, allow_swp);
     choose_inline_mode(command, sq, GET(sqc, context, min_wqe_inline_mode));
     sq->uar = object_use(command, object, KIND_UAR, GET(wq, shape, uar_page));
     struct tis *tis =

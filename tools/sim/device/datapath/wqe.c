@@ -16,7 +16,7 @@ enum {
 enum {
     WQE_OPMOD = 0,
     WQE_OPCODE = 3,
-    WQE_OFFLOADS = 20,
+    WQE_ETHERNET = 16,
     WQE_MSS = 22,
     WQE_INLINE_LENGTH = 28,
     WQE_INLINE = 30,
@@ -155,12 +155,24 @@ static void insert_vlan(struct reader *reader, uint32_t type)
     reader->gathered += VLAN_BYTES;
 }
 
+static bool read_offloads(struct reader *reader, struct offloads *offloads)
+{
+    const char *problem =
+        offloads_read(offloads, reader->device, reader->sq, reader->wqe + WQE_ETHERNET,
+                      reader->device->gathered, reader->gathered);
+
+    return !problem || malformed(reader, problem);
+}
+
 static void send_gathered(struct reader *reader)
 {
+    struct offloads offloads;
+
+    if (!read_offloads(reader, &offloads))
+        return;
     reader->device->tally->sent_by_umem +=
         GET(wq, AT(sqc, reader->sq->wq.context, wq), wq_umem_valid);
-    egress_send(reader->device, reader->sq, reader->device->gathered, reader->gathered,
-                reader->wqe[WQE_OFFLOADS]);
+    egress_send(reader->device, reader->sq, reader->device->gathered, reader->gathered, &offloads);
 }
 
 static void run_send(struct reader *reader)
@@ -184,22 +196,31 @@ static void run_send(struct reader *reader)
 static void run_tso(struct reader *reader)
 {
     uint32_t inlined = load16(reader->wqe + WQE_INLINE_LENGTH), mss = load16(reader->wqe + WQE_MSS);
-    unsigned offloads = reader->wqe[WQE_OFFLOADS];
+    struct offloads offloads;
     struct headers headers;
 
     if (!mss || !inlined || inlined & INSERT_VLAN) {
         malformed(reader, "TSO needs an MSS and inline headers");
         return;
     }
-    if (!gather_packet(reader, inlined))
+    if (!gather_packet(reader, inlined) || !read_offloads(reader, &offloads))
         return;
     headers_parse(&headers, reader->device->gathered, reader->gathered);
+    unsigned needed = headers.ip_version == 4 ? OFFLOAD_L3 : 0;
+
+    if (offloads.inner_l3) {
+        headers_parse_from(&headers, headers.frame, headers.length, offloads.inner_l3,
+                           offloads.inner_type);
+        needed |= headers.ip_version == 4 ? OFFLOADS_INNER : OFFLOAD_INNER_L4;
+    } else {
+        needed |= OFFLOAD_L4;
+    }
     if (headers.protocol != PROTOCOL_TCP || headers.payload != inlined)
         malformed(reader, "TSO needs exactly the headers up to the end of TCP inline");
-    else if (!(offloads & OFFLOAD_L4) || (headers.ip_version == 4 && !(offloads & OFFLOAD_L3)))
+    else if (needed & ~offloads.flags)
         malformed(reader, "TSO needs the checksum flags");
     else
-        egress_segment(reader->device, reader->sq, &headers, mss);
+        egress_segment(reader->device, reader->sq, &headers, mss, &offloads);
 }
 
 static void run_enhanced_mpw(struct reader *reader)
@@ -232,8 +253,6 @@ static void run_packets(struct reader *reader, enum wqe_kind kind, void (*run)(s
         malformed(reader, "DS leaves no room for the Ethernet segment");
     else if (reader->wqe[WQE_OPMOD])
         malformed(reader, "opmod is not 0");
-    else if (reader->wqe[WQE_OFFLOADS] & ~(OFFLOAD_L3 | OFFLOAD_L4))
-        malformed(reader, "inner checksum flags, but the card offers no tunnel offloads");
     else
         run(reader);
 }

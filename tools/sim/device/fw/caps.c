@@ -115,6 +115,20 @@ static void describe_queues(const struct card *card, uint8_t *page)
     GENERAL(device_frequency_mhz, card->clock_khz / 1000);
 }
 
+static uint32_t flex_protocols(const struct card *card)
+{
+    enum {
+        IPV6_OVER_IP = 1 << 2,
+        GENEVE = 1 << 3,
+        ICMP_AND_V6 = 3 << 8,
+        GTP_AND_TEID = 1 << 11 | 1 << 19
+    };
+    const unsigned flex = card_flex(card);
+
+    return (flex & FLEX_IP_IN_IP ? IPV6_OVER_IP : 0u) | (flex & FLEX_GENEVE ? GENEVE : 0u) |
+           (flex & FLEX_ICMP ? ICMP_AND_V6 : 0u) | (flex & FLEX_GTP ? GTP_AND_TEID : 0u);
+}
+
 static void describe_general(const struct device *device, uint8_t *page)
 {
     describe_limits(page);
@@ -122,6 +136,7 @@ static void describe_general(const struct device *device, uint8_t *page)
     GENERAL(flow_counter_bulk_alloc, device->card->counter_bulks);
     GENERAL(flow_counters_dump, device->card->counter_bulks != 0);
     GENERAL(log_max_flow_counter_bulk, device->card->log_longest_counter_range);
+    GENERAL(flex_parser_protocols, flex_protocols(device->card));
     describe_port(device, page);
     describe_queues(device->card, page);
     qp_describe(device->card, page);
@@ -144,6 +159,22 @@ static void describe_events(uint8_t *page)
           1ull << EVENT_PORT_CHANGE | 1ull << EVENT_GENERAL);
 }
 
+static void describe_tunnels(const struct card *card, uint8_t *page)
+{
+    const unsigned flex = card_flex(card);
+
+    ETHERNET(tunnel_stateless_vxlan, 1);
+    ETHERNET(tunnel_stateless_gre, 1);
+    ETHERNET(tunnel_stateless_mpls_over_udp, card->rich_steering);
+    ETHERNET(tunnel_stateless_mpls_over_gre, card->rich_steering);
+    ETHERNET(tunnel_stateless_geneve_rx, !!(flex & FLEX_GENEVE));
+    ETHERNET(tunnel_stateless_ip_over_ip, !!(flex & FLEX_IP_IN_IP));
+    ETHERNET(tunnel_stateless_gtp, !!(flex & FLEX_GTP));
+    ETHERNET(swp, card->rich_steering);
+    ETHERNET(swp_csum, card->rich_steering);
+    ETHERNET(swp_lso, card->rich_steering);
+}
+
 static void describe_ethernet(const struct card *card, uint8_t *page)
 {
     ETHERNET(csum_cap, 1);
@@ -154,8 +185,7 @@ static void describe_ethernet(const struct card *card, uint8_t *page)
     ETHERNET(max_lso_cap, LOG_MAX_LSO);
     ETHERNET(rss_ind_tbl_cap, LOG_MAX_RQT_SIZE);
     ETHERNET(wqe_inline_mode, card->inline_cap);
-    ETHERNET(tunnel_stateless_mpls_over_udp, card->rich_steering);
-    ETHERNET(tunnel_stateless_mpls_over_gre, card->rich_steering);
+    describe_tunnels(card, page);
     ETHERNET(wqe_vlan_insert, card->vlan_insert);
     /* DPDK takes the enhanced kind only if the older one, which is not modelled, is offered too. */
     ETHERNET(multi_pkt_send_wqe, card->enhanced_mpw);

@@ -44,6 +44,7 @@ struct delays {
 
 struct device_setup {
     const struct card *card;
+    uint32_t flex_profile;
     uint64_t mac;
     bool trusted;     /* a VF whose promiscuous flags count */
     bool shares_port; /* a PF that may not set it up, as in a multi-host card */

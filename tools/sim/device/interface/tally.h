@@ -106,6 +106,7 @@ struct tally {
     uint64_t compressed_runs, compressed_cqes, fillers, completion_events;
     uint64_t mini_cqes[2][MINI_FORMATS]; /* by whether the layout is the enhanced one */
     uint64_t mpw_packets[2];             /* by whether they were inline */
+    uint64_t inner_offloads[2];          /* packets, by whether SWP found their headers */
     uint64_t received_by_umem, sent_by_umem, cyclic_strided;
     uint64_t doorbells, dma_reads, dma_writes, dma_read_bytes, dma_write_bytes;
     uint64_t relaxed_keys;

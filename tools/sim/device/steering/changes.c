@@ -2,31 +2,41 @@
 /* Changes to a frame: header fields, VLAN tags and tunnels. */
 #include "device/steering/steering.h"
 
-enum { STEP_SET = 1, REFORMAT_L2_TUNNEL = 2, FIRST_ENTROPY_PORT = 0xc000 };
+enum { STEP_SET = 1, STEP_ADD = 2, REFORMAT_L2_TUNNEL = 2, FIRST_ENTROPY_PORT = 0xc000 };
 enum part { NOWHERE, IN_ETHERNET, IN_TAG, IN_IPV4, IN_IPV6, IN_TCP, IN_UDP };
-enum { FIELD_DSCP = 0x06 };
+enum { FIELD_DSCP = 0x06, FIELD_TTL = 0x0a, FIELD_HOP_LIMIT = 0x47 };
 
 /* By field number: its place in bits from the start of its header. */
 static const struct place {
     enum part part;
     unsigned offset, width;
 } places[] = {
-    [0x01] = {IN_ETHERNET, 48, 32}, [0x02] = {IN_ETHERNET, 80, 16}, [0x04] = {IN_ETHERNET, 0, 32},
-    [0x05] = {IN_ETHERNET, 32, 16}, [FIELD_DSCP] = {IN_IPV4, 8, 6}, [0x08] = {IN_TCP, 0, 16},
-    [0x09] = {IN_TCP, 16, 16},      [0x0a] = {IN_IPV4, 64, 8},      [0x0b] = {IN_UDP, 0, 16},
-    [0x0c] = {IN_UDP, 16, 16},      [0x0d] = {IN_IPV6, 64, 32},     [0x0e] = {IN_IPV6, 96, 32},
-    [0x0f] = {IN_IPV6, 128, 32},    [0x10] = {IN_IPV6, 160, 32},    [0x11] = {IN_IPV6, 192, 32},
-    [0x12] = {IN_IPV6, 224, 32},    [0x13] = {IN_IPV6, 256, 32},    [0x14] = {IN_IPV6, 288, 32},
-    [0x15] = {IN_IPV4, 96, 32},     [0x16] = {IN_IPV4, 128, 32},    [0x17] = {IN_TAG, 20, 12},
-    [0x47] = {IN_IPV6, 56, 8},
+    [0x01] = {IN_ETHERNET, 48, 32}, [0x02] = {IN_ETHERNET, 80, 16},
+    [0x04] = {IN_ETHERNET, 0, 32},  [0x05] = {IN_ETHERNET, 32, 16},
+    [FIELD_DSCP] = {IN_IPV4, 8, 6}, [0x08] = {IN_TCP, 0, 16},
+    [0x09] = {IN_TCP, 16, 16},      [FIELD_TTL] = {IN_IPV4, 64, 8},
+    [0x0b] = {IN_UDP, 0, 16},       [0x0c] = {IN_UDP, 16, 16},
+    [0x0d] = {IN_IPV6, 64, 32},     [0x0e] = {IN_IPV6, 96, 32},
+    [0x0f] = {IN_IPV6, 128, 32},    [0x10] = {IN_IPV6, 160, 32},
+    [0x11] = {IN_IPV6, 192, 32},    [0x12] = {IN_IPV6, 224, 32},
+    [0x13] = {IN_IPV6, 256, 32},    [0x14] = {IN_IPV6, 288, 32},
+    [0x15] = {IN_IPV4, 96, 32},     [0x16] = {IN_IPV4, 128, 32},
+    [0x17] = {IN_TAG, 20, 12},      [FIELD_HOP_LIMIT] = {IN_IPV6, 56, 8},
 };
 
 static void load_step(struct command *command, struct change_step *step, const uint8_t *in)
 {
-    uint32_t length = GET(set_action_in, in, length);
+    uint32_t type = GET(set_action_in, in, action_type), length = GET(set_action_in, in, length);
 
-    *step = (struct change_step){GET(set_action_in, in, field), GET(set_action_in, in, data)};
-    REQUIRE(command, GET(set_action_in, in, action_type) == STEP_SET, "only set is modelled");
+    *step = (struct change_step){GET(set_action_in, in, field), GET(set_action_in, in, data),
+                                 type == STEP_ADD};
+    REQUIRE(command,
+            type == STEP_SET ||
+                (step->adds && (step->field == FIELD_TTL || step->field == FIELD_HOP_LIMIT)),
+            "only set is modelled, and add for the TTL and the hop limit");
+    /* Linux gives an addition no length, and DPDK that of the field. */
+    if (step->adds && !length)
+        length = 8;
     if (!REQUIRE(command, step->field < COUNT_OF(places) && places[step->field].part,
                  "the card cannot set field %#x", step->field))
         return;
@@ -111,7 +121,9 @@ static void set_fields(const struct header_change *change, const struct headers 
             place = (struct place){IN_IPV6, 4, 6};
         uint8_t *header = find_part(headers, frame, place.part);
 
-        if (header)
+        if (header && step->adds)
+            header[place.offset / 8] += (uint8_t)step->data;
+        else if (header)
             set_bits(header + place.offset / 16 * 2, place.offset % 16, place.width, step->data);
     }
     if (ip_ok)
@@ -148,13 +160,14 @@ static void encapsulate(const struct tunnel *tunnel, struct headers *headers, ui
     headers_parse(headers, frame, headers->length);
 }
 
-void change_frame(const struct flow_actions *actions, struct headers *headers, uint8_t *frame)
+void change_frame(const struct flow_actions *actions, unsigned flex, struct headers *headers,
+                  uint8_t *frame)
 {
     uint8_t tag[VLAN_BYTES];
     struct encapsulation inside;
 
     if (actions->bits & ACTION_DECAP) {
-        headers_find_tunnel(headers, &inside);
+        headers_find_tunnel(headers, flex, &inside);
         if (inside.inner && inside.inner_type == ETHERTYPE_BRIDGED)
             splice_frame(headers, frame, 0, inside.inner, NULL, 0);
     }

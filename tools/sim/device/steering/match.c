@@ -4,13 +4,14 @@
 #include "device/base/model.h"
 
 /* Each bit of match_criteria_enable stands for one section of this size. */
-enum { SECTION_BYTES = BYTES(fte_match_set_lyr_2_4), SECTIONS_IN_USE = 4 };
+enum { SECTION_BYTES = BYTES(fte_match_set_lyr_2_4), SECTIONS_IN_USE = 5 };
 
-#define ROW(capability, section, layout, field, rich)                                            \
-    {                                                                                            \
-        OFFSET(flow_table_fields_supported, capability),                                         \
-            WIDTH(flow_table_fields_supported, capability),                                      \
-            OFFSET(fte_match_param, section) + OFFSET(layout, field), WIDTH(layout, field), rich \
+#define ROW(capability, section, layout, field, rich)                                             \
+    {                                                                                             \
+        OFFSET(flow_table_fields_supported, capability),                                          \
+            WIDTH(flow_table_fields_supported, capability),                                       \
+            OFFSET(fte_match_param, section) + OFFSET(layout, field), WIDTH(layout, field), rich, \
+            0                                                                                     \
     }
 #define HEADER(capability, section, field) \
     ROW(capability, section, fte_match_set_lyr_2_4, field, false)
@@ -23,11 +24,18 @@ enum { SECTION_BYTES = BYTES(fte_match_set_lyr_2_4), SECTIONS_IN_USE = 4 };
     MISC(outer_second_##capability, outer_second_##field, false), \
         MISC(inner_second_##capability, inner_second_##field, false)
 #define MPLS(field) ROW(field, misc_parameters_2, fte_match_set_misc2, field, true)
+/* These have no bit in ft_field_support. */
+#define MISC3(field, flex)                                                                     \
+    {                                                                                          \
+        0, 0, OFFSET(fte_match_param, misc_parameters_3) + OFFSET(fte_match_set_misc3, field), \
+            WIDTH(fte_match_set_misc3, field), true, flex                                      \
+    }
 
 /* A new field needs a row here and a line in one of the functions below. */
 static const struct field {
     unsigned capability, capability_width, offset, width;
     bool needs_rich_steering;
+    unsigned needs_flex;
 } fields[] = {
     BOTH(smac, smac_47_16),
     BOTH(smac, smac_15_0),
@@ -68,6 +76,14 @@ static const struct field {
     MPLS(outer_first_mpls),
     MPLS(outer_first_mpls_over_gre),
     MPLS(outer_first_mpls_over_udp),
+    {OFFSET(flow_table_fields_supported, outer_geneve_vni), 1,
+     OFFSET(fte_match_param, misc_parameters) + OFFSET(fte_match_set_misc, geneve_vni),
+     WIDTH(fte_match_set_misc, geneve_vni), true, FLEX_GENEVE},
+    MISC3(gtpu_teid, FLEX_GTP),
+    MISC3(icmp_type, FLEX_ICMP),
+    MISC3(icmp_code, FLEX_ICMP),
+    MISC3(icmpv6_type, FLEX_ICMP),
+    MISC3(icmpv6_code, FLEX_ICMP),
 };
 
 #define SHOW(field, value) SET(fte_match_set_lyr_2_4, section, field, value)
@@ -133,19 +149,17 @@ static uint32_t flow_label(const struct headers *headers)
     return headers->ip_version == 6 ? load32(headers->frame + headers->l3) : 0;
 }
 
-/* A packet straight inside GRE shows no Ethernet fields, and so no type. */
+/* A packet straight inside a tunnel shows no Ethernet fields, and so no type. */
 static void show_inner(uint8_t *bits, const struct headers *outer,
                        const struct encapsulation *found)
 {
     uint8_t *section = AT(fte_match_param, bits, inner_headers);
     struct headers inner;
 
+    headers_parse_inner(&inner, outer, found);
     if (found->inner_type == ETHERTYPE_BRIDGED) {
-        headers_parse(&inner, outer->frame + found->inner, outer->length - found->inner);
         show_ethernet(section, &inner);
         SHOW_SECOND_TAG(AT(fte_match_param, bits, misc_parameters), inner, second_tag(&inner));
-    } else {
-        headers_parse_from(&inner, outer->frame, outer->length, found->inner, found->inner_type);
     }
     show_ip(section, &inner);
     SET(fte_match_set_misc, AT(fte_match_param, bits, misc_parameters), inner_ipv6_flow_label,
@@ -165,14 +179,30 @@ static void show_label(uint8_t *misc2, const struct headers *headers,
         SET(fte_match_set_misc2, misc2, outer_first_mpls, label);
 }
 
-static void show_rest(uint8_t *bits, const struct headers *headers, bool only_l2)
+static void show_flex(uint8_t *bits, const struct headers *headers,
+                      const struct encapsulation *found)
+{
+    uint8_t *misc3 = AT(fte_match_param, bits, misc_parameters_3);
+
+    if (found->geneve)
+        SET(fte_match_set_misc, AT(fte_match_param, bits, misc_parameters), geneve_vni,
+            load32(headers->frame + found->geneve + 4) >> 8);
+    if (found->gtp)
+        SET(fte_match_set_misc3, misc3, gtpu_teid, load32(headers->frame + found->gtp + 4));
+    if (found->icmp)
+        memcpy(headers->ip_version == 4 ? AT(fte_match_set_misc3, misc3, icmp_type)
+                                        : AT(fte_match_set_misc3, misc3, icmpv6_type),
+               headers->frame + found->icmp, 2);
+}
+
+static void show_rest(uint8_t *bits, const struct headers *headers, unsigned flex, bool only_l2)
 {
     uint8_t *misc = AT(fte_match_param, bits, misc_parameters);
     const uint8_t *frame = headers->frame;
     struct encapsulation found;
 
     memset(misc, 0, (SECTIONS_IN_USE - 1) * SECTION_BYTES);
-    headers_find_tunnel(headers, &found);
+    headers_find_tunnel(headers, flex, &found);
     SHOW_SECOND_TAG(misc, outer, second_tag(headers));
     if (only_l2 && headers->ip_version)
         return;
@@ -189,6 +219,7 @@ static void show_rest(uint8_t *bits, const struct headers *headers, bool only_l2
         SET(fte_match_set_misc, misc, outer_esp_spi, load32(frame + found.esp));
     if (found.mpls)
         show_label(AT(fte_match_param, bits, misc_parameters_2), headers, &found);
+    show_flex(bits, headers, &found);
     if (found.inner)
         show_inner(bits, headers, &found);
 }
@@ -206,7 +237,7 @@ const union match *match_extract(struct match_key *key, const struct match_mask 
     }
     if (!key->has_rest && mask->used_count &&
         mask->used[mask->used_count - 1] >= SECTION_BYTES / 8) {
-        show_rest(key->bits.bytes, key->headers, key->only_l2);
+        show_rest(key->bits.bytes, key->headers, key->flex, key->only_l2);
         key->has_rest = true;
     }
     return &key->bits;
@@ -214,13 +245,14 @@ const union match *match_extract(struct match_key *key, const struct match_mask 
 
 static bool is_offered(const struct card *card, const struct field *field)
 {
-    return card->rich_steering || !field->needs_rich_steering;
+    return (card->rich_steering || !field->needs_rich_steering) &&
+           !(field->needs_flex & ~card_flex(card));
 }
 
 void match_describe(const struct card *card, uint8_t *fields_supported)
 {
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
-        if (is_offered(card, field))
+        if (is_offered(card, field) && field->capability_width)
             set_bits(fields_supported, field->capability, field->capability_width, UINT32_MAX);
 }
 
@@ -236,8 +268,10 @@ bool match_load_mask(struct command *command, struct match_mask *mask, const uin
     for (unsigned at = 0; at < sizeof(allowed); at++)
         if (!REQUIRE(command, !bits[at] || criteria >> at / SECTION_BYTES & 1,
                      "byte %#x of the mask is set without its match_criteria_enable bit", at) ||
-            !REQUIRE(command, !(bits[at] & ~allowed.bytes[at]),
-                     "byte %#x of the mask names a field that ft_field_support lacks", at))
+            !REQUIRE(
+                command, !(bits[at] & ~allowed.bytes[at]),
+                "byte %#x of the mask names a field that ft_field_support or the flex parser lacks",
+                at))
             return false;
     memcpy(mask->bits.bytes, bits, sizeof(mask->bits));
     for (unsigned word = 0; word < MATCH_WORDS; word++)

@@ -23,6 +23,7 @@ struct match_mask {
 /* What a packet shows. Each part is worked out when a mask first needs it. */
 struct match_key {
     const struct headers *headers;
+    unsigned flex;
     bool only_l2; /* IP and all beyond it read as 0 */
     bool has_outer, has_rest;
     union match bits;

@@ -25,7 +25,8 @@ static const struct flow_entry *look_up(const struct flow_table *table, struct m
 }
 
 /* Each change gets a buffer of its own, as copies of the frame before it may be on their way. */
-static void act(struct route *route, const struct flow_actions *actions, uint32_t tag)
+static void act(struct route *route, const struct flow_actions *actions, uint32_t tag,
+                unsigned flex)
 {
     if (actions->counter) {
         route->hits[route->hit_count].counter = actions->counter;
@@ -35,7 +36,7 @@ static void act(struct route *route, const struct flow_actions *actions, uint32_
         uint8_t *version = route->versions[route->version_count++];
 
         route->frame.frame = memcpy(version, route->frame.frame, route->frame.length);
-        change_frame(actions, &route->frame, version);
+        change_frame(actions, flex, &route->frame, version);
     }
     for (unsigned i = 0; i < actions->tir_count && route->frame.length <= MAX_MTU; i++)
         route->packets[route->packet_count++] =
@@ -48,6 +49,7 @@ enum drop route_through(const struct device *device, enum table_type type, struc
     struct match_key key;
     uint32_t tag = 0;
 
+    key.flex = card_flex(device->card);
     key.only_l2 = sending && device->card->needs_inline_l2;
     match_begin(&key, &route->frame);
     for (const struct flow_table *table = device->roots[type]; table;) {
@@ -60,7 +62,7 @@ enum drop route_through(const struct device *device, enum table_type type, struc
         const struct flow_actions *actions = &entry->actions;
 
         tag = actions->tag ? actions->tag : tag;
-        act(route, actions, tag);
+        act(route, actions, tag, key.flex);
         if (actions->bits & ACTION_DROP)
             return sending ? DROP_TX_BY_RULE : DROP_BY_RULE;
         if (route->frame.length > MAX_MTU)

@@ -48,6 +48,7 @@ struct header_change {
     unsigned count;
     struct change_step {
         uint32_t field, data;
+        bool adds;
     } steps[MAX_MODIFY_STEPS];
 };
 
@@ -98,7 +99,8 @@ struct flow_entry **bucket_of(const struct flow_group *group, const union match 
  */
 void alloc_header_change(struct command *command);
 void alloc_tunnel(struct command *command);
-void change_frame(const struct flow_actions *actions, struct headers *headers, uint8_t *frame);
+void change_frame(const struct flow_actions *actions, unsigned flex, struct headers *headers,
+                  uint8_t *frame);
 
 extern const struct command_type steering_commands[];
 

@@ -13,9 +13,11 @@ static int open_ports(void)
         .held_packets = options.queues * options.burst,
         .outputs = 1,
     };
+    const struct spw_rss inner = {.size = sizeof(inner), .inner = true};
 
     for (unsigned port = 0; port < spw_port_count(); port++)
-        if (port_enabled(port) && spw_port_open(port, &config))
+        if (port_enabled(port) &&
+            (spw_port_open(port, &config) || (options.inner_rss && spw_port_set_rss(port, &inner))))
             return -1;
     return 0;
 }

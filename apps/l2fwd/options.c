@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "forward.h"
 
@@ -15,16 +16,18 @@ const char usage[] =
     "  --portmap \"(0,2)(1,3)\"    the pairs, by number or name. Default: in rising order\n"
     "  --no-mac-updating         forward frames unchanged\n"
     "  --queues N                queues for each port, with RSS, spread over the workers\n"
+    "  --rss inner|outer         spread tunnels by the packet inside, or not. Default outer\n"
     "  --mtu N                   default 1500\n"
     "  --burst N                 packets at a time, up to 256. Default 64\n";
 
-enum { PORTMAP = 256, MAC_UPDATING, NO_MAC_UPDATING, QUEUES, MTU, BURST };
+enum { PORTMAP = 256, MAC_UPDATING, NO_MAC_UPDATING, QUEUES, RSS, MTU, BURST };
 
 const struct option long_options[] = {
     {"portmap", required_argument, NULL, PORTMAP},
     {"mac-updating", no_argument, NULL, MAC_UPDATING},
     {"no-mac-updating", no_argument, NULL, NO_MAC_UPDATING},
     {"queues", required_argument, NULL, QUEUES},
+    {"rss", required_argument, NULL, RSS},
     {"mtu", required_argument, NULL, MTU},
     {"burst", required_argument, NULL, BURST},
     {0},
@@ -40,6 +43,11 @@ int take_option(int option, const char *value)
         return app_number("-q", value, 1, SPW_MAX_PORTS, &options.ports_per_worker);
     case QUEUES:
         return app_number("--queues", value, 1, 512, &options.queues);
+    case RSS:
+        options.inner_rss = !strcasecmp(value, "inner");
+        if (!options.inner_rss && strcasecmp(value, "outer") != 0)
+            return app_fail("--rss cannot be '%s'; give inner or outer", value);
+        return 0;
     case MTU:
         return app_number("--mtu", value, 68, UINT16_MAX, &options.mtu);
     case BURST:

@@ -11,6 +11,7 @@ struct options {
     unsigned mtu;
     unsigned burst;
     bool promiscuous;
+    bool inner_rss;
     bool update_macs;
     unsigned partner[SPW_MAX_PORTS]; /* where each port's packets go */
 };

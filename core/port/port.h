@@ -158,6 +158,8 @@ struct port {
     bool link_is_fixed;     /* set_link() is worth a try at the start, but another decides */
     uint32_t rss_table_max; /* 0 if it has no RSS */
     struct spw_rss rss;     /* with defaults filled in */
+    /* A bit for each enum flow_tunnel that its inner RSS cannot look inside. */
+    unsigned unparsed_tunnels;
     struct flows *flows;
     struct steerer *steerer; /* if it is open, and its rules and RSS are in software */
     struct spw_rxq **rxqs;

@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "internal.h"
 #include "port/port.h"
+#include "rule/rule.h"
 
 static json_t *list_speeds(const uint32_t speeds[32])
 {
@@ -55,7 +56,7 @@ static json_t *describe_rss(const struct port *port)
 {
     static const char *const names[] = {"src-ip", "dst-ip", "src-port", "dst-port"};
     const struct spw_rss *rss = &port->rss;
-    json_t *fields = json_array(), *table = json_array();
+    json_t *fields = json_array(), *table = json_array(), *tunnels = json_array();
     char key[2 * SPW_RSS_KEY_LEN + 1] = "";
     uint32_t period = 1;
 
@@ -69,8 +70,11 @@ static json_t *describe_rss(const struct port *port)
         period++;
     for (uint32_t i = 0; i < period; i++)
         json_array_append_new(table, json_integer(rss->table[i]));
-    return json_pack("{ss,so,so,sb}", "key", key, "fields", fields, "table", table, "inner",
-                     rss->inner);
+    for (enum flow_tunnel tunnel = FLOW_VXLAN; tunnel < FLOW_TUNNELS; tunnel++)
+        if (!(port->unparsed_tunnels >> tunnel & 1))
+            json_array_append_new(tunnels, json_string(flow_tunnels[tunnel].name));
+    return json_pack("{ss,so,so,sb,so}", "key", key, "fields", fields, "table", table, "inner",
+                     rss->inner, "tunnels", tunnels);
 }
 
 static json_t *list_features(uint32_t features)

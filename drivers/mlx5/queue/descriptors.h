@@ -56,15 +56,21 @@ enum { MINI_SIZE = 8 };
 /* An entry that the card has yet to write, on either lap. */
 enum { CQE_UNWRITTEN = MLX5_CQE_INVALID << 4 | MLX5_CQE_OWNER_MASK };
 
+/* Where the headers of a tunnel's frame start, for a card that cannot find them itself. */
+struct swp_offsets {
+    uint8_t outer_l4, outer_l3, inner_l4, inner_l3;
+};
+
 /* A send WQE's control and Ethernet segments. Pointers, or more inline bytes, come next. */
 struct send_header {
     __be32 index_opcode; /* the block's index in 16 bits, then the opcode in 8 */
     __be32 sqn_segments; /* the SQ's number in 24 bits, then the WQE's length in segments */
     uint8_t unused8[3];
     uint8_t completion;
-    uint8_t unused12[8];
+    uint8_t unused12[4];
+    struct swp_offsets swp;
     uint8_t checksums;
-    uint8_t unused21;
+    uint8_t swp_flags;
     __be16 mss;
     uint8_t unused24[4];
     __be16 inline_len;

@@ -17,6 +17,7 @@ struct block *mlx5_new_block(const struct chain *chain, const struct rule *rule,
     if (!block)
         return NULL;
     block->rank = rule->key.rank;
+    block->origin = rule->key.origin;
     block->copies = rule->copies;
     block->loose_counts = chain->loose_counts;
     block->mask = rule->key.mask;
@@ -61,7 +62,7 @@ static bool has_split_kind(const struct chain *chain)
         bool left = false;
 
         for (const struct block *later = block->next; later; later = later->next) {
-            if (!same_kind(later, block->rank, &block->mask))
+            if (!same_kind(later, block))
                 left = true;
             else if (left)
                 return true;
@@ -113,7 +114,7 @@ static struct block *find_place(const struct chain *chain, const struct rule *ru
 
     for (struct block *block = chain->blocks; block && block->rank <= rule->key.rank;
          last = block, block = block->next) {
-        if (same_kind(block, rule->key.rank, &rule->key.mask))
+        if (same_kind(block, &rule->key))
             found = found ? found : block;
         else if (found && mlx5_find_rival(rule, block))
             found = NULL;
@@ -127,7 +128,7 @@ static int find_room(struct device *device, struct chain *chain, struct rule *ru
     struct block *before = find_place(chain, rule);
     uint32_t size = 0;
 
-    for (struct block *block = before; block && same_kind(block, rule->key.rank, &rule->key.mask);
+    for (struct block *block = before; block && same_kind(block, &rule->key);
          before = block, block = block->next) {
         if (block->used < block->size) {
             rule->block = block;

@@ -5,7 +5,7 @@
 #include <net/ethernet.h>
 #include <netinet/in.h>
 
-enum { STEP_SET = 1, FIELD_HOP_LIMIT = 0x47, MAX_STEPS = 4 * SPW_FLOW_MAX_SETTINGS };
+enum { STEP_SET = 1, STEP_ADD = 2, FIELD_HOP_LIMIT = 0x47, MAX_STEPS = 4 * SPW_FLOW_MAX_SETTINGS };
 enum { REFORMAT_L2_TUNNEL = 2, MAX_TUNNEL_SIZE = 74, DEFAULT_TTL = 64, VXLAN_HAS_VNI = 0x08 };
 
 /* A step writes up to 32 bits. The pieces of an address have the numbers that follow its first. */
@@ -22,6 +22,17 @@ static const struct {
     [SPW_FLOW_UDP_DST] = {0x0c, 16, false},
 };
 
+static bool sets_fields(const struct spw_flow_rule *rule)
+{
+    return rule->set[0].field || rule->dec_ttl;
+}
+
+static uint32_t first_piece(const struct flow_layer *layer, enum spw_flow_field field)
+{
+    return field == SPW_FLOW_IP_TTL && layer->ip_version == 6 ? FIELD_HOP_LIMIT
+                                                              : settable[field].first;
+}
+
 /* Returns how many. */
 static uint32_t describe_steps(const struct flow_spec *spec, uint8_t *steps)
 {
@@ -30,8 +41,7 @@ static uint32_t describe_steps(const struct flow_spec *spec, uint8_t *steps)
 
     FOR_EACH_ITEM(item, spec->rule.set)
     {
-        bool hop_limit = item->field == SPW_FLOW_IP_TTL && layer->ip_version == 6;
-        uint32_t first = hop_limit ? FIELD_HOP_LIMIT : settable[item->field].first;
+        uint32_t first = first_piece(layer, item->field);
 
         for (uint32_t done = 0; done < settable[item->field].bits; done += 32) {
             uint8_t *step = steps + count++ * PRM_SIZE(set_action_in);
@@ -46,6 +56,14 @@ static uint32_t describe_steps(const struct flow_spec *spec, uint8_t *steps)
                         : item->value.number);
         }
     }
+    /* The card cannot subtract, but a sum wraps round within its field. */
+    if (spec->rule.dec_ttl) {
+        uint8_t *step = steps + count++ * PRM_SIZE(set_action_in);
+
+        prm_set(step, set_action_in, action_type, STEP_ADD);
+        prm_set(step, set_action_in, field, first_piece(layer, SPW_FLOW_IP_TTL));
+        prm_set(step, set_action_in, data, UINT8_MAX);
+    }
     return count;
 }
 
@@ -58,8 +76,8 @@ static int create_settings(struct device *device, const struct flow_spec *spec, 
 
     prm_set(in, alloc_modify_header_context_in, table_type, rule->key.type);
     prm_set(in, alloc_modify_header_context_in, num_of_actions, count);
-    return mlx5_create_action(device, "set", in, size, &rule->actions.modify_header,
-                              &rule->modify_header);
+    return mlx5_create_action(device, spec->rule.set[0].field ? "set" : "dec-ttl", in, size,
+                              &rule->actions.modify_header, &rule->modify_header);
 }
 
 struct tunnel {
@@ -147,8 +165,9 @@ static const char *tunnel_trouble(const struct device *device, enum table_type t
         !steering_cap(device, encap_general_header) ||
         describe_tunnel(rule).size > steering_cap(device, max_encap_header_size))
         return "vxlan-encap";
-    if (rule->set[0].field && !table_cap(device, type, reformat_and_modify_action))
-        return "set together with vxlan-encap";
+    if (sets_fields(rule) && !table_cap(device, type, reformat_and_modify_action))
+        return rule->dec_ttl ? "dec-ttl together with vxlan-encap"
+                             : "set together with vxlan-encap";
     if ((rule->vlan_push || rule->vlan_pop) && !table_cap(device, type, reformat_and_vlan_action))
         return "change a VLAN tag together with vxlan-encap";
     return NULL;
@@ -169,14 +188,16 @@ int mlx5_check_changes(const struct device *device, enum table_type type,
     if (rule->vlan_push && !table_cap(device, type, push_vlan))
         trouble = "vlan-push";
     if (describe_steps(spec, steps) > most_steps)
-        trouble = most_steps ? "set so many fields" : "set header fields";
+        trouble = most_steps      ? "set so many fields"
+                  : rule->dec_ttl ? "dec-ttl"
+                                  : "set header fields";
     return trouble ? mlx5_lacks(device, type, trouble) : 0;
 }
 
 int mlx5_create_changes(struct device *device, const struct flow_spec *spec, struct rule *rule)
 {
     const struct spw_flow_rule *wanted = &spec->rule;
-    int err = wanted->set[0].field ? create_settings(device, spec, rule) : 0;
+    int err = sets_fields(wanted) ? create_settings(device, spec, rule) : 0;
 
     if (!err && wanted->vxlan_encap[0].field)
         err = create_tunnel(device, spec, rule);

@@ -28,7 +28,7 @@ uint32_t mlx5_next_block_size(const struct device *device, const struct chain *c
 
 static bool may_share_table(const struct block *block, const struct block *next)
 {
-    return !block->copies || same_kind(block, next->rank, &next->mask);
+    return !block->copies || same_kind(block, next);
 }
 
 int mlx5_write_entry(struct device *device, const struct layout *layout, struct place *place,
@@ -84,7 +84,7 @@ static bool fit(const struct chain *chain, unsigned stage, const struct block *b
         return false;
     /* Most of the gap is left on the side that has more ranks to fill. */
     uint32_t spare = end - start - block->size, margin = spare / (8 + chain->block_count / 4);
-    if (before && same_kind(before, block->rank, &block->mask))
+    if (before && same_kind(before, block))
         margin = 0;
     else if (after && (!before || after->rank - block->rank < block->rank - before->rank))
         margin = spare - margin;
@@ -108,7 +108,7 @@ static bool find_gap(const struct chain *chain, const struct block *before, stru
 /* A run is blocks of one kind that lie next to each other. */
 static bool ends_run(const struct block *block)
 {
-    return !block->next || !same_kind(block->next, block->rank, &block->mask);
+    return !block->next || !same_kind(block->next, block);
 }
 
 static bool run_holds(const struct block *block, const struct block *wanted)

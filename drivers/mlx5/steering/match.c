@@ -9,6 +9,7 @@
 #define SECTION(name) (PRM_fte_match_param__##name & ~0xffff)
 #define HEADER(field) PRM_fte_match_set_lyr_2_4__##field
 #define MISC(field) (SECTION(misc_parameters) + PRM_fte_match_set_misc__##field)
+#define MISC3(field) (SECTION(misc_parameters_3) + PRM_fte_match_set_misc3__##field)
 #define CAP(name) PRM_flow_table_fields_supported__##name
 #define BOTH(field, cap)                                             \
     {                                                                \
@@ -67,6 +68,10 @@ static const struct spot {
     [SPW_FLOW_VLAN2_PCP] = SECOND_TAG(prio, prio),
     [SPW_FLOW_VLAN2_DEI] = SECOND_TAG(cfi, cfi),
     [SPW_FLOW_VLAN2_TPID] = SECOND_TAG(cvlan_tag, vid),
+    [SPW_FLOW_GTP_TEID] = {{MISC3(gtpu_teid), CAP(outer_udp_dport)}},
+    [SPW_FLOW_GENEVE_VNI] = {{MISC(geneve_vni), CAP(outer_geneve_vni)}},
+    [SPW_FLOW_ICMP_TYPE] = {{MISC3(icmp_type), CAP(outer_ip_protocol)}},
+    [SPW_FLOW_ICMP_CODE] = {{MISC3(icmp_code), CAP(outer_ip_protocol)}},
 };
 
 /* The card has a bit for each type of tag. Those for 802.1Q are above, and these are for 802.1ad.
@@ -100,6 +105,9 @@ static struct spot find_spot(const struct flow_layer *layer, enum spw_flow_field
 {
     if (flow_field_header(field) == IN_MPLS)
         return mpls_spot(layer, field);
+    if (flow_field_header(field) == IN_ICMP && layer->ip_version == 6)
+        return (struct spot){field == SPW_FLOW_ICMP_TYPE ? MISC3(icmpv6_type) : MISC3(icmpv6_code),
+                             spots[field][0].capability};
     if (is_tag_type(field) && flow_layer_has(layer, field, FLOW_QINQ_TYPE))
         return (field == SPW_FLOW_VLAN_TPID ? first_service_tag : second_service_tag)[inner];
     return spots[field][inner];
@@ -126,7 +134,7 @@ static void require(struct rule_key *key, uint32_t spot, uint32_t value)
     prm_write(key->value.bytes, spot, value);
 }
 
-/* A packet inside GRE may have no Ethernet header, and so no type to tell its version by. */
+/* A packet inside a tunnel may have no Ethernet header, and so no type to tell its version by. */
 static void require_headers(struct rule_key *key, const struct flow_layer *layer, bool inner,
                             const uint8_t *supported)
 {
@@ -155,7 +163,7 @@ static int describe_layer(const struct device *device, struct rule_key *key,
         struct spot spot = find_spot(layer, field, inner);
         char what[48];
 
-        if (!spot.capability || !prm_read(supported, spot.capability)) {
+        if (!prm_read(supported, spot.capability)) {
             snprintf(what, sizeof(what), "match %s%s", inner ? "inner." : "",
                      flow_field_name(field));
             return mlx5_lacks(device, key->type, what);
@@ -217,9 +225,22 @@ int mlx5_describe_match(const struct device *device, const struct flow_spec *spe
     int err =
         key->type == TABLE_TX ? check_egress(device, spec) : check_ingress(device, &spec->outer);
 
-    if (!err && flow_matches_inside(&spec->rule) && !(spec->tunnels & FLOW_UNNAMED_TUNNELS))
-        return mlx5_lacks(device, key->type, "look inside that tunnel");
+    if (!err)
+        err = mlx5_check_parser(device, spec);
     if (!err)
         err = describe_layer(device, key, &spec->outer, false);
     return err ? err : describe_layer(device, key, &spec->inner, true);
+}
+
+void mlx5_narrow_to_tunnel(struct rule_key *key, enum flow_tunnel tunnel)
+{
+    const struct flow_tunnel_kind *kind = &flow_tunnels[tunnel];
+    const struct match before = key->mask;
+
+    require(key, HEADER(ip_protocol), kind->protocol);
+    if (kind->port)
+        require(key, HEADER(udp_dport), kind->port);
+    if (memcmp(&before, &key->mask, sizeof(before)) != 0)
+        key->origin = 1U << 24 | prm_read(before.bytes, HEADER(ip_protocol)) << 16 |
+                      prm_read(before.bytes, HEADER(udp_dport));
 }

@@ -172,7 +172,7 @@ struct rule *mlx5_find_hider(const struct chain *chain, const struct rule *rule)
 
     for (const struct block *block = chain->blocks; !hider && block != rule->block;
          block = block->next)
-        if (!block->copies && !same_kind(block, rule->key.rank, &rule->key.mask) &&
+        if (!block->copies && !same_kind(block, &rule->key) &&
             is_within(&block->mask, &rule->key.mask))
             hider = mlx5_find_rival(rule, block);
     return hider;

@@ -22,7 +22,7 @@ static struct block **find_home(struct block **list, const struct rule *rule, ui
 
     for (struct block **link = list; *link && (*link)->rank == rule->key.rank;
          link = &(*link)->next) {
-        if (same_kind(*link, rule->key.rank, &rule->key.mask))
+        if (same_kind(*link, &rule->key))
             home = (*link)->used < largest ? link : home;
         else if (mlx5_find_rival(rule, *link))
             break;
@@ -35,7 +35,7 @@ static int pack_rule(struct chain *packed, struct rule *rule, uint32_t largest)
 {
     struct block **home = find_home(&packed->blocks, rule, largest), *old = *home;
 
-    if (old && (!same_kind(old, rule->key.rank, &rule->key.mask) || old->used == largest))
+    if (old && (!same_kind(old, &rule->key) || old->used == largest))
         old = NULL;
     if (!old || old->used == old->size) {
         struct block *block =

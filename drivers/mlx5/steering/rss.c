@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Spreading flows over queues. A TIR hashes one kind of packet, so a table sorts them by kind. */
+/*
+ * Spreading flows over queues. A TIR hashes one kind of packet, so a table sorts them by kind. Its
+ * first entries are for the kinds of inner packet, and are there only while they are asked for.
+ */
 #include "mlx5/rx/rx.h"
 #include "steering.h"
 
@@ -88,9 +91,11 @@ int mlx5_follow_rxqs(struct device *device, uint32_t first, uint32_t end)
 }
 
 /* The card numbers the four fields as SPW_RSS_ does. */
-static void describe_hash(const struct spw_rss *rss, uint8_t *context, const struct kind *kind)
+static void describe_hash(const struct spw_rss *rss, uint8_t *context, bool inner,
+                          const struct kind *kind)
 {
-    uint8_t *fields = prm_at(context, tirc, rx_hash_field_selector_outer);
+    uint8_t *fields = inner ? prm_at(context, tirc, rx_hash_field_selector_inner)
+                            : prm_at(context, tirc, rx_hash_field_selector_outer);
 
     prm_set(context, tirc, rx_hash_fn, HASH_TOEPLITZ);
     memcpy(prm_at(context, tirc, rx_hash_toeplitz_key), rss->key, sizeof(rss->key));
@@ -100,30 +105,14 @@ static void describe_hash(const struct spw_rss *rss, uint8_t *context, const str
             kind->protocol ? rss->fields : rss->fields & HASH_ADDRESSES);
 }
 
-static int modify_tir(struct device *device, const struct spread *spread, size_t kind)
+static int modify_tir(struct device *device, const struct spread *spread, bool inner, size_t kind)
 {
     PRM_COMMAND(in, PRM_SIZE(modify_tir_in), MODIFY_TIR);
 
-    prm_set(in, modify_tir_in, tirn, spread->tirs[kind]);
+    prm_set(in, modify_tir_in, tirn, spread->tirs[inner][kind]);
     prm_set(prm_at(in, modify_tir_in, bitmask), modify_tir_bitmask, hash, 1);
-    describe_hash(&device->port->rss, prm_at(in, modify_tir_in, ctx), &kinds[kind]);
+    describe_hash(&device->port->rss, prm_at(in, modify_tir_in, ctx), inner, &kinds[kind]);
     return mlx5_command(device, in, sizeof(in), NULL, 0);
-}
-
-/* The table is for the port's own spread; the key and the fields are for the rules' too. */
-int mlx5_set_rss(struct port *port)
-{
-    struct device *device = device_of(port);
-    const struct spread *spread = &device->steering->spread;
-
-    if (port->rss.inner)
-        return fail(ENOTSUP, "%s cannot spread by inner headers; leave that out", device->address);
-    int err = modify_rqt(device, list_of(device, spread), spread->rqt);
-
-    for (; spread; spread = spread->next)
-        for (size_t kind = 0; !err && kind < RSS_TIRS; kind++)
-            err = modify_tir(device, spread, kind);
-    return err;
 }
 
 /* Despite its name, a set bit of self_lb_block lets the domain's own frames in. */
@@ -151,7 +140,7 @@ int mlx5_create_queue_tir(struct device *device, uint32_t queue, uint32_t *tir,
     return mlx5_create(device, in, sizeof(in), tir, object);
 }
 
-static int create_hashing_tir(struct device *device, struct spread *spread, size_t kind)
+static int create_hashing_tir(struct device *device, struct spread *spread, bool inner, size_t kind)
 {
     PRM_COMMAND(in, PRM_SIZE(create_tir_in), CREATE_TIR);
     uint8_t *context = prm_at(in, create_tir_in, ctx);
@@ -159,28 +148,98 @@ static int create_hashing_tir(struct device *device, struct spread *spread, size
     describe_domain(device, context);
     prm_set(context, tirc, disp_type, TIR_INDIRECT);
     prm_set(context, tirc, indirect_table, spread->rqt);
-    describe_hash(&device->port->rss, context, &kinds[kind]);
-    return mlx5_create(device, in, sizeof(in), &spread->tirs[kind], next_object(spread));
+    prm_set(context, tirc, tunneled_offload_en, inner);
+    describe_hash(&device->port->rss, context, inner, &kinds[kind]);
+    return mlx5_create(device, in, sizeof(in), &spread->tirs[inner][kind], next_object(spread));
+}
+
+/* The value for a kind, or its mask. An inner packet may have no Ethernet header, and so no type.
+ */
+static struct match match_kind(const struct device *device, bool inner, const struct kind *kind,
+                               bool is_mask)
+{
+    const uint8_t *supported = supported_fields(device, TABLE_RX);
+    const uint32_t all = is_mask ? UINT32_MAX : 0;
+    struct match match = {0};
+    uint8_t *headers = inner ? prm_at(match.bytes, fte_match_param, inner_headers) : match.bytes;
+
+    if (inner)
+        prm_set(headers, fte_match_set_lyr_2_4, ip_version,
+                all | (kind->ethertype == ETHERTYPE_IP ? 4 : 6));
+    else
+        prm_set(headers, fte_match_set_lyr_2_4, ethertype, all | kind->ethertype);
+    if (!kind->protocol)
+        return match;
+    prm_set(headers, fte_match_set_lyr_2_4, ip_protocol, all | kind->protocol);
+    /* Only a first fragment has ports, so all fragments are left to hash on addresses. */
+    if (inner ? prm_get(supported, flow_table_fields_supported, inner_frag)
+              : prm_get(supported, flow_table_fields_supported, outer_frag))
+        prm_set(headers, fte_match_set_lyr_2_4, frag, all);
+    return match;
 }
 
 /* One group, with a TIR and a rule for each of kinds[first] to kinds[end - 1]. */
-static int sort_kinds(struct device *device, struct spread *spread, struct flow_group *next,
-                      const struct match *mask, uint32_t first, uint32_t end)
+static int sort_some_kinds(struct device *device, struct spread *spread, struct flow_group *next,
+                           bool inner, uint32_t first, uint32_t end)
 {
+    const struct match mask = match_kind(device, inner, &kinds[first], true);
     struct flow_group group;
-    int err = mlx5_create_group(device, next, end - first, mask, &group, next_object(spread));
+    int err = mlx5_create_group(device, next, end - first, &mask, &group, next_object(spread));
 
     for (uint32_t i = first; !err && i < end; i++) {
-        struct match value = {0};
+        const struct match value = match_kind(device, inner, &kinds[i], false);
 
-        match_set(&value, ethertype, kinds[i].ethertype);
-        match_set(&value, ip_protocol, kinds[i].protocol);
-        err = create_hashing_tir(device, spread, i);
+        err = create_hashing_tir(device, spread, inner, i);
         if (!err)
             err = mlx5_create_rule(device, &group, i - first, &value,
-                                   (struct destination){TO_TIR, spread->tirs[i]},
+                                   (struct destination){TO_TIR, spread->tirs[inner][i]},
                                    next_object(spread));
     }
+    return err;
+}
+
+static int sort_kinds(struct device *device, struct spread *spread, struct flow_group *next,
+                      bool inner)
+{
+    const int err = sort_some_kinds(device, spread, next, inner, 0, PROTOCOL_KINDS);
+
+    return err ? err : sort_some_kinds(device, spread, next, inner, PROTOCOL_KINDS, RSS_TIRS);
+}
+
+static void discard_objects(struct device *device, struct spread *spread, unsigned kept)
+{
+    while (spread->object_count > kept)
+        mlx5_discard(device, &spread->objects[--spread->object_count]);
+}
+
+static int set_inner(struct device *device, struct spread *spread, bool inner)
+{
+    struct flow_group start = {.type = TABLE_RX, .table = spread->table};
+    int err = inner ? mlx5_check_inner_rss(device) : 0;
+
+    if (!err && inner && spread->object_count == OUTER_OBJECTS &&
+        !(err = sort_kinds(device, spread, &start, true)))
+        mlx5_log_inner_rss(device);
+    spread->inner = inner && !err;
+    if (!spread->inner)
+        discard_objects(device, spread, OUTER_OBJECTS);
+    return err;
+}
+
+/* The table and `inner` are for the port's own spread; the key and the fields for the rules' too.
+ */
+int mlx5_set_rss(struct port *port)
+{
+    struct device *device = device_of(port);
+    struct spread *spread = &device->steering->spread;
+    int err = set_inner(device, spread, port->rss.inner);
+
+    if (!err)
+        err = modify_rqt(device, list_of(device, spread), spread->rqt);
+    for (; spread; spread = spread->next)
+        for (int inner = 0; inner <= spread->inner; inner++)
+            for (size_t kind = 0; !err && kind < RSS_TIRS; kind++)
+                err = modify_tir(device, spread, inner, kind);
     return err;
 }
 
@@ -195,30 +254,23 @@ static int take_the_rest(struct device *device, struct spread *spread, struct fl
     return err ? err : mlx5_create_rule(device, &group, 0, NULL, to, next_object(spread));
 }
 
-static int create_spread(struct device *device, struct spread *spread)
+static int create_spread(struct device *device, struct spread *spread, bool inner)
 {
     const struct table_plan plan = {.level = mlx5_last_level(device, TABLE_RX),
-                                    .entries = RSS_TIRS + 1};
-    struct match by_type = {0};
+                                    .entries = 2 * RSS_TIRS + 1};
     struct flow_group next;
-
-    match_set(&by_type, ethertype, UINT16_MAX);
-    struct match by_protocol = by_type;
-    match_set(&by_protocol, ip_protocol, UINT8_MAX);
-    /* Only a first fragment has ports, so all fragments are left to hash on addresses. */
-    match_set(&by_protocol, frag,
-              prm_get(supported_fields(device, TABLE_RX), flow_table_fields_supported, outer_frag));
-
     int err = create_rqt(device, list_of(device, spread), &spread->rqt, next_object(spread));
+
     if (!err)
         err = mlx5_create_table(device, &plan, &next, next_object(spread));
     if (err)
         return err;
     spread->table = next.table;
-    err = sort_kinds(device, spread, &next, &by_protocol, 0, PROTOCOL_KINDS);
+    next.first = RSS_TIRS;
+    err = sort_kinds(device, spread, &next, false);
     if (!err)
-        err = sort_kinds(device, spread, &next, &by_type, PROTOCOL_KINDS, RSS_TIRS);
-    return err ? err : take_the_rest(device, spread, &next);
+        err = take_the_rest(device, spread, &next);
+    return err ? err : set_inner(device, spread, inner);
 }
 
 uint32_t mlx5_rss_table_max(const struct device *device)
@@ -232,16 +284,18 @@ uint32_t mlx5_rss_table_max(const struct device *device)
 int mlx5_create_rss(struct device *device)
 {
     device->port->rss_table_max = mlx5_rss_table_max(device);
+    device->port->unparsed_tunnels = ~mlx5_parsed_tunnels(device);
     int err = port_is_recovering(device->port) ? 0 : port_default_rss(device->port);
-    return err ? err : create_spread(device, &device->steering->spread);
+    return err ? err : create_spread(device, &device->steering->spread, device->port->rss.inner);
 }
 
-int mlx5_take_spread(struct device *device, uint32_t first_queue, uint32_t queues,
+int mlx5_take_spread(struct device *device, uint32_t first_queue, uint32_t queues, bool inner,
                      struct spread **result)
 {
     struct spread **link = &device->steering->spread.next;
 
-    while (*link && ((*link)->first_queue != first_queue || (*link)->queues != queues))
+    while (*link && ((*link)->first_queue != first_queue || (*link)->queues != queues ||
+                     (*link)->inner != inner))
         link = &(*link)->next;
     if (!*link && !(*link = calloc(1, sizeof(**link))))
         return fail_no_memory();
@@ -249,7 +303,7 @@ int mlx5_take_spread(struct device *device, uint32_t first_queue, uint32_t queue
 
     spread->first_queue = first_queue;
     spread->queues = queues;
-    int err = spread->users++ ? 0 : create_spread(device, spread);
+    int err = spread->users++ ? 0 : create_spread(device, spread, inner);
     if (err)
         mlx5_release_spread(device, spread);
     else
@@ -263,8 +317,7 @@ void mlx5_release_spread(struct device *device, struct spread *spread)
 
     if (!spread || --spread->users)
         return;
-    while (spread->object_count)
-        mlx5_discard(device, &spread->objects[--spread->object_count]);
+    discard_objects(device, spread, 0);
     while (*link != spread)
         link = &(*link)->next;
     *link = spread->next;

@@ -45,7 +45,14 @@ static int compare_keys(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct rule_key));
 }
 
-static int describe_key(const struct device *device, const struct flow_spec *spec,
+/* The tunnels that a rule needs an entry for, or 0 if its one entry is for any frame. */
+static unsigned tunnels_of(const struct flow_spec *spec)
+{
+    return flow_matches_inside(&spec->rule) ? spec->tunnels : 0;
+}
+
+/* For the first of `tunnels`, if there are any. */
+static int describe_key(const struct device *device, const struct flow_spec *spec, unsigned tunnels,
                         struct rule_key *key)
 {
     const struct spw_flow_rule *rule = &spec->rule;
@@ -55,7 +62,11 @@ static int describe_key(const struct device *device, const struct flow_spec *spe
         .rank =
             rule->type ? FIRST_DEFAULT_RANK + rule->type : 2U * rule->priority + !rule->dont_trap,
     };
-    return mlx5_describe_match(device, spec, key);
+    const int err = mlx5_describe_match(device, spec, key);
+
+    if (!err && tunnels)
+        mlx5_narrow_to_tunnel(key, (enum flow_tunnel)__builtin_ctz(tunnels));
+    return err;
 }
 
 static const char *sniffer_trouble(const struct device *device, const struct spw_flow_rule *rule)
@@ -79,8 +90,6 @@ static const char *trouble_with(const struct device *device, enum table_type typ
     if (!table_cap(device, type, ft_support) || !table_cap(device, type, flow_modify_en) ||
         !table_cap(device, type, identified_miss_table_mode))
         return "run rules";
-    if (rule->rss_inner || rule->dec_ttl)
-        return rule->dec_ttl ? "dec-ttl" : "run rss inner";
     if (rule->dont_trap && !steering_cap(device, nic_rx_multi_path_tirs))
         return "run dont-trap rules";
     if ((rule->count || rule->fate == SPW_FLOW_DROP) && !table_cap(device, type, flow_counter))
@@ -100,7 +109,7 @@ static int validate(struct port *port, const struct flow_spec *spec)
 
     if (trouble)
         return mlx5_lacks(device, type, trouble);
-    int err = describe_key(device, spec, &key);
+    int err = describe_key(device, spec, tunnels_of(spec), &key);
     if (!err)
         err = mlx5_check_changes(device, type, spec);
     if (err || !rules || !tfind(&key, &rules->by_key, compare_keys))
@@ -178,7 +187,7 @@ static int create_fate(struct device *device, const struct spw_flow_rule *wanted
     else if (wanted->fate == SPW_FLOW_PASS)
         *to = (struct destination){TO_TABLE, table_to_pass_to(device, wanted)};
     else if (!(err = mlx5_take_spread(device, wanted->queue, wanted->last_queue - wanted->queue + 1,
-                                      &rule->spread)))
+                                      wanted->rss_inner, &rule->spread)))
         *to = (struct destination){TO_TABLE, rule->spread->table};
     return err;
 }
@@ -221,6 +230,31 @@ static int add_sniffer(struct device *device, struct rules *rules, struct rule *
     return err;
 }
 
+/* Takes the rule out of its chain again if that fails. */
+static int add_twin(struct device *device, const struct flow_spec *spec, struct chain *chain,
+                    struct rule *rule)
+{
+    const unsigned second = tunnels_of(spec) & (tunnels_of(spec) - 1);
+
+    if (!second)
+        return 0;
+    struct rule *twin = malloc(sizeof(*twin));
+    int err = twin ? 0 : fail_no_memory();
+
+    if (twin) {
+        *twin = *rule;
+        twin->owner = rule;
+        rule->twin = twin;
+        err = describe_key(device, spec, second, &twin->key);
+        err = err ? err : mlx5_chain_add(device, chain, twin);
+    }
+    if (err) {
+        mlx5_discard(device, &rule->block->place.entries[rule->slot]);
+        KEEPING_ERROR(mlx5_chain_remove(device, chain, rule));
+    }
+    return err;
+}
+
 /* No frame meets the rule until the last step. */
 static int install(struct device *device, const struct flow_spec *spec, struct rule *rule,
                    struct flow_count *count)
@@ -242,8 +276,10 @@ static int install(struct device *device, const struct flow_spec *spec, struct r
         err = create_fate(device, &spec->rule, rule);
     if (err)
         return err;
-    return spec->rule.type == SPW_FLOW_SNIFFER ? add_sniffer(device, rules, rule)
-                                               : mlx5_chain_add(device, chain, rule);
+    if (spec->rule.type == SPW_FLOW_SNIFFER)
+        return add_sniffer(device, rules, rule);
+    err = mlx5_chain_add(device, chain, rule);
+    return err ? err : add_twin(device, spec, chain, rule);
 }
 
 /* Once it has no entry. */
@@ -253,6 +289,7 @@ static void release_objects(struct device *device, struct rule *rule)
     mlx5_release_spread(device, rule->spread);
     mlx5_discard(device, &rule->reformat);
     mlx5_discard(device, &rule->modify_header);
+    free(rule->twin);
 }
 
 static void free_rule(struct device *device, struct rule *rule)
@@ -276,7 +313,7 @@ static int add(struct port *port, const struct flow_spec *spec, struct flow_coun
     if (!rule)
         return fail_no_memory();
     device->steering->rules->count++;
-    err = describe_key(device, spec, &rule->key);
+    err = describe_key(device, spec, tunnels_of(spec), &rule->key);
     if (!err && !tsearch(rule, &device->steering->rules->by_key, compare_keys))
         err = fail_no_memory();
     if (!err)
@@ -293,10 +330,15 @@ static int remove_rule(struct port *port, void *handle)
     struct device *device = device_of(port);
     struct rules *rules = device->steering->rules;
     struct rule *rule = handle;
-    int err = 0;
+    struct chain *chain = &rules->chains[rule->key.type];
+    int err = rule->twin ? mlx5_chain_remove(device, chain, rule->twin) : 0;
 
+    if (err)
+        return err;
+    free(rule->twin);
+    rule->twin = NULL;
     if (rule != rules->sniffer)
-        err = mlx5_chain_remove(device, &rules->chains[rule->key.type], rule);
+        err = mlx5_chain_remove(device, chain, rule);
     else if (!(err = mlx5_set_sniffer(device, false)))
         discard_sniffer(device, rules);
     if (!err)
@@ -317,12 +359,20 @@ static int refresh(struct port *port, void *handle)
     return mlx5_refresh_counts(device, &rules->counters, UINT32_MAX);
 }
 
+static struct rule *find_hider(const struct rules *rules, const struct rule *rule)
+{
+    struct rule *hider = rule->block ? mlx5_find_hider(&rules->chains[rule->key.type], rule) : NULL;
+
+    return hider && hider->owner ? hider->owner : hider;
+}
+
 static void *hidden_by(struct port *port, void *handle)
 {
     const struct rules *rules = device_of(port)->steering->rules;
     const struct rule *rule = handle;
+    struct rule *hider = find_hider(rules, rule);
 
-    return rule->block ? mlx5_find_hider(&rules->chains[rule->key.type], rule) : NULL;
+    return !rule->twin || find_hider(rules, rule->twin) == hider ? hider : NULL;
 }
 
 static void close_chain(struct device *device, struct chain *chain)

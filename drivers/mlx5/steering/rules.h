@@ -23,6 +23,11 @@ enum { MAX_BLOCKS = 1024 };
 struct rule_key {
     uint32_t type; /* of its table */
     uint32_t rank;
+    /*
+     * 0, unless the key was narrowed to a tunnel; then it stands for the masks that this replaced.
+     * Another rule may have come to the same mask and value, and must not share the group.
+     */
+    uint32_t origin;
     struct match mask, value;
 };
 
@@ -37,6 +42,8 @@ struct rule {
     struct spread *spread;
     struct block *block;
     uint32_t slot;
+    /* A rule that looks inside two tunnels has a twin for the second, which borrows its objects. */
+    struct rule *twin, *owner;
 };
 
 /* Where a block is in a layout. */
@@ -50,7 +57,7 @@ struct place {
 /* Room for rules of one rank and mask: one group. */
 struct block {
     struct block *next;
-    uint32_t rank;
+    uint32_t rank, origin;
     bool copies, loose_counts;
     struct match mask;
     uint32_t size, used, first_free;
@@ -109,10 +116,10 @@ struct rules {
     } tirs[]; /* by queue; made when first needed */
 };
 
-static inline bool same_kind(const struct block *block, uint32_t rank, const struct match *mask)
-{
-    return block->rank == rank && !memcmp(&block->mask, mask, sizeof(*mask));
-}
+/* Whether two blocks, or a block and a key, are for the same rules. */
+#define same_kind(a, b)                                      \
+    ((a)->rank == (b)->rank && (a)->origin == (b)->origin && \
+     !memcmp(&(a)->mask, &(b)->mask, sizeof(struct match)))
 
 /* rules.c. A sniffer does not pass the gate, so it is opened and shut along with it. */
 uint32_t mlx5_first_table(const struct device *device);
@@ -160,6 +167,11 @@ uint32_t mlx5_next_block_size(const struct device *device, const struct chain *c
 /* match.c: fills in the mask and value for the key's type of table, or says what the card lacks. */
 int mlx5_describe_match(const struct device *device, const struct flow_spec *spec,
                         struct rule_key *key);
+/* The card shows inner headers alike for every tunnel that it parses. This leaves the key one. */
+void mlx5_narrow_to_tunnel(struct rule_key *key, enum flow_tunnel tunnel);
+
+/* tunnels.c: says which firmware setting the rule's headers need, if the card lacks it. */
+int mlx5_check_parser(const struct device *device, const struct flow_spec *spec);
 
 /* changes.c: the actions that change a frame. */
 int mlx5_check_changes(const struct device *device, enum table_type type,

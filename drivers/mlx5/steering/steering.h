@@ -8,13 +8,14 @@
 enum { MAX_FILTER_ADDRESSES = MAX_ADDRESSES + 2, RSS_TIRS = 6 };
 
 /* RSS over some queues: an RQT, its TIRs, and a table that picks one of them. See rss.c. */
-enum { SPREAD_OBJECTS = 2 * (RSS_TIRS + 1) + 5 };
+enum { INNER_OBJECTS = 2 * RSS_TIRS + 2, OUTER_OBJECTS = 2 * (RSS_TIRS + 1) + 5 };
 struct spread {
     struct spread *next;
     uint32_t first_queue, queues; /* no queues: as the port's own table says */
-    uint32_t table, rqt, tirs[RSS_TIRS];
+    bool inner;
+    uint32_t table, rqt, tirs[2][RSS_TIRS]; /* for outer headers, then inner */
     unsigned users, object_count;
-    struct object *objects[SPREAD_OBJECTS];
+    struct object *objects[OUTER_OBJECTS + INNER_OBJECTS];
 };
 
 /* A frame passes the gate, then the address filter, then the table that picks a TIR for it. */
@@ -45,9 +46,14 @@ int mlx5_follow_rxqs(struct device *device, uint32_t first, uint32_t end);
 /* A spread is shared by all who take the same queues. */
 int mlx5_create_queue_tir(struct device *device, uint32_t queue, uint32_t *tir,
                           struct object **object);
-int mlx5_take_spread(struct device *device, uint32_t first_queue, uint32_t queues,
+int mlx5_take_spread(struct device *device, uint32_t first_queue, uint32_t queues, bool inner,
                      struct spread **result);
 void mlx5_release_spread(struct device *device, struct spread *spread);
+
+/* tunnels.c. The first gives a bit for each enum flow_tunnel. */
+unsigned mlx5_parsed_tunnels(const struct device *device);
+int mlx5_check_inner_rss(const struct device *device);
+void mlx5_log_inner_rss(const struct device *device);
 
 /* rules.c */
 extern const struct flow_driver mlx5_flows;

@@ -8,7 +8,7 @@
 
 #include "mlx5/fw/device.h"
 
-enum { MATCH_SECTIONS = 4, MATCH_SECTION_SIZE = PRM_SIZE_fte_match_set_lyr_2_4, MAX_LEVELS = 48 };
+enum { MATCH_SECTIONS = 5, MATCH_SECTION_SIZE = PRM_SIZE_fte_match_set_lyr_2_4, MAX_LEVELS = 48 };
 
 enum table_type { TABLE_RX = 0, TABLE_TX = 1, TABLE_RX_SNIFFER = 5, TABLE_TX_SNIFFER = 6 };
 

@@ -62,10 +62,12 @@ size_t mlx5_txq_size(const struct device *device)
 void mlx5_offer_offloads(const struct device *device, uint32_t *offloads, uint32_t *max_tso_len)
 {
     uint32_t log_tso_len = ethernet_cap(device, csum_cap) ? ethernet_cap(device, max_lso_cap) : 0;
+    const struct tx_tunnels tunnels = mlx5_tx_tunnels(device);
 
     *max_tso_len = log_tso_len ? 1U << log_tso_len : 0;
     *offloads = SPW_TX_VLAN | (ethernet_cap(device, csum_cap) ? CHECKSUMS : 0) |
-                (log_tso_len ? SPW_TX_TSO : 0);
+                (log_tso_len ? SPW_TX_TSO : 0) |
+                (tunnels.parsed || tunnels.has_swp ? SPW_TX_INNER : 0);
 }
 
 static void choose_path(const struct device *device, struct txq *queue)
@@ -106,6 +108,7 @@ static int create_sq(struct device *device, struct txq *queue)
     prm_set(context, sqc, tis_num_0, device->tis);
     prm_set(context, sqc, flush_in_error_en, 1);
     prm_set(context, sqc, allow_multi_pkt_send_wqe, uses_mpw(device));
+    prm_set(context, sqc, allow_swp, queue->tunnels.has_swp);
     prm_set(context, sqc, min_wqe_inline_mode, device->caps.sq_inline_mode);
     prm_set(context, sqc, ts_format, mlx5_timestamp_format(general_cap(device, sq_ts_format)));
     err = mlx5_create(device, in, sizeof(in), &queue->number, NULL);
@@ -136,7 +139,8 @@ int mlx5_create_txq(struct device *device, struct txq *queue)
     queue->ends = (struct tx_position *)&queue->packets[size];
     queue->max_packets = port->config.tx_descriptors;
     queue->max_tso_len = port->max_tso_len;
-    queue->refused = (uint16_t)(PACKET_OFFLOADS & ~port->tx_offloads);
+    queue->refused = (uint16_t)(PACKET_OFFLOADS & ~port->tx_offloads) | SPW_TX_INNER;
+    queue->tunnels = mlx5_tx_tunnels(device);
     queue->inserts_vlan = ethernet_cap(device, wqe_vlan_insert);
     queue->max_len = port_max_frame(port);
     queue->max_segments =

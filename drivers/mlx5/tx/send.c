@@ -4,9 +4,7 @@
 
 #include <net/ethernet.h>
 
-#include "net/headers.h"
-
-enum { L2_INLINE = 18, MAX_INLINE_HEADERS = 256, MAX_TSO_HEADERS = 192 };
+enum { L2_INLINE = 18, MAX_TSO_HEADERS = 192 };
 enum { ADDRESSES_LEN = 2 * SPW_MAC_LEN, TAG_LEN = 4, INSERT_VLAN = 1 << 15 };
 
 /* How a packet will be sent. */
@@ -18,11 +16,11 @@ struct plan {
 
 static struct spw_headers find_headers(const struct spw_packet *packet)
 {
-    uint8_t start[MAX_INLINE_HEADERS];
+    uint8_t copy[MAX_INLINE_HEADERS];
+    uint32_t len;
+    const uint8_t *frame = tx_first_bytes(packet, copy, &len);
 
-    if (packet->flags_ & SPW_CHAINED_)
-        return spw_parse(start, spw_packet_read(packet, 0, start, sizeof(start)));
-    return spw_parse(spw_packet_data(packet), min_u32(packet->len_, sizeof(start)));
+    return spw_parse(frame, len);
 }
 
 /* Older cards steer a frame before they fetch it, by the headers that its WQE holds. */
@@ -48,9 +46,9 @@ static bool refuse(const struct txq *queue, const struct spw_packet *packet,
 
 /* It leaves alone the plan of a packet that fits in one frame, which needs only its checksums. */
 static bool plan_tso(const struct txq *queue, const struct spw_packet *packet, uint32_t len,
-                     struct plan *plan)
+                     const struct inner_plan *inner, struct plan *plan)
 {
-    const struct spw_headers headers = find_headers(packet);
+    const struct spw_headers headers = inner ? inner->headers : find_headers(packet);
     const uint32_t header_len = headers.payload_offset + plan->tag_len;
     const uint32_t max_mss = queue->max_len - min_u32(header_len, queue->max_len);
     const bool cut = len > headers.payload_offset + packet->mss_;
@@ -72,7 +70,7 @@ static bool plan_tso(const struct txq *queue, const struct spw_packet *packet, u
 
 /* Returns false, having counted it, if the packet cannot be sent. */
 static bool make_plan(const struct txq *queue, const struct spw_packet *packet, uint32_t len,
-                      struct plan *plan)
+                      const struct inner_plan *inner, struct plan *plan)
 {
     *plan = (struct plan){.tag_len = packet->flags_ & SPW_TX_VLAN ? TAG_LEN : 0};
     if (len < ETH_HEADER_LEN) {
@@ -80,12 +78,15 @@ static bool make_plan(const struct txq *queue, const struct spw_packet *packet, 
         return false;
     }
     if (packet->flags_ & SPW_TX_TSO) {
-        if (!plan_tso(queue, packet, len, plan))
+        if (!plan_tso(queue, packet, len, inner, plan))
             return false;
         if (plan->mss)
             return true;
     }
     plan->inlined = inline_needed(queue, packet, len);
+    /* Linux and DPDK differ on whether SWP's offsets count a tag that the card inserts. */
+    if (inner && inner->swp.inner_l3 && plan->tag_len && !plan->inlined)
+        plan->inlined = L2_INLINE;
     return len + plan->tag_len <= queue->max_len ||
            refuse(queue, packet, INVALID_LONG, len + plan->tag_len, queue->max_len);
 }
@@ -129,17 +130,19 @@ static uint32_t write_pointers(const struct txq *queue, struct mlx5_wqe_data_seg
 
 bool mlx5_can_offload(const struct spw_txq *base, const struct spw_packet *packet)
 {
-    return !(packet->flags_ & ((const struct txq *)base)->refused);
+    const struct txq *queue = (const struct txq *)base;
+    struct inner_plan inner;
+
+    return !(packet->flags_ & queue->refused) || mlx5_plan_inner(queue, packet, &inner);
 }
 
-bool mlx5_write_send(struct txq *queue, struct spw_packet *packet)
+/* `inner` is NULL unless the offloads are for the packet inside a tunnel. */
+static bool write_send(struct txq *queue, struct spw_packet *packet, const struct inner_plan *inner)
 {
     uint32_t len = spw_packet_total_len(packet);
     struct plan plan;
 
-    if (unlikely(!mlx5_can_offload(&queue->base, packet)))
-        return false;
-    if (unlikely(!make_plan(queue, packet, len, &plan))) {
+    if (unlikely(!make_plan(queue, packet, len, inner, &plan))) {
         spw_packet_free(packet);
         return true;
     }
@@ -160,6 +163,11 @@ bool mlx5_write_send(struct txq *queue, struct spw_packet *packet)
     struct send_header *wqe = tx_next_wqe(queue);
     tx_post_mixed(queue, wqe, plan.mss ? MLX5_OPCODE_TSO : MLX5_OPCODE_SEND, segments, &packet, 1);
     wqe->mss = htobe16(plan.mss);
+    if (inner) {
+        wqe->swp = inner->swp;
+        wqe->swp_flags = inner->swp_flags;
+        wqe->checksums = inner->checksums;
+    }
     write_inline(wqe, packet, &plan);
     write_pointers(queue, (struct mlx5_wqe_data_seg *)wqe + before_pointers, packet, plan.inlined);
     if (plan.mss) {
@@ -169,6 +177,21 @@ bool mlx5_write_send(struct txq *queue, struct spw_packet *packet)
     tx_wrap(queue, wqe);
     counter_add(&queue->base.bytes, len);
     return true;
+}
+
+/* Each of these two has its own copy of write_send(), so plain packets pay nothing for tunnels. */
+__attribute__((noinline, flatten)) static bool write_inner(struct txq *queue,
+                                                           struct spw_packet *packet)
+{
+    struct inner_plan inner;
+
+    return mlx5_plan_inner(queue, packet, &inner) && write_send(queue, packet, &inner);
+}
+
+__attribute__((flatten)) bool mlx5_write_send(struct txq *queue, struct spw_packet *packet)
+{
+    return unlikely(packet->flags_ & queue->refused) ? write_inner(queue, packet)
+                                                     : write_send(queue, packet, NULL);
 }
 
 unsigned mlx5_transmit(struct spw_txq *base, struct spw_packet *const *packets, unsigned n)

@@ -13,11 +13,13 @@
 #include "mlx5/queue/memory.h"
 
 #include "mem/packet.h"
+#include "net/headers.h"
 #include "port/offload.h"
 
 enum {
     PACKETS_PER_COMPLETION = 32,
     MAX_INLINE_LEN = 512,
+    MAX_INLINE_HEADERS = 256,
     /* A WQE is written straight on past the ring's end, and that part is then moved to its start.
      */
     SQ_SPILL = MAX_WQE_SEGMENTS * SEGMENT_SIZE,
@@ -54,6 +56,12 @@ struct alike {
     uint32_t blocks_each;    /* the most that a packet takes, with a WQE to itself */
 };
 
+/* The tunnels inside which the card does offloads. */
+struct tx_tunnels {
+    uint8_t parsed; /* a bit for each enum tunnel_kind that it finds itself */
+    bool has_swp;   /* and any other, if it is told where the headers are */
+};
+
 struct txq {
     struct spw_txq base;
     struct tx_position head;      /* written */
@@ -77,8 +85,9 @@ struct txq {
     uint32_t max_tso_len;
     uint32_t inline_len;   /* packets up to this long go in a multi-packet WQE itself */
     uint32_t max_segments; /* in a WQE */
-    uint16_t refused;      /* offloads that the card lacks */
+    uint16_t refused;      /* offloads that the card lacks, and SPW_TX_INNER, for a closer look */
     bool inserts_vlan;     /* without inline headers */
+    struct tx_tunnels tunnels;
     enum prm_inline_mode inline_mode;
 
     uint32_t block_at_tick;
@@ -107,6 +116,18 @@ unsigned mlx5_transmit_mpw(struct spw_txq *base, struct spw_packet *const *packe
 
 /* From vector.c: readies a queue whose limits are set, and returns its burst function. */
 tx_burst_fn *mlx5_plan_vector(struct txq *queue);
+
+/* What a WQE says of the packet inside a tunnel. */
+struct inner_plan {
+    struct spw_headers headers;
+    struct swp_offsets swp; /* all 0 if the card finds them itself */
+    uint8_t swp_flags, checksums;
+};
+
+/* From inner.c. The second is false unless the card can do the packet's inner offloads. */
+struct tx_tunnels mlx5_tx_tunnels(const struct device *device);
+bool mlx5_plan_inner(const struct txq *queue, const struct spw_packet *packet,
+                     struct inner_plan *plan);
 
 bool mlx5_can_offload(const struct spw_txq *base, const struct spw_packet *packet);
 
@@ -257,6 +278,18 @@ static inline void tx_end_burst(struct txq *queue, struct send_header *last)
 }
 
 /* The rest is for the scalar paths. */
+
+/* The bytes that may hold a packet's headers, in one piece. */
+static inline const uint8_t *tx_first_bytes(const struct spw_packet *packet,
+                                            uint8_t copy[MAX_INLINE_HEADERS], uint32_t *len)
+{
+    if (packet->flags_ & SPW_CHAINED_) {
+        *len = spw_packet_read(packet, 0, copy, MAX_INLINE_HEADERS);
+        return copy;
+    }
+    *len = min_u32(packet->len_, MAX_INLINE_HEADERS);
+    return spw_packet_data(packet);
+}
 
 /* Writes the header of the WQE at the head, and moves the head past it. */
 static inline void tx_post(struct txq *queue, struct send_header *wqe, uint32_t opcode,

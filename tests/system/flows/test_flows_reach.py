@@ -14,6 +14,7 @@ from scapy.layers.vxlan import VXLAN
 
 from flow_support import Filter, forward, record, refused
 from programs import BUILD, is_sanitized
+from tunnels import gtp
 
 ETH = Ether(src="02:00:00:00:00:aa", dst="02:00:00:00:00:bb")
 V4 = IP(src="192.0.2.1", dst="198.51.100.1")
@@ -57,6 +58,9 @@ def witnesses():
     tunnels = (joined([([UDP(dport=4789), VXLAN(flags=8, vni=5)], "ip.proto=17 vxlan.vni=5"),
                        ([GRE(proto=0x6558)], "ip.proto=47 gre.proto=0x6558")], frames)
                + joined([([GRE(proto=0x0800)], "ip.proto=47 gre.proto=0x0800")],
+                        inside(piece for piece in packets if "ipv4" in piece[1]))
+               + joined([([gtp()], "udp.dst=2152")], inside(packets))
+               + joined([([], "ip.proto=4")],
                         inside(piece for piece in packets if "ipv4" in piece[1])))
     others = [([ESP(spi=9)], "esp.spi=9"), ([V4], "ip.proto=4")]
     carried = [([V4, UDP(dport=6635)], "ip.proto=17"), ([V4, GRE(proto=0x8847)], "ip.proto=47")]
@@ -75,6 +79,14 @@ def witnesses():
 
 def is_ambiguous(pair):
     return pair[0].startswith("inner.vlan") and pair[1].startswith("vlan")
+
+
+def is_parsed_by(card, pair):
+    """The profile for GTP-U is tried only on the pairs that need it."""
+    tunnel = pair[0].startswith("inner.") and pair[1]
+    if "flex_profile=3" in card:
+        return tunnel == "udp.dst=2152"
+    return card == "pcap" or tunnel != "udp.dst=2152" and (tunnel, card) != ("ip.proto=4", "cx4lx")
 
 
 @pytest.mark.skipif(is_sanitized(), reason="Python cannot load a sanitized library")
@@ -101,13 +113,14 @@ def witnessed_rules():
 
 @pytest.mark.parametrize("card, where, offered", [
     ("cx6dx", "0", ""), ("cx6dx", "1 egress", ""), ("cx5", "1 egress", ""), ("pcap", "0", ""),
+    ("cx6dx,flex_profile=3", "0", ""),
     ("cx4lx", "0", ("eth", "vlan", "ip", "tcp", "udp", "vxlan", "gre", "inner")),
     ("cx4lx", "1 egress", ("eth", "vlan")), ("vf,trust=on", "1 egress", ("eth", "vlan", "mpls"))],
     ids=lambda value: value if isinstance(value, str) else "some")
 def test_two_matches_that_are_accepted_find_their_frame(tmp_path, card, where, offered):
     cases = {frame: f"{where} eth.src={source} {' '.join(pair)} => drop"
              for frame, (source, pair) in witnessed_rules().items()
-             if all(word.startswith(offered) for word in pair)}
+             if all(word.startswith(offered) for word in pair) and is_parsed_by(card, pair)}
     unmatched = bytes(ETH / V4 / UDP() / DATA)
     _, sent = forward(tmp_path, card, cases.values(), [*cases, unmatched])
     assert [cases.get(frame) for frame in sent] == [None] and len(cases) > 10

@@ -4,6 +4,7 @@
  * each packet's metadata as JSON.
  *     relay [RUNTIME OPTIONS] -- [print] [strip] [time] [chains] [symmetric] [checksums] [inner]
  *                                [vlan=TCI] [tso=MSS] [mtu=N] [queues=N] [fields=MASK]
+ *                                [rss-inner] [tunnels]
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -66,6 +67,12 @@ static void offload(struct spw_packet *packet)
 
     if (option("vlan"))
         spw_packet_offload_vlan(packet, option("vlan"));
+    if (option("tunnels")) {
+        spw_packet_offload_inner(packet);
+        spw_packet_offload_checksums(packet, SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM);
+        if (option("tso"))
+            spw_packet_offload_tso(packet, option("tso"));
+    }
     if (!option("checksums") || (!tcp && spw_packet_l4(packet) != SPW_L4_UDP))
         return;
     if (four)
@@ -105,10 +112,11 @@ static int run(void)
     };
 
     rss.symmetric = option("symmetric");
+    rss.inner = option("rss-inner");
     rss.fields = option("fields");
     for (unsigned port = 0; port < 2; port++)
         if (spw_port_open(port, &config) ||
-            ((rss.symmetric || rss.fields) && spw_port_set_rss(port, &rss)))
+            ((rss.symmetric || rss.fields || rss.inner) && spw_port_set_rss(port, &rss)))
             return -1;
     for (uintptr_t path = 0; path < 2 * (option("queues") ? option("queues") : 1); path++)
         spw_poller_add(0, relay, (void *)path);

@@ -134,18 +134,20 @@ def test_l2fwd_follows_the_command(folder, l2fwd):
 def test_each_part_of_rss_is_set_alone(l2fwd):
     key = bytes(range(1, 41))
     l2fwd.check("port", 0, "--queues", 3, "--rss-table", "2,1,2")
+    l2fwd.check("port", 0, "--rss", "inner")
     l2fwd.check("port", 0, "--rss-key", key.hex(":"))
     l2fwd.check("port", 0, "--rss-fields", "src-ip,Ports")
     assert settings(l2fwd)["rss"] == {
-        "key": key.hex(), "fields": ["src-ip", "src-port", "dst-port"], "table": [2, 1, 2]}
+        "key": key.hex(), "fields": ["src-ip", "src-port", "dst-port"], "table": [2, 1, 2],
+        "inner": True, "tunnels": ["VXLAN", "GRE", "GENEVE", "IP-in-IP", "IPv6-in-IP"]}
     idle = l2fwd.port_stats()["rx_queues"][0]["packets"]
     before = l2fwd.port_stats()["rx_packets"]
     l2fwd.outcome.wait_for(lambda: l2fwd.port_stats()["rx_packets"] > before + 200)
     assert l2fwd.port_stats()["rx_queues"][0]["packets"] == idle
 
     assert_one_message(l2fwd.run("port", 0, "--queues", 2), "RSS table entry 0 is queue 2")
-    l2fwd.check("port", 0, "--queues", 2, "--rss-table", "default")
-    assert settings(l2fwd)["rss"]["table"] == [0, 1]
+    l2fwd.check("port", 0, "--queues", 2, "--rss-table", "default", "--rss", "outer")
+    assert settings(l2fwd)["rss"]["table"] == [0, 1] and not settings(l2fwd)["rss"]["inner"]
 
 
 def test_a_change_that_cannot_be_made_leaves_all_as_it_was(l2fwd):
@@ -160,6 +162,7 @@ def test_a_change_that_cannot_be_made_leaves_all_as_it_was(l2fwd):
         (["--descriptors", 1000], "power of two"),
         (["--mac", "01:00:5e:00:00:01"], "multicast"),
         (["--rss-key", "abcd"], "40 bytes"),
+        (["--rss", "gtp"], "outer or inner"),
         (["--rss-fields", "vlan"], "src-ip"),
         (["--rss-table", "0,5"], "queue 5"),
         (["--rss-key", "symmetric", "--rss-fields", "src-ip"], "not symmetric"),

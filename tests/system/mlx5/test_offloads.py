@@ -1,17 +1,20 @@
 """What the card tells of packets, and does to them. scapy and Linux's TCP stack are the judges."""
 
+import functools
 import json
 import random
 import time
 
 import pytest
-from scapy.layers.inet import ICMP, TCP, UDP
-from scapy.layers.l2 import Dot1Q
+from scapy.layers.inet import ICMP, IP, TCP, UDP
+from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import GRE, Dot1Q
 
 import hosts
 from captures import read_pcap, write_pcap
 from offload_cases import DATA, ETHER, FOUR, SIX, TOEPLITZ, hash_cases, segments, type_cases
 from programs import CARDS, HELPERS, ONE_WORKER, PCI, drained, nics, started
+from tunnels import PROFILES, WRAP
 
 RELAY = HELPERS / "relay"
 
@@ -40,6 +43,26 @@ def test_hashes_are_microsofts(folder, keys):
     assert [row["hash"] for row in seen] == [row["software_hash"] for row in seen] == expected
     seen = relay(folder, packets, "fields=3", keys=keys)[0]
     assert [row["hash"] for row in seen] == [row[4] for row in TOEPLITZ for _ in range(3)]
+
+
+@pytest.mark.parametrize("card, parsed", [("cx6dx", PROFILES[0]), ("cx4lx", PROFILES[2]),
+                                          ("cx5,flex_profile=3", PROFILES[3])])
+def test_inner_hashes_are_microsofts(folder, card, parsed):
+    """The outer addresses are a vector's too, for the frames that are spread by them."""
+    source, destination, *ports, outer_addresses_only, outer_with_ports = TOEPLITZ[1]
+    packets, expected = [], []
+    for kind, wrap in WRAP.items():
+        for src, dst, sport, dport, addresses_only, with_ports in TOEPLITZ[0], TOEPLITZ[5]:
+            ip = (IPv6 if ":" in src else IP)(src=src, dst=dst)
+            for layer, inner_hash in [(TCP(sport=sport, dport=dport), with_ports),
+                                      (bytes(20), addresses_only)]:
+                if kind.startswith(parsed) or kind == "ip":
+                    packets.append(ETHER / IP(src=source, dst=destination) / wrap(ip / layer))
+                    expected.append(inner_hash if kind.startswith(parsed) else outer_addresses_only)
+    packets.append(ETHER / IP(src=source, dst=destination) / UDP(sport=ports[0], dport=ports[1]))
+    seen = relay(folder, packets, "rss-inner", card=card)[0]
+    assert [row["hash"] for row in seen] == [*expected, outer_with_ports]
+    assert [(row["l3"], row["l4"]) for row in seen[2:4]] == [("ipv6", "tcp"), ("ipv6", "")]
 
 
 def test_both_directions_of_a_flow_meet_with_symmetric_rss(folder):
@@ -123,6 +146,49 @@ def test_tso_segments_are_scapys(folder, card, tag):
     )
     assert out == padded(expected)
     assert outcome.stats["ports"][1]["tx_packets"] == len(packets)
+
+
+def tunnelled(wrap, versions, layer, **spoiled):
+    outer, inner = (IP(src=FOUR.src, dst=FOUR.dst, **spoiled) if version == 4 else SIX
+                    for version in versions)
+    return ETHER / outer / wrap(inner / layer)
+
+
+def with_udp_checksum(inner):
+    packet = WRAP["vxlan"](inner)
+    packet.chksum = None
+    return packet
+
+
+SOFTWARES = [with_udp_checksum, lambda inner: GRE(chksum_present=1) / inner]
+
+
+@functools.cache
+def inner_checksum_cases():
+    return [(tunnelled(wrap, versions, layer(chksum=1) / DATA[:33], chksum=1),
+             bytes(tunnelled(wrap, versions, layer() / DATA[:33])))
+            for wrap in [*WRAP.values(), *SOFTWARES]
+            for versions, layer in [((4, 4), UDP), ((4, 6), TCP), ((6, 4), TCP)]]
+
+
+@functools.cache
+def inner_tso_cases():
+    packets = [tunnelled(wrap, versions, TCP(flags="PA") / DATA[:250])
+               for wrap in [*WRAP.values(), *SOFTWARES] for versions in [(4, 6), (6, 4)]]
+    return [(packet, *segments(packet, 100)) for packet in packets]
+
+
+@pytest.mark.parametrize("card, options, parsed, swp", [
+    ("cx6dx", [], 9, 15), ("cx5,flex_profile=3", ["vlan=9"], 6, 18), ("cx4lx", [], 6, 0),
+    ("cx6dx", ["tso=100", "vlan=9"], 6, 4), ("vf,trust=on,flex_profile=2", ["tso=100"], 4, 6)])
+def test_inner_offloads_are_scapys(folder, card, options, parsed, swp):
+    """What the card cannot do, software does, and the frames are the same."""
+    cases = inner_tso_cases() if "tso=100" in options else inner_checksum_cases()
+    tag = bytes.fromhex("81000009") if "vlan=9" in options else b""
+    _, out, outcome = relay(folder, [case[0] for case in cases], "tunnels", *options, card=card)
+    assert out == [frame[:12] + tag + frame[12:] for case in cases for frame in case[1:]]
+    features = outcome.report["nics"][1]["features"]
+    assert (features["inner_parsed"], features["inner_swp"]) == (parsed, swp)
 
 
 def test_linux_accepts_our_checksums_and_segments(folder, network):

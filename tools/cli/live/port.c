@@ -95,7 +95,10 @@ static void print_rss(const json_t *rss)
 
     if (!rss)
         return;
-    print_row("rss", json_is_true(json_object_get(rss, "inner")) ? "inner" : "outer");
+    printf("  %-13s%s; tunnels:", "rss",
+           json_is_true(json_object_get(rss, "inner")) ? "inner" : "outer");
+    print_list(rss, "tunnels");
+    putchar('\n');
     print_row("rss key", text_in(rss, "key"));
     printf("  %-12s", "rss fields");
     print_list(rss, "fields");

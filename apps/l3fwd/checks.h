@@ -52,10 +52,10 @@ static inline bool is_link_local4(uint32_t address)
 
 static inline enum verdict check_ipv4(struct spw_packet *packet, const struct spw_ipv4 *ip)
 {
-    const uint32_t header_len = spw_ipv4_header_len(ip), len = ntohs(ip->total_len);
-
     if (spw_packet_len(packet) < ETH_LEN + sizeof(*ip))
         return TRUNCATED;
+    const uint32_t header_len = spw_ipv4_header_len(ip), len = ntohs(ip->total_len);
+
     if (ip->version_ihl >> 4 != 4 || header_len < sizeof(*ip) || len < header_len)
         return BAD_HEADER;
     if (!is_whole(packet, len))

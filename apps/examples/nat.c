@@ -151,8 +151,7 @@ static int run(unsigned workers)
         .size = sizeof(table), .capacity = capacity, .value_size = sizeof(struct endpoint)};
 
     if (spw_port_open(INSIDE, &port) || spw_port_open(OUTSIDE, &port) ||
-        (workers > 1 && spw_port_get_rss(OUTSIDE, &rss)) ||
-        spw_drop_reason_add("untranslatable", &untranslatable) ||
+        spw_port_get_rss(OUTSIDE, &rss) || spw_drop_reason_add("untranslatable", &untranslatable) ||
         spw_drop_reason_add("table_full", &table_full) ||
         spw_drop_reason_add("no_free_port", &no_free_port) ||
         spw_drop_reason_add("no_mapping", &no_mapping))

@@ -95,7 +95,7 @@ def random_flows(count):
     ]
 
 
-@pytest.mark.parametrize("port", ["card"])
+@pytest.mark.parametrize("port", ["card", "pcap"])
 def test_replies_come_back_to_the_worker_that_has_their_flow(folder, port):
     flows = random_flows(60)
     with running(folder, THREE_WORKERS, port=port) as wires:

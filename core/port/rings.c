@@ -4,6 +4,7 @@
 #include <spinwire/change.h>
 #include <spinwire/runtime.h>
 
+#include "base/manual.h"
 #include "offload.h"
 #include "port.h"
 #include "sched/control.h"
@@ -143,7 +144,7 @@ static bool end_anyway(struct queue_use *use, enum direction_of_queue direction)
 static bool is_worth_waiting(const struct port *port)
 {
     return port->state != PORT_CLOSED && port->state != PORT_STOPPED && !port->failed &&
-           !port_is_recovering(port) && !spw_stopping();
+           !port_is_recovering(port) && !spw_stopping() && !is_manual();
 }
 
 /* Returns 1 once `look` has said yes, or else 0 or an error. */

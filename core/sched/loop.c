@@ -26,10 +26,10 @@ static bool tick(struct worker *worker)
 
 __attribute__((noinline)) static bool do_chores(struct worker *worker, uint64_t now, unsigned work)
 {
-    if (is_manual())
-        return manual_end_turn(worker, work);
     worker_finish_turn(worker);
     if (now >= worker->service_due) {
+        if (is_manual()) /* Service is then always due, and other turns need not ask. */
+            return manual_end_turn(worker, work);
         worker_hooks->service(worker);
         worker->service_due = now + worker->service_interval;
     }

@@ -16,7 +16,6 @@ void manual_note_work(void)
 
 bool manual_end_turn(struct worker *worker, unsigned work)
 {
-    worker_finish_turn(worker);
     worker_hooks->service(worker);
     worker->did_job = false;
     timers_run(worker, manual_clock);

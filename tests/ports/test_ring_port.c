@@ -244,27 +244,22 @@ static void timers_fire_on_time_and_in_order(void **state)
     assert_int_equal(spw_cycles() - began, 4 * SECOND);
 }
 
-static void send_and_start_again(void *timer)
+static struct spw_timer beacon;
+
+static void send_and_start_again(void *pool)
 {
-    struct spw_packet *packet =
-        spw_packet_alloc(*(struct spw_pool **)((struct spw_timer *)timer + 1));
+    struct spw_packet *packet = spw_packet_alloc(pool);
 
     memset(spw_packet_append(packet, 60), 9, 60);
     spw_tx_buffer_add(&buffer, 0, packet);
-    spw_timer_start(timer, 0, 0, 0, send_and_start_again, timer);
+    spw_timer_start(&beacon, 0, 0, 0, send_and_start_again, pool);
 }
 
 static void a_timer_that_starts_itself_sends_and_lets_the_turn_end(void **state)
 {
-    static struct {
-        struct spw_timer timer;
-        struct spw_pool *pool;
-    } beacon;
-
     (void)state;
     start_forwarder("--no-threads " TWO_RINGS);
-    beacon.pool = port_info(0).pool;
-    assert_ok(spw_timer_start(&beacon.timer, 0, 0, 0, send_and_start_again, &beacon));
+    assert_ok(spw_timer_start(&beacon, 0, 0, 0, send_and_start_again, port_info(0).pool));
     assert_int_equal(spw_test_turn(), 1);
     assert_sent(1, 60, 9);
     assert_ok(spw_test_advance(MS));
@@ -281,6 +276,34 @@ static void a_bucket_fills_by_the_moved_clock(void **state)
     assert_true(spw_bucket_take(&bucket, &rate, spw_cycles(), 500));
     assert_ok(spw_test_advance(123 * MS));
     assert_int_equal(spw_bucket_level(&bucket, &rate, spw_cycles()), 123);
+}
+
+static void expire_some(void *table)
+{
+    spw_table_expire(table, spw_cycles(), 30 * spw_cycles_per_second(), 8, NULL, NULL);
+}
+
+/* Each firing looks at an eighth of the table, so one late firing would not do. */
+static void flows_age_by_the_moved_clock(void **state)
+{
+    const struct spw_table_config config = {.size = sizeof(config), .capacity = 64, .key_size = 4};
+    static struct spw_timer timer;
+    struct spw_table *table;
+    void *value;
+
+    (void)state;
+    start_forwarder("--no-threads " TWO_RINGS);
+    assert_ok(spw_table_create(&table, &config));
+    for (uint32_t key = 0; key < 64; key++)
+        assert_int_equal(spw_table_insert(table, &key, 1, spw_cycles(), &value, NULL), 1);
+    assert_ok(spw_timer_start(&timer, 0, 100 * MS, 100 * MS, expire_some, table));
+    assert_ok(spw_test_advance(30 * SECOND - 1));
+    assert_int_equal(spw_table_count(table), 64);
+    assert_int_equal(spw_table_lookup(table, &(uint32_t){7}, 1, spw_cycles(), &value), 1);
+    assert_ok(spw_test_advance(SECOND));
+    assert_int_equal(spw_table_count(table), 1);
+    assert_ok(spw_timer_stop(&timer));
+    spw_table_destroy(table);
 }
 
 static void own_loop(void *unused)
@@ -376,6 +399,7 @@ int main(void)
         cmocka_unit_test_teardown(timers_fire_on_time_and_in_order, clean_up),
         cmocka_unit_test_teardown(a_timer_that_starts_itself_sends_and_lets_the_turn_end, clean_up),
         cmocka_unit_test_teardown(a_bucket_fills_by_the_moved_clock, clean_up),
+        cmocka_unit_test_teardown(flows_age_by_the_moved_clock, clean_up),
         cmocka_unit_test_teardown(an_own_loop_gets_one_turn, clean_up),
         cmocka_unit_test_teardown(the_test_may_register_as_a_worker, clean_up),
         cmocka_unit_test_teardown(mistakes_are_explained, clean_up),

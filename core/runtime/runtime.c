@@ -42,7 +42,8 @@ static void dismantle(void)
     workers_destroy();
     files_release();
     runtime.stats_file = NULL;
-    manual_clock = 0;
+    if (is_manual()) /* Otherwise a thread of the app may be reading it. */
+        manual_clock = 0;
     runtime.phase = ABSENT;
 }
 

@@ -56,6 +56,6 @@ checked_sources = files(
   'ring/create.c', 'ring/ring.c', 'sched/loop.c',
   'mem/copy.c', 'mem/packet.c', 'mem/pool.c', 'mem/pool_store.c',
   'table/meter.c', 'table/table.c',
-  'port/drops.c', 'port/offload.c', 'port/queue.c', 'port/tx_buffer.c',
+  'port/drops.c', 'port/egress.c', 'port/offload.c', 'port/queue.c', 'port/tx_buffer.c',
   'telemetry/registry.c',
 )

@@ -253,6 +253,15 @@ static size_t write_ring(struct memif_txq *queue, struct ring *ring,
     return count;
 }
 
+/* A burst that stopped for an offload has not found the ring full. */
+__attribute__((noinline)) static unsigned
+send_rest(struct memif_txq *queue, struct spw_packet *const *packets, unsigned n, unsigned taken)
+{
+    taken = offload_rest(&queue->base, packets, n, taken, queue->max_len);
+    queue->was_full = taken < n;
+    return taken;
+}
+
 unsigned memif_transmit(struct spw_txq *base, struct spw_packet *const *packets, unsigned n)
 {
     struct memif_txq *queue = (struct memif_txq *)base;
@@ -266,7 +275,7 @@ unsigned memif_transmit(struct spw_txq *base, struct spw_packet *const *packets,
     spw_packet_free_bulk(packets, taken);
     queue->was_full = taken < n;
     if (likely(!ring_is_broken(ring)))
-        return likely(taken >= n) ? n : offload_rest(base, packets, n, taken, queue->max_len);
+        return likely(taken >= n) ? n : send_rest(queue, packets, n, taken);
     port_wake(base->port);
     spw_drop(base->port->id, SPW_DROP_TX_ERROR, packets + taken, n - taken);
     return n;

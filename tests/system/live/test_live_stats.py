@@ -201,7 +201,11 @@ def test_port_settings_reach_the_card(folder, card, firmware, speeds):
 
 def test_what_a_vf_and_a_software_port_cannot_set(folder):
     with attached(folder, nics("card=vf"), ["-a", PCI[0], *NULL_PORT[1:]]) as console:
-        assert ["firmware" in port for port in console.json("port")] == [True, False]
+        card, null = console.json("port")
+        assert "firmware" in card and "firmware" not in null
+        assert "tso" in card["in_device"] and "tso" not in card["in_software"]
+        assert null["in_device"] == []
+        assert "  in software  rules rss types rx-checksum vlan-strip" in console.check("port", 1)
         assert_one_message(console.run("port", 0, "--speed", "25G"), "on the PF")
         assert_one_message(console.run("port", 0, "--link", "down"), "on the PF")
         assert_one_message(console.run("port", 1, "--pause", "rx"), "null port")

@@ -146,7 +146,7 @@ uint32_t card_speed(const struct port *port);
 
 /* checksum.c */
 
-void finish_checksum(uint8_t *frame, uint32_t len);
+void finish_checksum(uint8_t *frame, const struct spw_headers *headers);
 
 /* drops.c */
 

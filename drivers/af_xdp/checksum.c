@@ -10,16 +10,15 @@
 
 #include "net/headers.h"
 
-void finish_checksum(uint8_t *frame, uint32_t len)
+void finish_checksum(uint8_t *frame, const struct spw_headers *headers)
 {
-    const struct spw_headers headers = spw_parse(frame, len);
-    const uint8_t *l4 = frame + headers.l4_offset;
+    const uint8_t *l4 = frame + headers->l4_offset;
 
-    if (!headers.is_whole || (headers.l4 != SPW_L4_TCP && headers.l4 != SPW_L4_UDP))
+    if (!headers->is_whole || (headers->l4 != SPW_L4_TCP && headers->l4 != SPW_L4_UDP))
         return;
-    const uint16_t field = headers.l4 == SPW_L4_TCP ? ((const struct spw_tcp *)l4)->checksum
-                                                    : ((const struct spw_udp *)l4)->checksum;
+    const uint16_t field = headers->l4 == SPW_L4_TCP ? ((const struct spw_tcp *)l4)->checksum
+                                                     : ((const struct spw_udp *)l4)->checksum;
 
-    if (field == pseudo_header_sum(frame, &headers, headers.end - headers.l4_offset))
-        spw_l4_set_checksum(frame, &headers);
+    if (field == pseudo_header_sum(frame, headers, headers->end - headers->l4_offset))
+        spw_l4_set_checksum(frame, headers);
 }

@@ -63,10 +63,13 @@ static unsigned take_frames(struct xdp_rxq *queue, struct spw_packet **packets, 
         packets_stamp(&packet, 1, &queue->model);
         packet->offset_ = (int64_t)(CHUNK_OFFSET + xsk_umem__extract_offset(frame.addr));
         packet->len_ = frame.len;
-        if (is_veth)
-            finish_checksum(spw_packet_data(packet), frame.len);
-        if (wants_type)
-            packet->rx_type_ = headers_rx_type(spw_parse(spw_packet_data(packet), frame.len));
+        if (is_veth || wants_type) {
+            const struct spw_headers headers = spw_parse(spw_packet_data(packet), frame.len);
+
+            packet->rx_type_ = headers_rx_type(headers);
+            if (is_veth)
+                finish_checksum(spw_packet_data(packet), &headers);
+        }
         bytes += frame.len;
         packets[count++] = packet;
     }

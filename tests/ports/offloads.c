@@ -186,11 +186,30 @@ static void receive_and_send(void **state)
            stats.tx_bytes, stats.drops[SPW_DROP_TX_INVALID], stats.dropped);
 }
 
+/* A memif client sizes the rings. In small ones, a TSO packet's frames do not all fit. */
+static void shrink_rings(void)
+{
+    static char options[512];
+    static struct kind tight;
+    const char *role = strstr(kind->options, "role=client");
+
+    if (!role)
+        return;
+    snprintf(options, sizeof(options), "%.*srsize=5,%s", (int)(role - kind->options), kind->options,
+             role);
+    tight = *kind;
+    tight.options = options;
+    kind = &tight;
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test_teardown(receive_and_send, rig_finish)};
     const int status = rig_choose(argc > 1 ? argv[1] : "");
 
     is_bare = argc > 2;
-    return status ? status : cmocka_run_group_tests_name(kind->name, tests, NULL, NULL);
+    if (status)
+        return status;
+    shrink_rings();
+    return cmocka_run_group_tests_name(kind->name, tests, NULL, NULL);
 }

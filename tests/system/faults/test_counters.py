@@ -32,7 +32,8 @@ GAUGES = {"seconds", "memory_bytes", "speed_mbps", "used", "available", "cached"
 
 def json_counters(node, path=""):
     if isinstance(node, list):
-        node = {item.get("id", index): item for index, item in enumerate(node)}
+        node = {item.get("id", index): item for index, item in enumerate(node)
+                if not isinstance(item, str)}
     if isinstance(node, dict):
         for key, value in node.items():
             if key not in GAUGES:

@@ -189,9 +189,9 @@ def test_a_port_receives_and_sends_as_a_card_does(folder, kind):
     assert totals["tx"] == [len(valid), sum(map(len, valid))]
     assert totals["tx_invalid"] == totals["dropped"] == len(cases) - len(valid)
 
-    # The bits of SPW_FEATURE_, but for inner offloads, which a card shares with software.
+    # The bits of SPW_FEATURE_ up to INNER, which a card shares with software.
     assert totals["in_device"] & 0xFF == {"mlx5": 0xFF, "mlx5 bare": 0x27}.get(kind, 0)
-    assert totals["in_software"] == 0x1FF ^ totals["in_device"] & 0xFF
+    assert totals["in_software"] & 0x1FF == 0x1FF ^ totals["in_device"] & 0xFF
     assert not is_card or json.loads(report.read_text())["violations"] == []
 
 

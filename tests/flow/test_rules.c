@@ -281,6 +281,7 @@ static void a_rule_goes_in_whole_or_not_at_all(void **state)
         add_with_failures(1, "priority 1 dont-trap udp.dst=51 => queue 1", 51, 1);
         add_with_failures(0, "egress udp.dst=52 => count, drop", 52, NOWHERE);
         add_with_failures(0, "egress udp.dst=53 => set udp.dst=50", 53, 2);
+        add_with_failures(1, "priority 7 inner.udp.dst=54 => count, rss 1-2 inner", 54, 0);
         assert_int_equal(probe(50), 2);
         remove_all(0);
         remove_all(1);
@@ -288,6 +289,26 @@ static void a_rule_goes_in_whole_or_not_at_all(void **state)
     }
     /* What the first round made to be shared stays. */
     assert_int_equal(objects_after[0], objects_after[1]);
+    wait_until(!in_flight());
+    assert_int_equal(traffic.received[0], traffic.sent);
+}
+
+static void inner_rss_goes_on_whole_or_not_at_all(void **state)
+{
+    struct spw_rss rss = {.size = sizeof(rss), .table_size = 1, .inner = true};
+    long failures = 0;
+
+    (void)state;
+    start("");
+    const long before = objects;
+
+    for (; commands_until_failure = failures + 1, spw_port_set_rss(1, &rss); failures++)
+        assert_int_equal(objects, before);
+    commands_until_failure = 0;
+    assert_true(failures > 0 && objects > before);
+    rss.inner = false;
+    assert_ok(spw_port_set_rss(1, &rss));
+    assert_int_equal(objects, before);
     wait_until(!in_flight());
     assert_int_equal(traffic.received[0], traffic.sent);
 }
@@ -467,6 +488,7 @@ int main(void)
         cmocka_unit_test_teardown(rules_are_validated_added_listed_and_removed, finish),
         cmocka_unit_test_teardown(closing_a_port_removes_its_rules, finish),
         cmocka_unit_test_teardown(a_rule_goes_in_whole_or_not_at_all, finish),
+        cmocka_unit_test_teardown(inner_rss_goes_on_whole_or_not_at_all, finish),
         cmocka_unit_test_teardown(ten_thousand_rules_come_and_go_with_no_loss, finish),
         cmocka_unit_test_teardown(no_order_of_priorities_keeps_rebuilding_the_tables, finish),
         cmocka_unit_test_teardown(a_list_with_many_masks_is_not_rebuilt_over_and_over, finish),

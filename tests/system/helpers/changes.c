@@ -87,6 +87,7 @@ static int change_one(enum kind kind)
         change.rx_descriptors = 64U << pick(3), change.tx_descriptors = 64U << pick(3);
     for (size_t i = 0; i < sizeof(rss.key); i++)
         rss.key[i] = (uint8_t)pick(256);
+    rss.inner = rss.key[0] & 1;
     change.rss = all || kind == RSS ? &rss : NULL;
     return spw_port_change(0, &change);
 }

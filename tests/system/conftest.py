@@ -2,11 +2,15 @@
 
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("programs", "accounts", "captures", "hosts")
+
+# Under nohup, the programs that tests hang up on would inherit their deafness to it.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 HUGEPAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB")
 

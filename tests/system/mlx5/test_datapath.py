@@ -1,5 +1,7 @@
 """Every way of receiving and of sending gives the same packets. traffic.c checks their bytes."""
 
+import collections
+
 import pytest
 
 from programs import (
@@ -44,16 +46,22 @@ TRANSMITS = {
 
 
 def combinations():
+    """Each way of receiving, on each card. Only an exhaustive run gives each every way of sending;
+    otherwise they take those in turn."""
+    turns = collections.Counter()
     for placement, (placement_key, placement_words) in PLACEMENTS.items():
-        for compression, (compression_key, words, receivers) in COMPRESSIONS.items():
+        for compression, (compression_key, words, cards) in COMPRESSIONS.items():
             if placement == "strides" and words:
                 continue  # A striding queue always uses the hash format.
-            for transmit, (transmit_key, senders) in TRANSMITS.items():
-                lacks = not AVX2 and "avx2" in placement + transmit
-                for card in sorted(set(receivers) & set(senders)):
+            for card in cards:
+                transmits = [name for name, (_, senders) in TRANSMITS.items() if card in senders]
+                turns[card] += 1
+                for transmit in transmits if EXHAUSTIVE else [
+                        transmits[turns[card] % len(transmits)]]:
+                    lacks = not AVX2 and "avx2" in placement + transmit
                     yield pytest.param(
                         card,
-                        f"{placement_key},{compression_key},{transmit_key}",
+                        f"{placement_key},{compression_key},{TRANSMITS[transmit][0]}",
                         placement_words + words,
                         (placement + compression, transmit),
                         id=f"{card}-{placement}{compression}-{transmit}",
@@ -78,7 +86,7 @@ def reference(tmp_path_factory):
 
 
 @pytest.mark.parametrize("card, keys, words, paths", combinations())
-def test_every_combination(folder, reference, card, keys, words, paths):
+def test_every_way_gives_the_same_packets(folder, reference, card, keys, words, paths):
     outcome = loop(folder, card, keys, 10_000, 9018, *words)
     port, model = outcome.stats["ports"][0], outcome.report["nics"][0]
     assert outcome.stdout == reference and outcome.drops(0) == {}

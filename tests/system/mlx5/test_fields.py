@@ -1,5 +1,6 @@
 """The tables of field offsets, against Linux's mlx5_ifc.h and rdma-core's Python layouts."""
 
+import functools
 import gzip
 import re
 from pathlib import Path
@@ -58,6 +59,7 @@ class RdmaCore:
         self.names = {}
         exec(gzip.decompress(path.read_bytes()), self.names)
 
+    @functools.cache
     def layout(self, name):
         packet = self.names.get(RDMA_CORE_NAMES.get(name))
         places, offset = {}, 0
@@ -71,6 +73,7 @@ class RdmaCore:
         return {field: place for field, place in places.items() if (name, field) not in OUTVOTED}
 
 
+@functools.cache
 def rdma_core():
     if not PYVERBS.exists():
         pytest.skip("needs the documentation files of python3-pyverbs")

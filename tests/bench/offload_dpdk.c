@@ -81,5 +81,5 @@ int main(int argc, char **argv)
     if (!pool || !gso.direct_pool || !gso.indirect_pool)
         return 1;
     rte_mempool_obj_iter(pool, fill, NULL);
-    return measure() || !rte_mempool_full(pool) || !rte_mempool_full(gso.direct_pool);
+    return measure() || rte_mempool_in_use_count(pool) || rte_mempool_in_use_count(gso.direct_pool);
 }

@@ -105,6 +105,8 @@ static void change_frame(const struct port *port, const struct edit *edit,
     departure->reason = copy ? SPW_DROP_TX_ERROR : SPW_DROP_POOL_EMPTY;
     if (!copy)
         return;
+    if (SPW_CHECKED)
+        packets_unpoison_tailroom(&copy, 1);
     finish_copy(copy);
     edit_apply(edit, copy);
     if (!is_tso && spw_packet_total_len(copy) > port_max_frame(port)) {

@@ -42,7 +42,8 @@ foreach name, under_test : fuzzed + {
   'capture': ['core/file/pcap', 'core/file/pcapng', 'core/file/reader', 'core/file/source'],
   'completions': receive,
   'routes': ['apps/l3fwd/route_file'],
-  'frame': ['core/net/checksum', 'core/net/headers', 'core/net/tunnel'],
+  'frame': ['core/net/checksum', 'core/net/headers', 'core/net/tunnel', 'core/match/edit',
+            'core/match/key'],
 }
   sources = ['fuzz_' + name + '.c']
   foreach source : under_test

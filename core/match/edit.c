@@ -170,7 +170,7 @@ static void wrap(const struct edit *edit, struct spw_packet *packet)
     const struct spw_headers outer = spw_parse(frame, edit->wrapping_len);
     const uint32_t len = spw_packet_total_len(packet);
 
-    if (packet->flags_ & SPW_TX_TSO)
+    if (packet->flags_ & (SPW_TX_TSO | SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM))
         spw_packet_offload_inner(packet);
     write_u16(frame + outer.l4_offset, FIRST_DYNAMIC_PORT | hash);
     write_u16(frame + outer.l4_offset + offsetof(struct spw_udp, len), len - outer.l4_offset);
@@ -208,10 +208,13 @@ uint32_t edit_growth(const struct edit *edit)
 /* The headers start out with their defaults, and then the fields are set as in any frame. */
 static void make_wrapping(const struct spw_flow_rule *rule, struct edit *edit)
 {
-    const bool is_ipv4 = flow_setting(rule->vxlan_encap, SPW_FLOW_IPV4_SRC);
+    struct spw_flow_item fields[SPW_FLOW_MAX_SETTINGS];
+
+    memcpy(fields, rule->vxlan_encap, sizeof(fields));
+    const bool is_ipv4 = flow_setting(fields, SPW_FLOW_IPV4_SRC);
     uint8_t *at = edit->wrapping + ETH_ADDRESSES_LEN;
 
-    if (flow_setting(rule->vxlan_encap, SPW_FLOW_VLAN_ID)) {
+    if (flow_setting(fields, SPW_FLOW_VLAN_ID)) {
         write_u16(at, SPW_ETH_VLAN);
         at += VLAN_TAG_LEN;
     }
@@ -228,12 +231,11 @@ static void make_wrapping(const struct spw_flow_rule *rule, struct edit *edit)
     write_u16(at + offsetof(struct spw_udp, dst_port), VXLAN_PORT);
     at += sizeof(struct spw_udp);
     at[0] = VXLAN_HAS_VNI;
-    memcpy(at + 4,
-           &(uint32_t){htonl(flow_setting(rule->vxlan_encap, SPW_FLOW_VXLAN_VNI)->number << 8)}, 4);
+    memcpy(at + 4, &(uint32_t){htonl(flow_setting(fields, SPW_FLOW_VXLAN_VNI)->number << 8)}, 4);
     edit->wrapping_len = (uint32_t)(at + VXLAN_LEN - edit->wrapping);
     const struct spw_headers headers = spw_parse(edit->wrapping, edit->wrapping_len);
 
-    FOR_EACH_ITEM(item, rule->vxlan_encap)
+    FOR_EACH_ITEM(item, fields)
     {
         set_field(edit->wrapping, edit->wrapping_len, &headers, item);
     }

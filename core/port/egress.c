@@ -135,14 +135,12 @@ static struct departure prepare(const struct port *port, struct spw_packet *pack
 static void give_to_sniffer(struct port *port, struct match *sniffer, struct spw_packet *frame)
 {
     if (frame) {
-        struct spw_packet model = port_packet_model(port);
-
-        model.offset_ = frame->offset_;
-        model.len_ = frame->len_;
-        model.pool_ = frame->pool_;
-        model.rx_type_ = headers_rx_type(spw_parse(spw_packet_data(frame), frame->len_));
-        packets_stamp(&frame, 1, &model);
-        match_count(sniffer, frame->len_);
+        frame->flags_ &= (uint16_t)~PACKET_OFFLOADS;
+        frame->rx_flags_ = 0;
+        frame->hash_ = frame->mark_ = 0;
+        frame->port_ = (uint16_t)port->id;
+        frame->rx_type_ = headers_rx_type(spw_parse(spw_packet_data(frame), frame->len_));
+        match_count(sniffer, spw_packet_total_len(frame));
     }
     if (frame && steer_backlog(port, sniffer->queue, sniffer->queue + 1U) >=
                      2 * port->steerer->backlog_limit)
@@ -171,9 +169,9 @@ static void sniff(struct port *port, struct match *sniffer, struct spw_packet *c
                 spw_packet_free(frame);
             give_to_sniffer(port, sniffer, room ? frame : NULL);
         }
-    } else if (!spw_packet_next(copy) && copy->len_ >= ETH_HEADER_LEN) {
+    } else if (copy->len_ >= ETH_HEADER_LEN) {
         finish_copy(copy);
-        if (port_can_send(port, copy->len_)) {
+        if (port_can_send(port, spw_packet_total_len(copy))) {
             give_to_sniffer(port, sniffer, copy);
             return;
         }

@@ -9,7 +9,7 @@
 /* Its limit holds back a source. Beyond that is room for what was on its way, and for a sniffer. */
 enum { BACKLOG_ROOM = 4 };
 
-#define UNPOLLED_NS (2 * NS_PER_SECOND)
+#define UNPOLLED_NS NS_PER_SECOND
 
 static void choose_steps(struct port *port)
 {

@@ -150,6 +150,19 @@ static void what_waits_is_counted_when_its_queue_or_port_goes(void **state)
     assert_int_equal(port_stats(0).drops[SPW_DROP_RX_STOPPED], 2);
 }
 
+static void the_log_names_a_queue_that_nothing_polls(void **state)
+{
+    const struct spw_port_config config = {.size = sizeof(config), .rx_queues = QUEUES};
+
+    (void)state;
+    init_workers(1, "--no-pci --vdev net_ring0");
+    assert_ok(spw_port_open(0, &config) || spw_start());
+    add("=> queue 2");
+    put(80, 1);
+    assert_int_equal(next_number(0), -1);
+    wait_until(logged("receive queue 2, which nothing polls"));
+}
+
 static unsigned poll_first_queue(void *last)
 {
     const int64_t number = next_number(0);
@@ -268,6 +281,7 @@ int main(void)
         case_of(rss_picks_the_queue_that_an_app_can_foretell),
         case_of(a_full_queue_holds_back_the_source_and_loses_nothing),
         case_of(what_waits_is_counted_when_its_queue_or_port_goes),
+        case_of(the_log_names_a_queue_that_nothing_polls),
         case_of(a_turn_whose_frames_were_all_dropped_is_not_idle),
         case_of(what_a_full_wire_leaves_is_unchanged_and_uncounted),
         case_of(egress_rules_meet_frames_as_offloads_make_them),

@@ -159,6 +159,7 @@ static void sniff(struct port *port, struct match *sniffer, struct spw_packet *c
         return;
     }
     if (can_cut(port, copy, &cutter)) {
+        cutter_prepare(&cutter);
         for (bool has_buffer = true; has_buffer && cutter_left(&cutter);) {
             struct spw_packet *frame = spw_packet_alloc(pool_of(port));
             uint8_t *room = frame ? spw_packet_append(frame, cutter_next_len(&cutter)) : NULL;

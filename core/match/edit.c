@@ -12,14 +12,14 @@
 #include "net/rss.h"
 
 enum { VXLAN_LEN = 8, VXLAN_HAS_VNI = 0x08, DEFAULT_TTL = 64 };
-enum { MAX_WRAPPING = 74, FIRST_DYNAMIC_PORT = 49152 };
+enum { FIRST_DYNAMIC_PORT = 49152 };
 
 struct edit {
     bool decap, pop, dec_ttl, push;
     uint16_t push_tci;
     struct spw_flow_item set[SPW_FLOW_MAX_SETTINGS];
     uint32_t wrapping_len;
-    uint8_t wrapping[MAX_WRAPPING]; /* vxlan-encap's headers, but for what depends on the frame */
+    uint8_t wrapping[MAX_WRAPPING];
 };
 
 static void write_u16(uint8_t *bytes, uint32_t number)
@@ -206,13 +206,14 @@ uint32_t edit_growth(const struct edit *edit)
 }
 
 /* The headers start out with their defaults, and then the fields are set as in any frame. */
-static void make_wrapping(const struct spw_flow_rule *rule, struct edit *edit)
+uint32_t make_wrapping(const struct spw_flow_rule *rule, uint8_t wrapping[MAX_WRAPPING])
 {
     struct spw_flow_item fields[SPW_FLOW_MAX_SETTINGS];
 
     memcpy(fields, rule->vxlan_encap, sizeof(fields));
+    memset(wrapping, 0, MAX_WRAPPING);
     const bool is_ipv4 = flow_setting(fields, SPW_FLOW_IPV4_SRC);
-    uint8_t *at = edit->wrapping + ETH_ADDRESSES_LEN;
+    uint8_t *at = wrapping + ETH_ADDRESSES_LEN;
 
     if (flow_setting(fields, SPW_FLOW_VLAN_ID)) {
         write_u16(at, SPW_ETH_VLAN);
@@ -232,13 +233,14 @@ static void make_wrapping(const struct spw_flow_rule *rule, struct edit *edit)
     at += sizeof(struct spw_udp);
     at[0] = VXLAN_HAS_VNI;
     memcpy(at + 4, &(uint32_t){htonl(flow_setting(fields, SPW_FLOW_VXLAN_VNI)->number << 8)}, 4);
-    edit->wrapping_len = (uint32_t)(at + VXLAN_LEN - edit->wrapping);
-    const struct spw_headers headers = spw_parse(edit->wrapping, edit->wrapping_len);
+    const uint32_t len = (uint32_t)(at + VXLAN_LEN - wrapping);
+    const struct spw_headers headers = spw_parse(wrapping, len);
 
     FOR_EACH_ITEM(item, fields)
     {
-        set_field(edit->wrapping, edit->wrapping_len, &headers, item);
+        set_field(wrapping, len, &headers, item);
     }
+    return len;
 }
 
 int edit_create(const struct spw_flow_rule *rule, struct edit **made)
@@ -257,6 +259,6 @@ int edit_create(const struct spw_flow_rule *rule, struct edit **made)
                           .push_tci = (uint16_t)(rule->push_pcp << 13 | rule->push_id)};
     memcpy(edit->set, rule->set, sizeof(edit->set));
     if (rule->vxlan_encap[0].field)
-        make_wrapping(rule, edit);
+        edit->wrapping_len = make_wrapping(rule, edit->wrapping);
     return 0;
 }

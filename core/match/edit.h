@@ -7,6 +7,12 @@
 
 #include "rule/rule.h"
 
+enum { MAX_WRAPPING = 74 };
+
+/* Writes vxlan-encap's headers, with no lengths, checksum or source port, and returns their size.
+ */
+uint32_t make_wrapping(const struct spw_flow_rule *rule, uint8_t wrapping[MAX_WRAPPING]);
+
 struct edit;
 
 /* *edit is NULL if the rule changes nothing. Release it with free(). */

@@ -181,7 +181,7 @@ void matcher_clear(struct matcher *matcher)
 {
     matcher_visit(matcher, free_match);
     tdestroy(matcher->by_mask, free_table);
-    *matcher = (struct matcher){0};
+    memset(matcher, 0, sizeof(*matcher));
 }
 
 static bool is_within(const struct mask *mask, const struct mask *other)
@@ -272,6 +272,7 @@ static void search_table(const struct mask_table *table, struct search *search)
     size_t slot;
 
     for (size_t k = 0; k < count; k++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): sift() wrote it. */
         const size_t group = hopefuls[k].hash & buckets->last_group;
         const uint64_t tags = atomic_load_explicit(&buckets->tags[group], memory_order_relaxed);
         const uint64_t bits = slots_with_tag(tags, hopefuls[k].hash) | UINT64_C(1) << 55;

@@ -96,7 +96,7 @@ static inline __attribute__((always_inline)) uint32_t hash_fields(const uint8_t 
     size_t n = 0;
 
     for (size_t i = 0; i < 2; i++) {
-        if (fields & SPW_RSS_SOURCE_ADDRESS << i) {
+        if (fields >> i & SPW_RSS_SOURCE_ADDRESS) {
             memcpy(words + n, addresses[i], len);
             n += len / 4;
         }

@@ -2,11 +2,10 @@
 /* The actions that change a frame: new header fields, VLAN tags and VXLAN tunnels. */
 #include "rules.h"
 
-#include <net/ethernet.h>
-#include <netinet/in.h>
+#include "match/edit.h"
 
 enum { STEP_SET = 1, STEP_ADD = 2, FIELD_HOP_LIMIT = 0x47, MAX_STEPS = 4 * SPW_FLOW_MAX_SETTINGS };
-enum { REFORMAT_L2_TUNNEL = 2, MAX_TUNNEL_SIZE = 74, DEFAULT_TTL = 64, VXLAN_HAS_VNI = 0x08 };
+enum { REFORMAT_L2_TUNNEL = 2 };
 
 /* A step writes up to 32 bits. The pieces of an address have the numbers that follow its first. */
 static const struct {
@@ -80,80 +79,19 @@ static int create_settings(struct device *device, const struct flow_spec *spec, 
                               &rule->actions.modify_header, &rule->modify_header);
 }
 
-struct tunnel {
-    const struct spw_flow_item *fields;
-    uint32_t size;
-    uint8_t bytes[MAX_TUNNEL_SIZE];
-};
-
-static void put(struct tunnel *tunnel, uint32_t number, unsigned size)
-{
-    while (size--)
-        tunnel->bytes[tunnel->size++] = (uint8_t)(number >> 8 * size);
-}
-
-static void put_address(struct tunnel *tunnel, enum spw_flow_field field, uint32_t size)
-{
-    memcpy(tunnel->bytes + tunnel->size, flow_setting(tunnel->fields, field)->address, size);
-    tunnel->size += size;
-}
-
-static uint32_t number_or(const struct tunnel *tunnel, enum spw_flow_field field, uint32_t usual)
-{
-    const union spw_flow_value *value = flow_setting(tunnel->fields, field);
-
-    return value ? value->number : usual;
-}
-
-static void put_ip(struct tunnel *tunnel)
-{
-    uint32_t class = number_or(tunnel, SPW_FLOW_IP_DSCP, 0) << 2;
-    uint32_t ttl = number_or(tunnel, SPW_FLOW_IP_TTL, DEFAULT_TTL);
-
-    if (flow_setting(tunnel->fields, SPW_FLOW_IPV4_SRC)) {
-        put(tunnel, ETHERTYPE_IP, 2);
-        put(tunnel, 0x45U << 24 | class << 16, 4);
-        put(tunnel, 0, 4);
-        put(tunnel, ttl << 24 | IPPROTO_UDP << 16, 4);
-        put_address(tunnel, SPW_FLOW_IPV4_SRC, 4);
-        put_address(tunnel, SPW_FLOW_IPV4_DST, 4);
-    } else {
-        put(tunnel, ETHERTYPE_IPV6, 2);
-        put(tunnel, 6U << 28 | class << 20, 4);
-        put(tunnel, IPPROTO_UDP << 8 | ttl, 4);
-        put_address(tunnel, SPW_FLOW_IPV6_SRC, 16);
-        put_address(tunnel, SPW_FLOW_IPV6_DST, 16);
-    }
-}
-
 /* The card fills in the lengths, the IPv4 checksum and the UDP source port. */
-static struct tunnel describe_tunnel(const struct spw_flow_rule *rule)
-{
-    struct tunnel tunnel = {.fields = rule->vxlan_encap};
-
-    put_address(&tunnel, SPW_FLOW_ETH_DST, SPW_MAC_LEN);
-    put_address(&tunnel, SPW_FLOW_ETH_SRC, SPW_MAC_LEN);
-    if (flow_setting(tunnel.fields, SPW_FLOW_VLAN_ID))
-        put(&tunnel, (uint32_t)ETHERTYPE_VLAN << 16 | number_or(&tunnel, SPW_FLOW_VLAN_ID, 0), 4);
-    put_ip(&tunnel);
-    put(&tunnel, number_or(&tunnel, SPW_FLOW_UDP_DST, FLOW_VXLAN_PORT), 4);
-    put(&tunnel, 0, 4);
-    put(&tunnel, VXLAN_HAS_VNI << 24, 4);
-    put(&tunnel, number_or(&tunnel, SPW_FLOW_VXLAN_VNI, 0) << 8, 4);
-    return tunnel;
-}
-
 static int create_tunnel(struct device *device, const struct flow_spec *spec, struct rule *rule)
 {
     enum { HEAD = PRM_SIZE_alloc_packet_reformat_context_in };
-    PRM_COMMAND(in, HEAD + MAX_TUNNEL_SIZE + 4, ALLOC_PACKET_REFORMAT_CONTEXT);
+    PRM_COMMAND(in, HEAD + MAX_WRAPPING + 4, ALLOC_PACKET_REFORMAT_CONTEXT);
     uint8_t *context = prm_at(in, alloc_packet_reformat_context_in, packet_reformat_context);
-    const struct tunnel tunnel = describe_tunnel(&spec->rule);
+    uint8_t headers[MAX_WRAPPING];
+    const uint32_t size = make_wrapping(&spec->rule, headers);
 
     prm_set(context, packet_reformat_context_in, reformat_type, REFORMAT_L2_TUNNEL);
-    prm_set(context, packet_reformat_context_in, reformat_data_size, tunnel.size);
-    memcpy(prm_at(context, packet_reformat_context_in, reformat_data), tunnel.bytes, tunnel.size);
-    return mlx5_create_action(device, "vxlan-encap", in, round_up(HEAD + tunnel.size, 4),
+    prm_set(context, packet_reformat_context_in, reformat_data_size, size);
+    memcpy(prm_at(context, packet_reformat_context_in, reformat_data), headers, size);
+    return mlx5_create_action(device, "vxlan-encap", in, round_up(HEAD + size, 4),
                               &rule->actions.reformat, &rule->reformat);
 }
 
@@ -163,7 +101,8 @@ static const char *tunnel_trouble(const struct device *device, enum table_type t
 {
     if (type != TABLE_TX || !table_cap(device, type, reformat) ||
         !steering_cap(device, encap_general_header) ||
-        describe_tunnel(rule).size > steering_cap(device, max_encap_header_size))
+        make_wrapping(rule, (uint8_t[MAX_WRAPPING]){0}) >
+            steering_cap(device, max_encap_header_size))
         return "vxlan-encap";
     if (sets_fields(rule) && !table_cap(device, type, reformat_and_modify_action))
         return rule->dec_ttl ? "dec-ttl together with vxlan-encap"

@@ -114,13 +114,7 @@ static int validate(struct port *port, const struct flow_spec *spec)
         err = mlx5_check_changes(device, type, spec);
     if (err || !rules || !tfind(&key, &rules->by_key, compare_keys))
         return err;
-    if (spec->rule.type)
-        return fail(EEXIST, "port %u has a rule of this type already; keep one of them", port->id);
-    return fail(
-        EEXIST,
-        "port %u has a rule with the same priority and matches already; join their actions, "
-        "or give one another priority",
-        port->id);
+    return flows_fail_twice(port, &spec->rule);
 }
 
 static int prepare_rules(struct device *device)

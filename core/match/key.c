@@ -29,7 +29,23 @@ static inline void read_ethernet(const uint8_t *start, uint32_t len, uint16_t ty
     }
 }
 
-static inline void read_ip(const uint8_t *frame, const struct spw_headers *headers,
+/*
+ * For IPv6 whose last extension header runs past the frame's end. As in Linux's flow dissector, it
+ * still names the protocol, but a part of a fragment header makes no fragment.
+ */
+static void read_cut_extension(const uint8_t *header, uint32_t len, struct key_layer *layer)
+{
+    enum { SHORTEST = 8 };
+
+    if (layer->proto == IPPROTO_FRAGMENT && len < SHORTEST)
+        layer->fragment = false;
+    else if (!layer->fragment && len >= SHORTEST &&
+             (layer->proto == IPPROTO_HOPOPTS || layer->proto == IPPROTO_ROUTING ||
+              layer->proto == IPPROTO_DSTOPTS))
+        layer->proto = header[0];
+}
+
+static inline void read_ip(const uint8_t *frame, uint32_t len, const struct spw_headers *headers,
                            struct key_layer *layer)
 {
     if (headers->l3 == SPW_L3_IPV4) {
@@ -52,6 +68,8 @@ static inline void read_ip(const uint8_t *frame, const struct spw_headers *heade
     layer->fragment = headers->l4 == SPW_L4_FRAGMENT;
     if (headers->l4 == SPW_L4_TCP || headers->l4 == SPW_L4_UDP)
         memcpy(layer->ports, frame + headers->l4_offset, sizeof(layer->ports));
+    else if (headers->l3 == SPW_L3_IPV6)
+        read_cut_extension(frame + headers->l4_offset, len - headers->l4_offset, layer);
     if (headers->l4 == SPW_L4_TCP)
         layer->tcp_flags = ((const struct spw_tcp *)(frame + headers->l4_offset))->flags;
 }
@@ -121,7 +139,7 @@ static void read_deep(const uint8_t *frame, uint32_t len, const struct spw_heade
     if (tunnel.has_ethernet)
         read_ethernet(frame + tunnel.inner_offset, len - tunnel.inner_offset, tunnel.inner.eth_type,
                       &key->inner);
-    read_ip(frame, &tunnel.inner, &key->inner);
+    read_ip(frame, len, &tunnel.inner, &key->inner);
 }
 
 static inline void read_frame(const uint8_t *frame, uint32_t len, const struct spw_headers *headers,
@@ -130,7 +148,7 @@ static inline void read_frame(const uint8_t *frame, uint32_t len, const struct s
     key->outer = (struct key_layer){0};
     if (likely(len >= sizeof(struct spw_eth)))
         read_ethernet(frame, len, headers->eth_type, &key->outer);
-    read_ip(frame, headers, &key->outer);
+    read_ip(frame, len, headers, &key->outer);
     if (is_deep)
         read_deep(frame, len, headers, key);
 }

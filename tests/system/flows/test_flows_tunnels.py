@@ -102,8 +102,8 @@ def test_fields_agree_with_libpcap(tmp_path, profile, frames, matches):
     assert set(expected) == set(range(len(matches) + 1))
 
 
-@pytest.mark.parametrize("where", ["0", "1 egress"])
-def test_dec_ttl_gives_scapys_frames(tmp_path, where):
+@pytest.mark.parametrize("card, where", [("cx6dx", "0"), ("cx6dx", "1 egress"), ("pcap", "0")])
+def test_dec_ttl_gives_scapys_frames(tmp_path, card, where):
     def frames(change):
         return [bytes(ETH / ip / UDP() / DATA) for ttl in (64, 1, 0) for ip in (
             IP(src=OUTER4.src, dst=OUTER4.dst, ttl=(ttl + change) % 256, tos=-4 * change),
@@ -111,7 +111,7 @@ def test_dec_ttl_gives_scapys_frames(tmp_path, where):
 
     rules = [f"{where} eth.type=0x0800 => set ip.dscp=1, dec-ttl",
              f"{where} eth.type=0x86dd => dec-ttl"]
-    assert forward(tmp_path, "cx6dx", rules, frames(0))[1] == frames(-1)
+    assert forward(tmp_path, card, rules, frames(0))[1] == frames(-1)
 
 
 @functools.cache

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* rte_flow, as the driver's control path sees it. Rules and counts outlast a stop. */
+#ifndef DPDK_FLOW_H
+#define DPDK_FLOW_H
+
+#include <ethdev_driver.h>
+
+/* For dev_capa in struct rte_eth_dev_info. */
+#define FLOW_CAPABILITIES RTE_ETH_DEV_CAPA_FLOW_RULE_KEEP
+
+/* For struct eth_dev_ops. */
+int flows_get_ops(struct rte_eth_dev *dev, const struct rte_flow_ops **ops);
+
+/*
+ * Puts the device's rules in force on a port that is open and has not started. It gives a negative
+ * errno if one no longer fits, and spw_error() then says why.
+ */
+int flows_start(struct rte_eth_dev *dev, unsigned port);
+
+/* Before spw_port_close(), also after a start that failed. */
+void flows_stop(struct rte_eth_dev *dev);
+
+/* Forgets the rules of a device that has stopped for good. */
+void flows_close(struct rte_eth_dev *dev);
+
+#endif

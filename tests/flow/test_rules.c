@@ -208,7 +208,7 @@ static void rules_are_validated_added_listed_and_removed(void **state)
     assert_refused(spw_flow_query(1, late, &counters), EINVAL, "does not count");
     assert_refused(spw_flow_remove(0, late), ENOENT, "has no rule");
     assert_ok(spw_port_open(2, NULL));
-    assert_refused(spw_flow_add(2, rule("=> drop"), NULL), ENOTSUP, "null port");
+    assert_ok(spw_flow_add(2, rule("=> drop"), NULL));
 
     assert_ok(spw_flow_remove(1, early));
     assert_refused(spw_flow_remove(1, early), ENOENT, "has no rule");

@@ -153,7 +153,8 @@ def compare(folder, profile, rules, frames, option=()):
 @pytest.mark.parametrize("profile", [0, 2, 3])
 def test_random_rules_do_the_same_as_on_a_card_and_as_libpcap_says(tmp_path, profile, seed):
     chance, judged = random.Random(100 * seed + profile), traffic(profile, seed)
-    frames, rules = [frame.bytes for frame in judged[0]], random_rules(chance, judged, is_clean=True)
+    frames = [frame.bytes for frame in judged[0]]
+    rules = random_rules(chance, judged, is_clean=True)
     counts = compare(tmp_path, profile, [rule.text for rule in rules], frames)
     left = set(range(FRAMES))
     for rule, count in sorted(zip(rules, counts), key=lambda r: (r[0].priority, not r[0].copies)):

@@ -142,8 +142,8 @@ static void give_to_sniffer(struct port *port, struct match *sniffer, struct spw
         frame->rx_type_ = headers_rx_type(spw_parse(spw_packet_data(frame), frame->len_));
         match_count(sniffer, spw_packet_total_len(frame));
     }
-    if (frame && steer_backlog(port, sniffer->queue, sniffer->queue + 1U) >=
-                     2 * port->steerer->backlog_limit)
+    if (frame &&
+        steer_backlog(port, sniffer->queue, sniffer->queue + 1U) >= 2 * steer_backlog_limit(port))
         spw_drop(port->id, SPW_DROP_RX_NO_BUFFER, &frame, 1);
     else
         steer_deliver(port, sniffer->queue, frame);

@@ -3,6 +3,7 @@
 #include "mem/pool.h"
 #include "port.h"
 #include "rings.h"
+#include "steer.h"
 
 static int map(const struct spw_region *region)
 {
@@ -58,6 +59,8 @@ static void count_in_rxq(struct spw_rxq *queue, void *arg)
     const struct tally *tally = arg;
 
     tally->stats->in_rx += queue->count_held ? queue->count_held(queue, tally->pool) : 0;
+    if (queue->pool == tally->pool)
+        tally->stats->in_rx += steer_backlog(queue->port, queue->use.index, queue->use.index + 1U);
 }
 
 static void count_in_txq(struct spw_txq *queue, void *arg)

@@ -40,7 +40,7 @@ static int plan(struct port *port, const struct spw_port_config *next, struct sp
 {
     pthread_mutex_lock(&port->view);
     __atomic_store_n(&port->config.mtu, next->mtu, __ATOMIC_RELAXED);
-    port->config.rx_descriptors = next->rx_descriptors;
+    __atomic_store_n(&port->config.rx_descriptors, next->rx_descriptors, __ATOMIC_RELAXED);
     port->config.tx_descriptors = next->tx_descriptors;
     __atomic_store_n(&port->config.pool, next->pool, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&port->view);

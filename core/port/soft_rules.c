@@ -29,7 +29,7 @@ static int provide_backlogs(struct port *port, bool copies)
 {
     struct steerer *steerer = port->steerer;
     const struct spw_ring_config config = {.size = sizeof(config),
-                                           .capacity = BACKLOG_ROOM * steerer->backlog_limit,
+                                           .capacity = BACKLOG_ROOM * steerer->first_descriptors,
                                            .name = "a queue's backlog"};
     const uint32_t queues = port->config.rx_queues;
 
@@ -72,7 +72,7 @@ int steerer_open(struct port *port)
         return 0;
     if (!(port->steerer = alloc_lines(sizeof(*port->steerer))))
         return fail_no_memory();
-    port->steerer->backlog_limit = port->config.rx_descriptors;
+    port->steerer->first_descriptors = port->config.rx_descriptors;
     port->rss_table_max = SPW_RSS_TABLE_MAX;
     const int err = port_default_rss(port);
 

@@ -24,6 +24,12 @@ uint32_t steer_backlog(const struct port *port, uint32_t first, uint32_t end)
     return frames;
 }
 
+uint32_t steer_backlog_limit(const struct port *port)
+{
+    return min_u32(port->steerer->first_descriptors,
+                   __atomic_load_n(&port->config.rx_descriptors, __ATOMIC_RELAXED));
+}
+
 bool steer_is_drained(const struct port *port)
 {
     return !port->steerer->is_reading_source &&
@@ -197,7 +203,7 @@ unsigned steer_in_place(struct spw_rxq *queue, struct spw_packet **packets,
 static bool has_full_queue(const struct port *port)
 {
     for (uint32_t i = 0, queues = port_queue_count(port, QUEUE_RX); i < queues; i++)
-        if (steer_backlog(port, i, i + 1) >= port->steerer->backlog_limit)
+        if (steer_backlog(port, i, i + 1) >= steer_backlog_limit(port))
             return true;
     return false;
 }

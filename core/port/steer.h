@@ -31,7 +31,7 @@ struct steerer {
 
     /* Once it has them, a port keeps its backlogs until it closes. */
     _Atomic(struct spw_ring *) backlogs[PORT_MAX_QUEUES];
-    uint32_t backlog_limit;
+    uint32_t first_descriptors; /* of the opening, which set their size */
     uint64_t unpolled_since_ns;
 
     _Alignas(CACHE_LINE) atomic_bool is_reading_source;
@@ -67,6 +67,9 @@ unsigned steer_take_backlog(const struct spw_rxq *queue, struct spw_packet **pac
 
 /* How many frames wait for the queues from `first` up to `end`. Any thread. */
 uint32_t steer_backlog(const struct port *port, uint32_t first, uint32_t end);
+
+/* How many make a queue full. */
+uint32_t steer_backlog_limit(const struct port *port);
 
 /* Puts a packet in a queue's backlog, or drops it by name. NULL is a copy that had no buffer. */
 void steer_deliver(struct port *port, uint32_t queue, struct spw_packet *packet);

@@ -116,6 +116,7 @@ static void a_full_queue_holds_back_the_source_and_loses_nothing(void **state)
     for (int64_t number; (number = next_number(2)) >= 0;)
         assert_int_equal(number, early++);
     assert_in_range(early, DESCRIPTORS / 2, DESCRIPTORS);
+    assert_int_equal(pool_stats(port_info(0).pool).in_rx, 2 * early);
     for (uint32_t number = 0; number < 1000; number++) {
         assert_int_equal(next_number(1), number);
         assert_int_equal(next_number(1), number);

@@ -10,7 +10,6 @@ enum {
     HEADER_BYTES = offsetof(struct route_image, top),
     TOP_BYTES = sizeof(uint32_t) << TOP_BITS,
     NODE_ALIGN = 8,
-    TAIL_BYTES = 8, /* vector lookups read four bytes of a narrower cell */
     STORES_KEPT = 1024,
 };
 
@@ -196,7 +195,7 @@ static size_t size_for(const struct route_writer *writer, const struct route_tre
                        size_t used, bool filled)
 {
     const bool churns = filled && tree->routes <= writer->routes_at_build * 17 / 16;
-    const size_t size = HEADER_BYTES + used + (churns ? used : used / 8) + 4 * tree->nodes;
+    const size_t size = HEADER_BYTES + used + (churns ? used : used / 16) + 2 * tree->nodes;
 
     return round_up(size, size > SMALL_HUGEPAGE / 2 ? SMALL_HUGEPAGE : MEMORY_ALIGN);
 }
@@ -208,7 +207,7 @@ static int plan_successor(struct route_writer *writer, struct route_tree *tree, 
                          .width = width,
                          .used = TOP_BYTES,
                          .room = TOP_BYTES,
-                         .limit = limit / 9 * 8};
+                         .limit = limit / 17 * 16};
     void *block;
 
     if (!draft.top)
@@ -234,13 +233,15 @@ int route_image_plan(struct route_writer *writer, struct route_tree *tree, bool 
                      size_t limit)
 {
     const unsigned width = tree->routes_by_width[2] ? 2 : tree->routes_by_width[1] ? 1 : 0;
-    const bool patches = !afresh && width <= writer->image->width;
+    const bool patches = !afresh && writer->image && width <= writer->image->width;
 
+    if (!writer->image && !tree->routes)
+        return 0;
     if (patches) {
         struct pass pass = {.top = (uint8_t *)writer->image + HEADER_BYTES,
                             .width = writer->image->width,
                             .used = writer->used,
-                            .room = writer->image->size - HEADER_BYTES - TAIL_BYTES,
+                            .room = writer->image->size - HEADER_BYTES,
                             .writer = writer};
 
         update_top(&pass, &tree->root, false);

@@ -7,6 +7,7 @@
 
 enum { IPV4, IPV6, VERSIONS };
 
+/* A version that has no routes may have no image. */
 typedef void route_lookup(const struct route_image *image, const uint8_t *addresses,
                           uint32_t *values, size_t count);
 

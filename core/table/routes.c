@@ -141,11 +141,6 @@ int spw_routes_create(struct spw_routes **result, const struct spw_routes_config
     for (unsigned version = 0; version < VERSIONS; version++) {
         routes->lookups[version] = route_lookup_for(version);
         routes->families[version].writer.numa_node = numa_node;
-        if ((err = plan(routes, &routes->families[version], true))) {
-            spw_routes_destroy(routes);
-            return err;
-        }
-        commit(routes, &routes->families[version]);
     }
     publish_stats(routes);
     *result = routes;

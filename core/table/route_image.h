@@ -35,20 +35,30 @@ struct route_image {
     /* The nodes follow. */
 };
 
-static inline uint32_t load_cell(const void *cells, size_t index, unsigned width)
+static inline uint32_t load_cell(const void *cell, unsigned width)
 {
     if (width == 0)
-        return __atomic_load_n((const uint8_t *)cells + index, __ATOMIC_ACQUIRE);
+        return __atomic_load_n((const uint8_t *)cell, __ATOMIC_ACQUIRE);
     if (width == 1)
-        return __atomic_load_n((const uint16_t *)cells + index, __ATOMIC_ACQUIRE);
-    return __atomic_load_n((const uint32_t *)cells + index, __ATOMIC_ACQUIRE);
+        return __atomic_load_n((const uint16_t *)cell, __ATOMIC_ACQUIRE);
+    return __atomic_load_n((const uint32_t *)cell, __ATOMIC_ACQUIRE);
 }
 
-/* What an entry that refers to a node has for that slot. */
+static inline unsigned cell_width(unsigned width, uint32_t entry)
+{
+    return entry & ENTRY_INNER ? 2 : width;
+}
+
+/* The cell for that slot, in the node that the entry refers to. */
+static inline const uint8_t *cell_at(const void *top, unsigned width, uint32_t entry, unsigned slot)
+{
+    return (const uint8_t *)top + (entry & ENTRY_OFFSET) +
+           (slot >> (entry & ENTRY_SHIFT) << cell_width(width, entry));
+}
+
 static inline uint32_t follow(const void *top, unsigned width, uint32_t entry, unsigned slot)
 {
-    return load_cell((const uint8_t *)top + (entry & ENTRY_OFFSET), slot >> (entry & ENTRY_SHIFT),
-                     entry & ENTRY_INNER ? 2 : width);
+    return load_cell(cell_at(top, width, entry, slot), cell_width(width, entry));
 }
 
 /* The writer's side of an image. Zeros will do, but for `numa_node`. */
@@ -57,12 +67,18 @@ struct route_writer {
     size_t used; /* bytes from the top on */
     size_t routes_at_build;
     int numa_node;
+    bool doubts_covers; /* a plan that came to nothing has left its own in the tree */
 
     /* The plan: stores into the image, or else a new image. */
     struct route_store *stores;
     size_t store_count, store_room, planned_used;
     struct route_image *successor;
 };
+
+/* Fetches what changes of these prefixes will read, so that their waits for memory overlap. */
+enum { PREFETCH_MAX = 32 };
+void route_image_prefetch(const struct route_writer *writer, const struct route_tree *tree,
+                          const struct spw_route *prefixes, size_t count);
 
 /*
  * Works out how to bring the image up to date with the tree, and takes all the memory for that,

@@ -46,7 +46,7 @@ ALWAYS_INLINE uint32_t word_at(const uint8_t *address, unsigned depth)
 
 ALWAYS_INLINE uint32_t top_entry(const struct route_image *image, const uint8_t *address)
 {
-    return load_cell(image->top, be32toh(word_at(address, 0)) >> (32 - TOP_BITS), 2);
+    return load_cell(&image->top[be32toh(word_at(address, 0)) >> (32 - TOP_BITS)], 2);
 }
 
 ALWAYS_INLINE uint32_t finish_alone(const struct route_image *image, const uint8_t *address,
@@ -64,7 +64,7 @@ ALWAYS_INLINE void load_cells(const struct route_image *image, union column *off
     for (uint32_t *row = offsets->at; row < offsets->at + rows * LANES; row += LANES) {
         UNROLLED
         for (size_t i = 0; i < LANES; i++)
-            row[i] = load_cell((const uint8_t *)image->top + row[i], 0, width);
+            row[i] = load_cell((const uint8_t *)image->top + row[i], width);
     }
 }
 
@@ -83,9 +83,9 @@ ALWAYS_INLINE void descend(const struct route_image *image, union column *entrie
     for (size_t row = 0; row < rows; row++) {
         const lanes entry = entries->rows[row];
         const lanes slot = ((const loose_lanes *)words)[row] >> slot_shift & ((1U << stride) - 1);
-        const lanes cell_width = (WHERE(entry, ENTRY_INNER) & (2 - width)) + width;
+        const lanes widths = (WHERE(entry, ENTRY_INNER) & (2 - width)) + width;
 
-        within.rows[row] = slot >> (entry & ENTRY_SHIFT) << cell_width;
+        within.rows[row] = slot >> (entry & ENTRY_SHIFT) << widths;
         loaded.rows[row] =
             ((entry & ENTRY_OFFSET) + (within.rows[row] & ~3U)) & WHERE(entry, ENTRY_NODE);
     }

@@ -6,13 +6,6 @@
 /* What malloc() adds to a block, near enough. */
 enum { BLOCK_OVERHEAD = 16 };
 
-static unsigned rank(const struct sparse *array, unsigned place)
-{
-    const uint64_t earlier = array->used[place / 64] & (((uint64_t)1 << place % 64) - 1);
-
-    return array->before[place / 64] + (unsigned)__builtin_popcountll(earlier);
-}
-
 static size_t sparse_bytes(const struct sparse *array, size_t item_size)
 {
     return array->room ? array->room * item_size + BLOCK_OVERHEAD : 0;
@@ -30,7 +23,7 @@ static bool sparse_insert(struct route_tree *tree, struct sparse *array, unsigne
                           const void *item, size_t size)
 {
     if (array->count == array->room) {
-        const size_t room = array->room + array->room / 2U + 3;
+        const size_t room = array->room + array->room / 4U + 1 + 16 / size;
         void *items = realloc(array->items, room * size);
 
         if (!items)
@@ -40,7 +33,7 @@ static bool sparse_insert(struct route_tree *tree, struct sparse *array, unsigne
         array->room = (uint16_t)room;
         tree->bytes += sparse_bytes(array, size);
     }
-    const size_t index = rank(array, place);
+    const size_t index = sparse_index(array, place);
     uint8_t *at = (uint8_t *)array->items + index * size;
 
     memmove(at + size, at, (array->count - index) * size);
@@ -51,7 +44,7 @@ static bool sparse_insert(struct route_tree *tree, struct sparse *array, unsigne
 
 static void sparse_remove(struct sparse *array, unsigned place, size_t size)
 {
-    const size_t index = rank(array, place);
+    const size_t index = sparse_index(array, place);
     uint8_t *at = (uint8_t *)array->items + index * size;
 
     flip(array, place, -1);
@@ -60,28 +53,17 @@ static void sparse_remove(struct sparse *array, unsigned place, size_t size)
 
 static uint32_t *value_at(const struct route_node *node, unsigned place)
 {
-    return (uint32_t *)node->values.items + rank(&node->values, place);
+    return (uint32_t *)node->values.items + sparse_index(&node->values, place);
 }
 
-struct route_node *route_node_child(const struct route_node *node, unsigned slot)
+static bool add_child(struct route_tree *tree, struct route_node *node, unsigned slot)
 {
-    if (!has_bit(node->children.used, slot))
-        return NULL;
-    return ((struct route_node **)node->children.items)[rank(&node->children, slot)];
-}
+    const struct route_node child = {.all_stale = true};
 
-static struct route_node *add_child(struct route_tree *tree, struct route_node *node, unsigned slot)
-{
-    struct route_node *child = calloc(1, sizeof(*child));
-
-    if (!child || !sparse_insert(tree, &node->children, slot, &child, sizeof(void *))) {
-        free(child);
-        return NULL;
-    }
-    child->all_stale = true; /* what covers it may have changed in the same call */
+    if (!sparse_insert(tree, &node->children, slot, &child, sizeof(child)))
+        return false;
     tree->nodes++;
-    tree->bytes += sizeof(*child) + BLOCK_OVERHEAD;
-    return child;
+    return true;
 }
 
 /* Of the route that has the first `bits` of this slot. */
@@ -93,15 +75,9 @@ static unsigned place_of(unsigned slot, unsigned stride, unsigned bits)
 /* `count` is a power of two, and `first` a multiple of it. */
 static void mark_stale(struct route_node *node, unsigned first, unsigned count)
 {
-    const unsigned end = first + count;
-    const uint64_t *children = node->children.used;
-
-    for (unsigned slot = first; slot < end; slot += 64)
+    for (unsigned slot = first; slot < first + count; slot += 64)
         node->stale[slot / 64] |= UINT64_MAX >> (64 - min_u32(count, 64)) << slot % 64;
-    if (!node->children.count)
-        return;
-    for (unsigned slot = first; (slot = next_bit(children, slot, end, true)) < end; slot++)
-        route_node_child(node, slot)->all_stale = true;
+    node->has_changed = true;
 }
 
 static void count_route(struct route_tree *tree, uint32_t stored, int change)
@@ -119,14 +95,14 @@ bool route_tree_swap(struct route_tree *tree, const struct spw_route *prefix, ui
 
     for (; prefix->length > depth + stride_at(depth); depth += stride_at(depth)) {
         const unsigned slot = slot_at(prefix->address, depth);
-        struct route_node *child = route_node_child(node, slot);
+        const bool is_new = !has_bit(node->children.used, slot);
 
-        if (!child && !*stored)
+        if (is_new && !*stored)
             return true;
-        if (!child && !(child = add_child(tree, node, slot)))
+        if (is_new && !add_child(tree, node, slot))
             return false;
         node->stale[slot / 64] |= (uint64_t)1 << slot % 64;
-        node = child;
+        node = route_node_child(node, slot);
     }
     const unsigned stride = stride_at(depth), bits = prefix->length - depth;
     const unsigned slot = slot_at(prefix->address, depth), place = place_of(slot, stride, bits);
@@ -166,13 +142,11 @@ static void prune(struct route_tree *tree, struct route_node *node, bool all)
         prune(tree, child, all);
         if (child->values.count || child->children.count)
             continue;
-        sparse_remove(&node->children, slot, sizeof(void *));
+        sparse_remove(&node->children, slot, sizeof(*node));
         tree->nodes--;
-        tree->bytes -= sizeof(*child) + BLOCK_OVERHEAD;
-        free(child);
     }
     release_if_unused(tree, &node->values, sizeof(uint32_t), all);
-    release_if_unused(tree, &node->children, sizeof(void *), all);
+    release_if_unused(tree, &node->children, sizeof(*node), all);
 }
 
 void route_tree_prune(struct route_tree *tree, bool all)
@@ -181,7 +155,7 @@ void route_tree_prune(struct route_tree *tree, bool all)
 }
 
 void route_node_paint(const struct route_node *node, unsigned stride, unsigned from, unsigned end,
-                      uint32_t cover, uint32_t *slots)
+                      uint32_t *slots)
 {
     const uint64_t *used = node->values.used;
     /* Routes with no more bits than the slots share cover them all, so the longest is enough. */
@@ -190,10 +164,7 @@ void route_node_paint(const struct route_node *node, unsigned stride, unsigned f
 
     while (place && !has_bit(used, place))
         place /= 2;
-    if (place)
-        cover = *value_at(node, place);
-    for (unsigned slot = from; slot < end; slot++)
-        slots[slot] = cover;
+    fill_slots(slots, from, end, place ? *value_at(node, place) : node->cover);
 
     for (unsigned bits = shared + 1; bits <= stride; bits++) {
         const unsigned stop = place_of(end - 1, stride, bits) + 1, span = 1U << (stride - bits);
@@ -204,8 +175,7 @@ void route_node_paint(const struct route_node *node, unsigned stride, unsigned f
         for (const uint32_t *value = value_at(node, place); place < stop; value++) {
             const unsigned first = place * span - (1U << stride), last = min_u32(first + span, end);
 
-            for (unsigned slot = first < from ? from : first; slot < last; slot++)
-                slots[slot] = *value;
+            fill_slots(slots, first < from ? from : first, last, *value);
             place = next_bit(used, place + 1, stop, true);
         }
     }

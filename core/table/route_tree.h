@@ -44,6 +44,14 @@ static inline unsigned next_bit(const uint64_t *bits, unsigned from, unsigned en
     return from < end ? from : end;
 }
 
+static inline void fill_slots(uint32_t *slots, size_t from, size_t end, uint32_t value)
+{
+    for (; from + 4 <= end; from += 4)
+        slots[from] = slots[from + 1] = slots[from + 2] = slots[from + 3] = value;
+    for (; from < end; from++)
+        slots[from] = value;
+}
+
 /* An array of 512 places that stores only those in use. */
 struct sparse {
     void *items;
@@ -52,13 +60,32 @@ struct sparse {
     uint64_t used[8];
 };
 
+static inline unsigned sparse_index(const struct sparse *array, unsigned place)
+{
+    uint64_t bits = array->used[place / 64] & (((uint64_t)1 << place % 64) - 1);
+
+    /* For a CPU that may lack the instruction, __builtin_popcountll() is a call. */
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    bits = (bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f;
+    return array->before[place / 64] + (unsigned)(bits * 0x0101010101010101 >> 56);
+}
+
 struct route_node {
-    /* The slots whose answers may have changed, or else all of them and all below. */
-    uint64_t stale[MAX_SLOTS / 64];
-    bool all_stale;
-    struct sparse values;   /* a route with n bits here is at 1 << n | those bits */
-    struct sparse children; /* by slot */
+    struct sparse children;         /* the nodes themselves, by slot */
+    uint64_t stale[MAX_SLOTS / 64]; /* the slots whose answers may have changed */
+    bool has_changed;               /* in its own routes, and not only below */
+    bool all_stale;                 /* as it is new, or its cover is */
+    uint32_t cover;                 /* the value of the longest route above it */
+    struct sparse values;           /* a route with n bits here is at 1 << n | those bits */
 };
+
+static inline struct route_node *route_node_child(const struct route_node *node, unsigned slot)
+{
+    if (!has_bit(node->children.used, slot))
+        return NULL;
+    return (struct route_node *)node->children.items + sparse_index(&node->children, slot);
+}
 
 /* Zeros make an empty one. */
 struct route_tree {
@@ -86,10 +113,8 @@ void route_tree_prune(struct route_tree *tree, bool all);
 bool route_tree_match(const struct route_tree *tree, struct spw_route *route);
 bool route_tree_next(const struct route_tree *tree, struct spw_route *route, bool first);
 
-struct route_node *route_node_child(const struct route_node *node, unsigned slot);
-
-/* Gives each slot in [from, end) its longest route of this node, or else `cover`. */
+/* Gives each slot in [from, end) its longest route of this node, or else the node's cover. */
 void route_node_paint(const struct route_node *node, unsigned stride, unsigned from, unsigned end,
-                      uint32_t cover, uint32_t *slots);
+                      uint32_t *slots);
 
 #endif

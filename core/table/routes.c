@@ -213,6 +213,9 @@ static int change(struct spw_routes *routes, const struct spw_route *changes, si
         struct family *family = family_of(routes, &changes[done]);
 
         touched[family - routes->families] = true;
+        if (done % PREFETCH_MAX == 0)
+            route_image_prefetch(&family->writer, &family->tree, &changes[done],
+                                 min_u64(count - done, PREFETCH_MAX));
         former[done] = changes[done].value + 1;
         if (!route_tree_swap(&family->tree, &changes[done], &former[done]))
             err = fail_no_memory();

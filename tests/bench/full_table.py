@@ -14,9 +14,10 @@ from pathlib import Path
 DATABASE = Path("/usr/share/libloc-location/location.db")
 NO_NETWORK = 0xFFFFFFFF
 MAPPED_IPV4 = 0xFFFF  # The database keeps IPv4 under ::ffff:0:0/96.
+SAMPLED_AT = (24, 96 + 12)  # A sample takes or leaves each IPv6 /24 and IPv4 /12 as a whole.
 
 
-def _networks() -> Iterator[tuple[int, int, int]]:
+def _networks(one_in: int) -> Iterator[tuple[int, int, int]]:
     """The address, the length and the origin of each network of the database's binary tree."""
     data = DATABASE.read_bytes()
     if data[:8] != b"LOCDBXX\1":
@@ -32,6 +33,8 @@ def _networks() -> Iterator[tuple[int, int, int]]:
         if record != NO_NETWORK:
             country, system = struct.unpack_from(">H2xI", data, records + 12 * record)
             yield bits << 128 - length, length, system or country
+        if length in SAMPLED_AT and bits % one_in:
+            continue
         if one:
             stack.append((3 * one, 2 * bits + 1, length + 1))
         if zero:
@@ -39,13 +42,14 @@ def _networks() -> Iterator[tuple[int, int, int]]:
 
 
 @functools.cache
-def prefixes() -> dict[int, list[tuple[str, int]]]:
+def prefixes(one_in: int = 1) -> dict[int, list[tuple[str, int]]]:
     """For versions 4 and 6, each prefix and its origin, in the order of their addresses.
 
     The origin is the number of the autonomous system, or of the country where none announces it.
+    With `one_in`, only about that share is read, along with every prefix that covers it.
     """
     found: dict[int, list[tuple[str, int]]] = {4: [], 6: []}
-    for address, length, origin in _networks():
+    for address, length, origin in _networks(one_in):
         packed = address.to_bytes(16, "big")
         if address >> 32 == MAPPED_IPV4 and length >= 96:
             found[4].append((f"{socket.inet_ntoa(packed[12:])}/{length - 96}", origin))

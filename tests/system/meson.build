@@ -7,6 +7,7 @@ foreach name : ['changes', 'churn', 'keys', 'objects', 'parse', 'relay', 'stuck'
   executable(name, 'helpers' / name + '.c', dependencies: [spinwire, threads],
              export_dynamic: name in ['keys', 'objects'])
 endforeach
+executable('routes', 'helpers/routes.c', dependencies: spinwire)
 executable('dropper', 'helpers/dropper.c', dependencies: spinwire)
 # test_installing.py compiles this itself. It is listed so that the linters can.
 executable('careless', 'helpers/careless.c', dependencies: spinwire, build_by_default: false)

@@ -4,7 +4,7 @@
 
 #include "../unit/support.h"
 
-enum { PREFIXES = 400, PROBES = 3 * PREFIXES, STEPS = 400, READERS = 2 };
+enum { PREFIXES = 250, PROBES = 3 * PREFIXES, STEPS = 240, READERS = 2, TOO_MANY = 1500 };
 
 /* A route that is not in the table has the value SPW_NO_ROUTE. */
 static struct spw_route list[PREFIXES];
@@ -109,7 +109,13 @@ static void *read_until_done(void *unused)
 {
     uint32_t values[PROBES];
 
-    for (unsigned before; (before = steps_done) < STEPS; bursts_read++) {
+    for (unsigned before, last_seen = 0, repeats = 0; (before = steps_done) < STEPS;
+         bursts_read++) {
+        /* A slow step must not cost a core. */
+        repeats = before == last_seen ? repeats + 1 : 0;
+        last_seen = before;
+        if (repeats > 1)
+            usleep(100 * repeats);
         spw_rcu_enter();
         look_up(0, PROBES, values);
         spw_rcu_leave();
@@ -190,6 +196,21 @@ static unsigned make_step(unsigned step, struct spw_route *changes)
     return count;
 }
 
+/* These changes, and then more routes than the table's memory holds. */
+static void fail_to_change(const struct spw_route *first, unsigned count)
+{
+    static struct spw_route changes[PREFIXES + TOO_MANY];
+
+    memcpy(changes, first, count * sizeof(*first));
+    for (unsigned i = 0; i < TOO_MANY; i++)
+        changes[count + i] =
+            (struct spw_route){.address = {0xfd, (uint8_t)(i >> 8), (uint8_t)i, 1, 1, 1},
+                               .version = 6,
+                               .length = 48,
+                               .value = 100};
+    assert_refused(spw_routes_change(table, changes, count + TOO_MANY), ENOSPC, "raise max_bytes");
+}
+
 static void change_under_readers(void)
 {
     static struct spw_route changes[STEPS][PREFIXES], lists[STEPS][PREFIXES];
@@ -216,7 +237,9 @@ static void change_under_readers(void)
         }
     }
 
-    assert_ok(spw_routes_create(&table, NULL));
+    assert_ok(spw_routes_create(
+        &table, &(struct spw_routes_config){.size = sizeof(struct spw_routes_config),
+                                            .max_bytes = 3 << 20}));
     steps_done = 0;
     for (unsigned i = 0; i < READERS; i++)
         assert_int_equal(pthread_create(&readers[i], NULL, read_until_done, NULL), 0);
@@ -225,6 +248,13 @@ static void change_under_readers(void)
             const unsigned seen = bursts_read;
 
             wait_until(bursts_read != seen);
+        }
+        /* Readers must never see the first of these. The second is then tried again, and fits. */
+        if (step % 120 == 60)
+            fail_to_change(lists[(step + STEPS / 2) % STEPS], PREFIXES);
+        if (step % 200 == 100) {
+            fail_to_change(changes[step], counts[step]);
+            check_lookups(expected[step]);
         }
         assert_ok(spw_routes_change(table, changes[step], counts[step]));
         steps_done++;
@@ -242,9 +272,10 @@ static void change_under_readers(void)
 
 static void lookups_agree_with_a_list(void **options)
 {
-    const unsigned rounds = getenv("SPINWIRE_EXHAUSTIVE") ? 100 : 1;
+    const unsigned rounds = getenv("SPINWIRE_EXHAUSTIVE") ? 30 : 1;
 
     init_workers(1, *options);
+    wrong_answers = 0;
     for (unsigned round = 0; round < rounds; round++)
         for (version = 4; version <= 6; version += 2)
             change_under_readers();

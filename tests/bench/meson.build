@@ -13,3 +13,7 @@ static_library('offload_ours', 'offload_ours.c', dependencies: spinwire, build_b
 static_library('dpdk_card', 'dpdk/card.c', dependencies: sim_client, build_by_default: false,
                include_directories: '../sim')
 static_library('soft_rules', 'soft_rules.c', dependencies: spinwire, build_by_default: false)
+static_library('routes_ours', 'routes_ours.c', dependencies: spinwire, build_by_default: false)
+if dpdk.found() and dpdk.version().version_compare('>=24.11')
+  static_library('routes_dpdk', 'routes_dpdk.c', dependencies: dpdk, build_by_default: false)
+endif

@@ -17,11 +17,11 @@ static int check_number(const struct spw_flow_item *item)
     if (item->value.number > max)
         return fail(EINVAL, "%s cannot be %u; give 0 to %u", field->name, item->value.number, max);
     if ((item->field == SPW_FLOW_VLAN_TPID || item->field == SPW_FLOW_VLAN2_TPID) &&
-        (mask != max ||
-         (item->value.number != ETHERTYPE_VLAN && item->value.number != FLOW_QINQ_TYPE)))
+        (mask != max || (item->value.number && item->value.number != ETHERTYPE_VLAN &&
+                         item->value.number != FLOW_QINQ_TYPE)))
         return fail(EINVAL,
-                    "%s is one of two types, and takes no mask; give 0x8100 for 802.1Q or 0x88a8 "
-                    "for 802.1ad",
+                    "%s is one of two types, and takes no mask; give 0x8100 for 802.1Q, 0x88a8 "
+                    "for 802.1ad, or 0 for no tag",
                     field->name);
     if (item->value.number & ~mask)
         return fail(EINVAL,

@@ -71,8 +71,12 @@ static bool imply_protocol(struct flow_layer *layer, uint32_t protocol)
 
 /* A tag is 802.1Q unless the rule says otherwise. A second tag may follow a first of either type.
  */
-static bool imply_tag(struct flow_layer *layer, enum spw_flow_field type)
+static bool imply_tag(struct flow_layer *layer, enum spw_flow_field field, enum spw_flow_field type)
 {
+    if (flow_layer_has(layer, type, 0))
+        return field == type;
+    if (flow_layer_has(layer, SPW_FLOW_VLAN_TPID, 0))
+        return false;
     layer->tagged = true;
     return flow_layer_reads(layer, type) || imply(layer, type, ETHERTYPE_VLAN);
 }
@@ -104,17 +108,17 @@ static bool imply_icmp(struct flow_layer *layer)
     return imply_version(layer, 4) && imply_protocol(layer, IPPROTO_ICMP);
 }
 
-static bool imply_header(struct flow_layer *layer, enum flow_header header)
+static bool imply_header(struct flow_layer *layer, enum spw_flow_field field)
 {
-    switch (header) {
+    switch (flow_fields[field].header) {
     case IN_ETH:
         if (flow_layer_has(layer, SPW_FLOW_ETH_TYPE, ETHERTYPE_IP))
             return imply_version(layer, 4);
         return !flow_layer_has(layer, SPW_FLOW_ETH_TYPE, ETHERTYPE_IPV6) || imply_version(layer, 6);
     case IN_VLAN:
-        return imply_tag(layer, SPW_FLOW_VLAN_TPID);
+        return imply_tag(layer, field, SPW_FLOW_VLAN_TPID);
     case IN_VLAN2:
-        return imply_tag(layer, SPW_FLOW_VLAN2_TPID);
+        return imply_tag(layer, field, SPW_FLOW_VLAN2_TPID);
     case IN_IPV4:
         return imply_version(layer, 4);
     case IN_IPV6:
@@ -167,7 +171,7 @@ static int imply_headers(struct flow_spec *spec, const void **culprit)
         {
             *culprit = item;
             if (flow_fields[item->field].header == header &&
-                !imply_header(layer_of(spec, item), header))
+                !imply_header(layer_of(spec, item), item->field))
                 return fail(EINVAL,
                             "no frame has %s%s as well as the rule's other matches; write a rule "
                             "for each kind of frame",

@@ -102,6 +102,8 @@ static const char *const mistakes[][2] = {
     {"udp.dst=8472 ^vxlan.vni=1 => drop", "no frame has vxlan.vni"},
     {"^eth.type=0x8100 => drop", "vlan.id=0/0"},
     {"^vlan.tpid=0x9100 => drop", "0x88a8 for 802.1ad"},
+    {"vlan.tpid=0 ^vlan.id=0/0 => drop", "no frame has vlan.id"},
+    {"vlan.tpid=0 ^vlan2.id=7 => drop", "no frame has vlan2.id"},
     {"^vlan2.tpid=0x8000/1 => drop", "takes no mask"},
     {"^ipv4.dst=198.19.0.0/0.0.255.255 => drop", "write ipv4.dst=198.19.0.0/16, and"},
     {"^ipv4.dst=10.1.0.1/0.0.255.0 => drop", "write ipv4.dst=10.1.0.1/255.255.0.255, and"},

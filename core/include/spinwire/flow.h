@@ -45,7 +45,7 @@ enum spw_flow_field {
     SPW_FLOW_MPLS_BOS,
     SPW_FLOW_MPLS_TTL,
     SPW_FLOW_ESP_SPI,
-    SPW_FLOW_VLAN_TPID, /* 0x8100, the default where a rule matches the tag, or 0x88a8 */
+    SPW_FLOW_VLAN_TPID, /* 0x8100, the default where a rule matches the tag; 0x88a8; 0 for none */
     SPW_FLOW_VLAN2_ID,  /* the tag behind the first */
     SPW_FLOW_VLAN2_PCP,
     SPW_FLOW_VLAN2_DEI,

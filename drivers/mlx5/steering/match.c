@@ -125,7 +125,7 @@ static void write_field(struct match *match, enum spw_flow_field field, uint32_t
     else if (field == SPW_FLOW_IPV6_SRC || field == SPW_FLOW_IPV6_DST)
         memcpy(start, value->address, 16);
     else
-        prm_write(match->bytes, spot, is_tag_type(field) ? 1 : value->number);
+        prm_write(match->bytes, spot, is_tag_type(field) ? !!value->number : value->number);
 }
 
 static void require(struct rule_key *key, uint32_t spot, uint32_t value)
@@ -140,6 +140,10 @@ static void require_headers(struct rule_key *key, const struct flow_layer *layer
 {
     uint32_t section = inner ? SECTION(inner_headers) : SECTION(outer_headers);
 
+    if (flow_layer_has(layer, SPW_FLOW_VLAN_TPID, 0))
+        require(key, first_service_tag[inner].field, 0);
+    if (flow_layer_has(layer, SPW_FLOW_VLAN2_TPID, 0))
+        require(key, second_service_tag[inner].field, 0);
     if (layer->has_gre_key)
         require(key, MISC(gre_k_present), 1);
     if (layer->ip_version && inner && prm_read(supported, CAP(inner_ip_version))) {

@@ -146,12 +146,14 @@ def test_tags_agree_with_libpcap(tmp_path):
                                                      "ether[18] >> 5 = 4 and vlan 100",
         "vlan2.id=100 vlan2.dei=0": "ether[16:2] = 0x8100 and vlan and vlan 100",
         "vlan.id=7": f"{q} and vlan 7",
+        "vlan.tpid=0": "not vlan",
+        "vlan2.tpid=0": "not (vlan and vlan)",
         "vlan.tpid=0x88a8": ad,
     }
     found = [Filter(frames).run(expression) for expression in matches.values()]
     expected = [next((n + 1 for n, numbers in enumerate(found) if number in numbers), 0)
                 for number in range(len(frames))]
-    assert marks(tmp_path, matches, frames) == expected and set(expected) == set(range(6))
+    assert marks(tmp_path, matches, frames) == expected and set(expected) == set(range(8))
 
 
 def test_a_fragment_does_not_pass_for_a_port_of_0(tmp_path):

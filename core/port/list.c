@@ -237,7 +237,8 @@ static int read_keys(struct port *port)
     if (err || !devargs_unused(&port->args, unused, sizeof(unused)))
         return err;
     if (!port->driver->ignores_unknown_keys)
-        return fail(EINVAL, "%s has no key %s; docs/ports.md lists its keys", port->device, unused);
+        return fail(EINVAL, "%s has no key %s; docs/reference/ports.md lists its keys",
+                    port->device, unused);
     log_warning("%s: ignoring %s, which Spinwire does not have", port->device, unused);
     return 0;
 }

@@ -155,7 +155,7 @@ def bus_traffic(keys: str) -> dict[str, float]:
 
 @benchmark("bytes/packet")
 def mlx5_bus_traffic() -> Result:
-    """DMA bytes for each forwarded packet by default. Also prints the table of docs/tuning.md."""
+    """DMA bytes for each forwarded packet by default. Also prints the table of tuning.md."""
     for keys in (f"{PLAIN},txq_mpw_en=0", PLAIN, BASIC, INLINE, f"{STRIDES},{INLINE}", ""):
         counts = bus_traffic(keys)
         print(f"{keys or 'default'}:", ", ".join(f"{key} {n:.3f}" for key, n in counts.items()))

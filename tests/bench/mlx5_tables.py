@@ -1,4 +1,4 @@
-"""Writes the mlx5 rows' results into the marked places of docs/benchmarks.md and README.md."""
+"""Writes the mlx5 rows' results into the marked places of benchmarks.md and README.md."""
 
 import re
 import statistics
@@ -73,7 +73,7 @@ def _for_readme(results: Mapping[str, Result]) -> list[str]:
 
 
 def write(results: Mapping[str, Result]) -> None:
-    for name, tables in (("docs/benchmarks.md", _for_manual), ("README.md", _for_readme)):
+    for name, tables in (("docs/reference/benchmarks.md", _for_manual), ("README.md", _for_readme)):
         before, rest = (ROOT / name).read_text().split(BEGIN)
         parts = [before + BEGIN, *tables(results), _origin(results), END + rest.split(END)[1]]
         (ROOT / name).write_text("\n\n".join(parts))

@@ -1,4 +1,4 @@
-"""Writes rates into the tables of docs/benchmarks.md that stand under the mark below.
+"""Writes rates into the tables of docs/reference/benchmarks.md that stand under the mark below.
 
 A row of such a table starts with a benchmark's name. Its last three cells are our rate and the
 peer's, in millions a second, and their ratio.
@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from harness import ROOT, Result
 
-PAGE = ROOT / "docs/benchmarks.md"
+PAGE = ROOT / "docs/reference/benchmarks.md"
 TABLE = re.compile(r"^<!-- tools/bench --tables writes these rates -->\n\n(?:\|.*\n)+", re.M)
 ROW = re.compile(r"^(\| `(\w+)` \|.*?)(?:[^|\n]*\|){3}$", re.M)
 

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A reflector with a planted flaw, for pktgen to find. It goes by the stamps in the frames, as
- * docs/pktgen.md describes them, so that scheduling changes nothing. It prints its pid when ready.
- *     limit PPS        drops a frame that was sent sooner after the trial's first than PPS allows
- *     delay NS EVERY   holds one frame in EVERY for NS
- *     mangle           of each 1000, drops number 7, doubles 300, and puts 500 behind 510
- *     straggle         holds frame 1 of each trial until the next trial
+ * docs/tasks/pktgen.md describes them, so that scheduling changes nothing. It prints its pid when
+ * ready. limit PPS        drops a frame that was sent sooner after the trial's first than PPS
+ * allows delay NS EVERY   holds one frame in EVERY for NS mangle           of each 1000, drops
+ * number 7, doubles 300, and puts 500 behind 510 straggle         holds frame 1 of each trial until
+ * the next trial
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * An access control list: flow rules that an app applies to packets of its own. They have the text
- * and the order of a port's (docs/flows.md), and the actions mark, count, pass and drop. A packet
- * costs one hash lookup for each different mask among the rules, however many rules there are.
+ * and the order of a port's (docs/reference/flows.md), and the actions mark, count, pass and drop.
+ * A packet costs one hash lookup for each different mask among the rules, however many rules there
+ * are.
  */
 #ifndef SPINWIRE_ACL_H
 #define SPINWIRE_ACL_H

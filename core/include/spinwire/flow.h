@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Rules that a port applies to its frames. docs/flows.md has their meaning and text form. */
+/* Rules that a port applies to its frames. docs/reference/flows.md has their meaning and text form.
+ */
 #ifndef SPINWIRE_FLOW_H
 #define SPINWIRE_FLOW_H
 

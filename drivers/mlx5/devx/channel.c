@@ -199,9 +199,9 @@ static int check_event(const struct spw_mlx5_channel *channel, const struct spw_
     if (object && object->device != channel->device)
         return fail(EINVAL, "the object is another port's; make a channel on that port");
     if (!mlx5_has_event(channel->device, object, event))
-        return fail(EINVAL, "%s%s has no event %#x on this card; docs/devx.md lists the events",
-                    object ? "a " : "the port", object ? mlx5_kind_name(object->name.kind) : "",
-                    event);
+        return fail(
+            EINVAL, "%s%s has no event %#x on this card; docs/reference/devx.md lists the events",
+            object ? "a " : "the port", object ? mlx5_kind_name(object->name.kind) : "", event);
     return 0;
 }
 

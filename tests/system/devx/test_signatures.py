@@ -246,7 +246,7 @@ def test_the_manual_names_the_crc_that_each_seed_gives(card):
     # The check values of "123456789" in the RevEng catalogue.
     catalogue = {"CRC-32/CKSUM": 0x765E7680, "CRC-32/BZIP2": 0xFC891918, "CRC-32/ISCSI": 0xE3069283,
                  "CRC-64/NVME": 0xAE8B14860A799888, "CRC-16/T10-DIF": 0xD0DB}
-    manual, named = (ROOT / "docs/keys.md").read_text(), set()
+    manual, named = (ROOT / "docs/reference/keys.md").read_text(), set()
     for name, kind in [("CRC32", CRC32), ("CRC32C", CRC32C), ("CRC64_XP10", CRC64),
                        ("T10DIF_CRC", DIF_CRC)]:
         cells = re.search(rf"^\| `{name}` \|(.*)\|$", manual, re.M)[1].split("|")

@@ -174,7 +174,8 @@ def test_every_app_accounts_for_every_packet(folder, app):
 def test_each_reason_for_a_drop_is_in_the_manual(folder):
     runtime = ["--no-pci", "--no-huge", "--vdev", "net_null0", "--duration", 0.001]
     reasons = finished(folder, [], L2FWD, runtime).stats["ports"][0]["drops"]
-    manual = (ROOT / "docs/ports.md").read_text() + (ROOT / "docs/flows.md").read_text()
+    manual = "".join((ROOT / f"docs/reference/{page}.md").read_text()
+                     for page in ("ports", "flows"))
     assert {"tx_full", "ring_full", "pool_empty", "rx_error", "tx_error"} <= set(reasons)
     assert [reason for reason in reasons if f"`{reason}`" not in manual] == []
 

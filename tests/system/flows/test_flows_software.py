@@ -207,6 +207,7 @@ def test_the_log_names_a_hidden_rule(tmp_path):
 
 
 def test_the_rules_in_the_table_from_testpmd_are_taken(tmp_path):
-    section = (ROOT / "docs/flows.md").read_text().split("## From testpmd")[1].split("\n## ")[0]
+    page = (ROOT / "docs/reference/flows.md").read_text()
+    section = page.split("## From testpmd")[1].split("\n## ")[0]
     rules = re.findall(r"\| `([^`]*=>[^`]*)` \|$", section, re.M)
     assert len(record(tmp_path, rules, [], "pcap").rules) == len(rules) > 15

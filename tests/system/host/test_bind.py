@@ -227,7 +227,7 @@ def test_the_getting_started_page(tmp_path):
         host.add_interface(f"ens1f{number}", address)
     host.add_default_route("ens1f0")
     host.environment["USER"] = "root"
-    page = (ROOT / "docs/cards.md").read_text()
+    page = (ROOT / "docs/tasks/cards.md").read_text()
     shown = re.findall(r"^\$ (?:sudo )?spinwire (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE)
     assert len(shown) >= 5
     for command, output in shown:

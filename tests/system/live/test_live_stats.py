@@ -79,7 +79,7 @@ def test_promtool_accepts_the_metrics(folder):
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
     series = [line.rsplit(" ", 1)[0] for line in metrics.splitlines() if line[0] != "#"]
     assert len(series) == len(set(series))
-    manual = (ROOT / "docs/operating.md").read_text()
+    manual = (ROOT / "docs/tasks/operating.md").read_text()
     families = re.findall(r"^# TYPE spinwire_(\w+)", metrics, re.M)
     assert len(families) > 30 and [name for name in families if f"`{name}`" not in manual] == []
 

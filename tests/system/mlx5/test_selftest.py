@@ -114,7 +114,7 @@ def test_a_pf_passes_and_sends_nothing_to_the_wire(folder, card):
     assert str(ROOT) not in result.report and str(folder) not in result.report
     assert [path.name for path in folder.glob("*.txt")] == ["spinwire-selftest.txt"]
 
-    # The answers are the model's guesses, as docs/simulator.md lists them.
+    # The answers are the model's guesses, as docs/reference/simulator.md lists them.
     answers = result.named("answer")
     assert answers["probe.pause-as-found"] == "sending is on, obeying is on"
     assert answers["probe.l2-table"].endswith("is received" if card == "cx6dx" else "is lost")

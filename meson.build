@@ -47,7 +47,8 @@ checked_internals = is_checked ? internals : static_library(
   c_args: strict_args + library_args + ['-USPW_CHECKED', '-DSPW_CHECKED=1'])
 
 exports = meson.current_source_dir() / 'core/libspinwire.map'
-linking = {'dependencies': library_deps, 'link_args': '-Wl,--version-script=' + exports,
+linking = {'dependencies': library_deps, 'include_directories': public_includes,
+           'link_args': '-Wl,--version-script=' + exports,
            'link_depends': exports, 'version': meson.project_version()}
 pkgconfig = import('pkgconfig')
 libspinwire = shared_library('spinwire', link_whole: internals, kwargs: linking, install: true)

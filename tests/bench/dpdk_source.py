@@ -15,9 +15,11 @@ from pathlib import Path
 
 from harness import BUILD, HERE, NATIVE, ROOT, BenchError, run
 
+sys.path.append(str(ROOT / "tools/dpdk"))
+from debian_source import SourceError, Sources  # noqa: E402
+
 FOLDER = BUILD / "dpdk"
 SUITES = ("stable", "testing", "unstable")
-KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 # Callgrind knows no AVX-512.
 TUNINGS: dict[str, Sequence[str]] = {"native": NATIVE, "callgrind": ("-O3", "-march=haswell")}
@@ -39,42 +41,6 @@ DATAPATH = re.compile(
 # Flow rules, and ways to send that DPDK does not pick on this card, would take minutes to compile.
 UNUSED = re.compile(r"/(mlx5_tx_(nompw|mpw|txpp)\.c|mlx5_flow|hws/|cmdline/)|\.pmd\.c$")
 LIBRARIES = ("-libverbs", "-lmlx5", "-lnuma", "-lbsd", "-lcmocka", "-lm", "-ldl", "-pthread")
-
-
-def _private_apt(state: Path) -> list[str]:
-    """Options for an apt that reads Debian's sources from this host's mirror, and needs no root."""
-    mirrors = run(
-        *("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian")
-    ).split()
-    if not mirrors:
-        raise BenchError("apt knows no Debian mirror; add one, and run apt-get update")
-    for folder in ("lists/partial", "archives/partial", "none"):
-        (state / folder).mkdir(parents=True)
-    (state / "status").touch()
-    (state / "sources.list").write_text(
-        "".join(f"deb-src [signed-by={KEYRING}] {mirrors[0]} {suite} main\n" for suite in SUITES)
-    )
-    # The host's hooks tend the host's own caches, so they must not run.
-    (state / "apt.conf").write_text(
-        f'#clear APT::Update;\nDir::State "{state}";\nDir::State::status "{state}/status";\n'
-        f'Dir::Cache "{state}";\nDir::Etc::SourceList "{state}/sources.list";\n'
-        f'Dir::Etc::SourceParts "{state}/none";\n'
-    )
-    return ["-c", f"{state}/apt.conf", "-qq"]
-
-
-def _versions(apt: Sequence[str]) -> list[str]:
-    """The newest first."""
-    listed = re.findall(r"^Version: (\S+)", run("apt-cache", *apt, "showsrc", "dpdk"), re.M)
-    return sorted(set(listed), key=lambda v: list(map(int, re.findall(r"\d+", v))), reverse=True)
-
-
-def _unpack(apt: Sequence[str], version: str, state: Path) -> None:
-    run("env", "-C", state, "apt-get", *apt, "source", "--download-only", f"dpdk={version}")
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    (FOLDER / "source").mkdir(parents=True)
-    archive = next(state.glob(f"dpdk_{version.split('-')[0]}.orig.tar.?z"))
-    run("tar", "-xf", archive, "--strip-components=1", "-C", FOLDER / "source")
 
 
 def _run_all(commands: Iterable[Sequence[object]]) -> None:
@@ -155,15 +121,19 @@ def version() -> str:
     if stamp.exists():
         return stamp.read_text()
     with tempfile.TemporaryDirectory() as state:
-        apt = _private_apt(Path(state))
-        run("apt-get", *apt, "update", timeout=600)
-        for candidate in _versions(apt):
+        try:
+            sources = Sources(Path(state), SUITES)
+            candidates = sources.versions()
+        except SourceError as error:
+            raise BenchError(str(error)) from error
+        for candidate in candidates:
             try:
-                _unpack(apt, candidate, Path(state))
+                shutil.rmtree(FOLDER, ignore_errors=True)
+                sources.unpack(candidate, FOLDER / "source")
                 print(f"bench: building DPDK {candidate}, once", file=sys.stderr)
                 _compile_dpdk()
                 _link_forwarder("native")
-            except BenchError as error:
+            except (BenchError, SourceError) as error:
                 print(f"bench: passing over DPDK {candidate}: {error}", file=sys.stderr)
                 continue
             stamp.write_text(candidate)

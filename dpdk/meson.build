@@ -1,0 +1,31 @@
+# A project of its own, which builds on Spinwire as any app does. tools/dpdk/build sets it up.
+project('spinwire-dpdk', 'c', license: 'BSD-3-Clause', meson_version: '>=1.0',
+        default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=3', 'debug=true'])
+
+cc = meson.get_compiler('c')
+spinwire = dependency('spinwire')
+libdpdk = dependency('libdpdk', version: ['>=22.11', '<25'], include_type: 'system')
+
+# The installed headers come first, and the source has those that they lack.
+driver_args = ['-D_GNU_SOURCE', '-DALLOW_INTERNAL_API', '-DALLOW_EXPERIMENTAL_API']
+source = get_option('dpdk_source')
+foreach folder : source == '' ? [] : ['lib/ethdev', 'lib/eal/include', 'drivers/bus/vdev']
+  driver_args += '-idirafter' + source / folder
+endforeach
+dpdk_libdir = libdpdk.get_variable('libdir')
+dpdk = declare_dependency(compile_args: driver_args,
+                          dependencies: [libdpdk, cc.find_library('rte_bus_vdev', dirs: dpdk_libdir)])
+strict_args = ['-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes']
+
+sources = files(
+  'filter.c',
+  'link.c',
+  'ops.c',
+  'rss.c',
+  'runtime.c',
+  'stats.c',
+  'vdev.c',
+)
+shared_module('rte_net_spinwire', sources, c_args: strict_args, gnu_symbol_visibility: 'hidden',
+               dependencies: [spinwire, dpdk, dependency('threads')], install: true,
+               install_dir: get_option('libdir') / 'spinwire')

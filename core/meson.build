@@ -25,7 +25,7 @@ library_sources = file_sources + ring_sources + files(
   'host/pages.c', 'host/pci.c', 'host/size.c', 'host/vfio.c',
   'sched/control.c', 'sched/job.c', 'sched/loop.c', 'sched/poller.c', 'sched/rcu.c',
   'sched/manual.c', 'sched/sleep.c', 'sched/timer.c', 'sched/watchdog.c', 'sched/worker.c',
-  'base/checked.c', 'mem/copy.c',
+  'base/checked.c', 'mem/copy.c', 'mem/foreign.c', 'sched/guest.c',
   'mem/packet.c', 'mem/pool.c', 'mem/pool_check.c', 'mem/pool_store.c', 'mem/region.c',
   'net/checksum.c', 'net/headers.c', 'net/tunnel.c',
   'net/finish.c',

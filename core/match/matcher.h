@@ -74,7 +74,7 @@ void matcher_find(const struct matcher *matcher, struct spw_packet *const *packe
 /* Makes any thread a reader until the scope ends. A worker is one already. */
 #define READ_RULES_TO_END()                                                \
     const bool is_guest_ __attribute__((cleanup(matcher_leave), unused)) = \
-        !this_worker && matcher_enter()
+        !worker_is_reading() && matcher_enter()
 bool matcher_enter(void);
 
 static inline void matcher_leave(const bool *is_guest)

@@ -58,7 +58,8 @@ static struct spw_packet *copy_start(const struct spw_packet *packet, struct spw
     do {
         if (!(*last = add_segment(&copy, *last, pool)))
             return NULL;
-        const uint32_t part = min_u32(len - done, pool->data_room);
+        (*last)->offset_ = PACKET_DATA_OFFSET; /* A foreign pool's headroom may be less. */
+        const uint32_t part = min_u32(len - done, spw_packet_tailroom(*last));
 
         done += spw_packet_read(packet, done, spw_packet_append(*last, part), part);
     } while (done < len);
@@ -87,7 +88,7 @@ static int borrow(struct spw_packet *borrower, struct spw_packet *segment, uint3
 {
     const uint8_t *data = spw_packet_data(segment) + skipped;
     struct spw_region *region = regions[packet_region(segment)];
-    const struct spw_pool *pool = pools[region->id];
+    const struct spw_pool *pool = lending_pool(region->id);
     const int err = spw_packet_share(pool ? pool_lender(pool, data) : segment, 1);
 
     if (err)

@@ -72,7 +72,7 @@ void packets_detach(struct spw_packet *const *packets, size_t n)
 {
     const uint16_t region = packet_region(packets[0]);
 
-    if (pools[region]) {
+    if (lending_pool(region)) {
         return_loans(pools[region], packets, n);
         return;
     }

@@ -69,9 +69,14 @@ static inline void packet_return_loans(struct spw_packet *lender, uint16_t n)
 /*
  * If a packet's data is outside its buffer, the upper byte of its flags names the data's region.
  * A pool's region means that a shared packet of that pool has lent the data. Any other is the
- * app's, and the packet then keeps an attachment in its own buffer.
+ * app's, as is a foreign pool's, and the packet then keeps an attachment in its own buffer.
  */
 enum { PACKET_REGION_SHIFT = 8 };
+
+static inline const struct spw_pool *lending_pool(uint16_t region)
+{
+    return pools[region] && pools[region]->stride ? pools[region] : NULL;
+}
 
 struct attachment {
     void (*release)(void *arg);

@@ -97,9 +97,9 @@ static void free_buffers(struct spw_pool *pool)
     lost.abandoned += pool->abandoned;
     if (pools[pool->region.id] == pool)
         publish(pool->region.id, NULL);
-    if (SPW_CHECKED && pool->region.memory)
+    if (SPW_CHECKED && pool->region.memory && !pool_is_foreign(pool))
         unpoison(pool->region.memory, pool->region.size);
-    if (region_remove(&pool->region))
+    if (region_remove(&pool->region) && !pool_is_foreign(pool))
         memory_free(pool->region.memory);
     free((void *)pool->states);
 }
@@ -142,27 +142,51 @@ static int read_config(struct spw_pool_config *config, const struct spw_pool_con
     return 0;
 }
 
-static struct spw_pool *describe(const struct spw_pool_config *config)
+struct spw_pool *pool_describe(uint32_t packets, uint32_t headroom, uint32_t data_room)
 {
     struct spw_pool *pool =
         lasting_alloc(sizeof(*pool) + spw_worker_count() * sizeof(struct pool_cache));
 
     if (!pool)
         return NULL;
-    pool->packets = config->packets;
-    pool->data_room = config->data_room;
-    pool->user_offset = (uint32_t)round_up(PACKET_DATA_OFFSET + config->data_room, CACHE_LINE);
-    pool->user_room = config->user_room;
-    pool->stride = stride_for(config->data_room, config->user_room);
+    pool->packets = packets;
+    pool->data_room = data_room;
+    pool->fresh = (struct spw_packet){
+        .offset_ = (int64_t)sizeof(struct spw_packet) + headroom,
+        .port_ = SPW_NO_PORT,
+        .buffer_size_ = (uint16_t)(headroom + data_room),
+    };
+    return pool;
+}
+
+static void lay_out(struct spw_pool *pool, uint32_t user_room)
+{
+    pool->user_offset = (uint32_t)round_up(PACKET_DATA_OFFSET + pool->data_room, CACHE_LINE);
+    pool->user_room = user_room;
+    pool->stride = stride_for(pool->data_room, user_room);
     pool->per_stride = UINT64_MAX / pool->stride + 1;
     pool->region.size = (size_t)pool->packets * pool->stride;
     pool->for_caches = pool->left_for_caches = cached_at_most(pool->packets);
-    pool->fresh = (struct spw_packet){
-        .offset_ = PACKET_DATA_OFFSET,
-        .port_ = SPW_NO_PORT,
-        .buffer_size_ = (uint16_t)(SPW_HEADROOM + config->data_room),
-    };
-    return pool;
+}
+
+int pool_add(struct spw_pool *pool, const char *name)
+{
+    const int err = region_add(&pool->region);
+
+    if (err) {
+        discard(pool);
+        return err;
+    }
+    pool->serial = next_serial++;
+    if (name)
+        snprintf(pool->name, sizeof(pool->name), "%s", name);
+    else
+        snprintf(pool->name, sizeof(pool->name), "pool %u", pool->serial);
+    pool->fresh.pool_ = pool->region.id;
+    if (!pool_is_foreign(pool))
+        fill(pool);
+    publish(pool->region.id, pool);
+    return 0;
 }
 
 int pool_create(struct spw_pool **result, const struct spw_pool_config *given)
@@ -173,32 +197,22 @@ int pool_create(struct spw_pool **result, const struct spw_pool_config *given)
     int err = read_config(&config, given);
     if (err)
         return err;
-    struct spw_pool *pool = describe(&config);
+    struct spw_pool *pool = pool_describe(config.packets, SPW_HEADROOM, config.data_room);
     if (!pool)
         return fail_no_memory();
 
+    lay_out(pool, config.user_room);
     pool->links = calloc(pool->packets, sizeof(*pool->links));
     pool->states = SPW_CHECKED ? calloc(pool->packets, sizeof(*pool->states)) : NULL;
     err = pool->links && (pool->states || !SPW_CHECKED)
               ? memory_alloc(&memory, pool->region.size, (int)config.numa_node - 1)
               : fail_no_memory();
     pool->region.memory = memory;
-    if (!err)
-        err = region_add(&pool->region);
-    if (err) {
+    if (err)
         discard(pool);
-        return err;
-    }
-    pool->serial = next_serial++;
-    if (config.name)
-        snprintf(pool->name, sizeof(pool->name), "%s", config.name);
-    else
-        snprintf(pool->name, sizeof(pool->name), "pool %u", pool->serial);
-    pool->fresh.pool_ = pool->region.id;
-    fill(pool);
-    publish(pool->region.id, pool);
-    *result = pool;
-    return 0;
+    else if (!(err = pool_add(pool, config.name)))
+        *result = pool;
+    return err;
 }
 
 int spw_pool_create(struct spw_pool **result, const struct spw_pool_config *config)
@@ -261,9 +275,16 @@ static int give_up_cache(struct worker *worker, void *pool)
     return 0;
 }
 
-/* Whether every buffer is back. A census would not do: it counts twice what moves meanwhile. */
+/*
+ * Whether every buffer is back. A census counts twice what moves meanwhile, so it serves only for a
+ * foreign pool, of which nothing else is known.
+ */
 static bool is_unused(struct spw_pool *pool, enum patience patience)
 {
+    struct spw_pool_stats stats;
+
+    if (pool_is_foreign(pool))
+        return take_census(pool, patience, &stats) && stats.in_rx + stats.in_tx == pool->abandoned;
     ask_workers(give_up_cache, pool, patience);
     return pool->stored + pool->abandoned == pool->packets;
 }
@@ -302,6 +323,9 @@ int spw_pool_destroy(struct spw_pool *pool)
     if (user >= 0)
         return fail(EBUSY, "%s is in use by port %d (%s); close that port first", pool->name, user,
                     name);
+    if (!is_whole && pool_is_foreign(pool))
+        return fail(EBUSY, "%s has %u packets in transmit queues; let them be sent first",
+                    pool->name, stats.in_tx);
     if (!is_whole)
         return fail(EBUSY,
                     "%s has %u packets in the app's hands and %u in transmit queues; free them, or "
@@ -393,7 +417,8 @@ struct lost_buffers pools_finish(void)
             continue;
         struct spw_pool_stats stats;
         take_census(pools[id], WAIT_FOR_WORKERS, &stats);
-        uint32_t out = stats.in_rx - pools[id]->abandoned + stats.in_tx + stats.in_app;
+        uint32_t out = stats.in_rx - pools[id]->abandoned + stats.in_tx +
+                       (pool_is_foreign(pools[id]) ? 0 : stats.in_app);
         if (out)
             log_warning("%u buffers of %s leaked; the app must send or free every packet that it "
                         "receives or allocates",

@@ -6,6 +6,7 @@
 #ifndef CORE_MEM_POOL_H
 #define CORE_MEM_POOL_H
 
+#include <spinwire/foreign.h>
 #include <spinwire/packet.h>
 #include <spinwire/pool.h>
 
@@ -31,6 +32,13 @@ struct pool_cache {
     struct spw_packet *buffers[POOL_CACHE_MAX + POOL_BATCH];
 };
 
+/* Where a foreign pool's buffers come from. All zeros in any other. */
+struct allocator {
+    bool (*get)(void *arg, struct spw_packet **buffers, unsigned n);
+    void (*put)(void *arg, struct spw_packet *const *buffers, unsigned n);
+    void *arg;
+};
+
 struct spw_pool {
     struct spw_packet fresh; /* the first half of a packet that has just been allocated */
     uint32_t packets;
@@ -42,6 +50,7 @@ struct spw_pool {
     _Atomic uint32_t *links; /* by buffer: the batch below it in the store */
     char name[48];
     uint32_t user_offset, user_room; /* the app's bytes come after the data room */
+    struct allocator foreign;
 
     /* The control side's. */
     uint32_t serial;            /* its id in reports, which no later pool gets */
@@ -63,6 +72,18 @@ struct spw_pool {
 /* By their regions' ids. Whoever walks it holds the set-up lock, or the shorter one here. */
 extern struct spw_pool *pools[MAX_REGIONS];
 extern struct lock pools_lock;
+
+/* Such a pool has no stride, store or caches, and its own headroom. */
+static inline bool pool_is_foreign(const struct spw_pool *pool)
+{
+    return pool->foreign.get;
+}
+
+/* Where a driver puts a frame in a raw buffer. */
+static inline uint8_t *pool_data(const struct spw_pool *pool, struct spw_packet *buffer)
+{
+    return (uint8_t *)buffer + pool->fresh.offset_;
+}
 
 /* Buffers are numbered from 0, in the order of their addresses. */
 static inline struct spw_packet *pool_buffer(const struct spw_pool *pool, size_t number)
@@ -87,6 +108,9 @@ static inline struct spw_packet *pool_lender(const struct spw_pool *pool, const 
 bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n);
 void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n);
 void pool_store(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n);
+
+/* From foreign.c: pool_get_slow() for a foreign pool. */
+bool foreign_get(struct spw_pool *pool, struct spw_packet **buffers, size_t n);
 
 /* On that worker, or in its stead. It takes a new share when it next uses the pool. */
 void pool_give_up_cache(struct spw_pool *pool, const struct worker *worker);
@@ -174,6 +198,11 @@ void pools_tend(void);
 /* The rest is under the set-up lock. */
 
 int pool_create(struct spw_pool **pool, const struct spw_pool_config *config);
+
+/* Its two halves. The first may give NULL; the second needs the memory, and frees all if it fails.
+ */
+struct spw_pool *pool_describe(uint32_t packets, uint32_t headroom, uint32_t data_room);
+int pool_add(struct spw_pool *pool, const char *name);
 
 /* The least that a pool of this size must spare for the workers' caches; and a limit on them. */
 uint32_t pool_cached_at_least(uint64_t packets);

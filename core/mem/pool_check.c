@@ -15,9 +15,17 @@ static const struct spw_pool *pool_of(const struct spw_packet *packet)
         size_t offset = pool ? (uintptr_t)packet - (uintptr_t)pool->region.memory : 0;
 
         if (pool && offset < pool->region.size)
-            return offset % pool->stride ? NULL : pool;
+            return pool_is_foreign(pool) || !(offset % pool->stride) ? pool : NULL;
     }
     return NULL;
+}
+
+/* Its allocator's other users take and free such a buffer unseen, so it cannot be followed. */
+static bool is_foreign(const struct spw_packet *packet)
+{
+    const struct spw_pool *pool = pool_of(packet);
+
+    return pool && pool_is_foreign(pool);
 }
 
 static atomic_uchar *state_of(const struct spw_packet *packet)
@@ -44,12 +52,13 @@ static atomic_uchar *check_packet(const struct spw_packet *packet)
 
 void pool_check_packet(const struct spw_packet *packet)
 {
-    check_packet(packet);
+    if (!is_foreign(packet))
+        check_packet(packet);
 }
 
 void pool_check_get(struct spw_packet *const *buffers, size_t n)
 {
-    for (size_t i = 0; i < n; i++) {
+    for (size_t i = 0; i < n && !is_foreign(buffers[i]); i++) {
         atomic_uchar *state = state_of(buffers[i]);
 
         if (!state || atomic_exchange_explicit(state, OUT, memory_order_relaxed) != IN_POOL)
@@ -64,14 +73,14 @@ void pool_check_get(struct spw_packet *const *buffers, size_t n)
 void pool_check_sending(struct spw_packet *const *packets, size_t n, bool sending)
 {
     for (size_t i = 0; i < n; i++)
-        if (!(packets[i]->flags_ & SPW_SHARED_))
+        if (!(packets[i]->flags_ & SPW_SHARED_) && !is_foreign(packets[i]))
             atomic_store_explicit(sending ? check_packet(packets[i]) : state_of(packets[i]),
                                   sending ? BEING_SENT : OUT, memory_order_relaxed);
 }
 
 void pool_check_put(struct spw_packet *const *buffers, size_t n)
 {
-    for (size_t i = 0; i < n; i++) {
+    for (size_t i = 0; i < n && !is_foreign(buffers[i]); i++) {
         atomic_store_explicit(check_packet(buffers[i]), IN_POOL, memory_order_relaxed);
         poison(buffers[i], pool_of(buffers[i])->stride);
     }
@@ -83,7 +92,7 @@ static void mark_tailroom(struct spw_packet *const *packets, size_t n, uint16_t 
 {
     for (size_t i = 0; __asan_poison_memory_region && i < n; i++) {
         for (const struct spw_packet *at = packets[i]; at; at = spw_packet_next(at)) {
-            if (!(at->flags_ & spared))
+            if (!(at->flags_ & spared) && !pool_is_foreign(pools[at->pool_]))
                 mark(spw_packet_data(at) + at->len_,
                      pools[at->pool_]->user_offset - (size_t)at->offset_ - at->len_);
         }

@@ -155,7 +155,8 @@ static inline struct pool_cache *own_cache(struct spw_pool *pool)
     return cache->limit ? cache : NULL;
 }
 
-bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
+__attribute__((noinline)) static bool get_stored(struct spw_pool *pool, struct spw_packet **buffers,
+                                                 size_t n)
 {
     struct pool_cache *cache = own_cache(pool);
     struct spw_packet *scratch[POOL_BATCH], **spare = cache ? cache->buffers : scratch;
@@ -180,7 +181,8 @@ bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
     return false;
 }
 
-void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n)
+__attribute__((noinline)) static void put_stored(struct spw_pool *pool,
+                                                 struct spw_packet *const *buffers, size_t n)
 {
     struct pool_cache *cache = own_cache(pool);
 
@@ -195,4 +197,17 @@ void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, siz
         return;
     cache->count -= POOL_BATCH;
     push(pool, &cache->buffers[cache->count], POOL_BATCH);
+}
+
+bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
+{
+    return pool_is_foreign(pool) ? foreign_get(pool, buffers, n) : get_stored(pool, buffers, n);
+}
+
+void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n)
+{
+    if (!pool_is_foreign(pool))
+        put_stored(pool, buffers, n);
+    else if (n)
+        pool->foreign.put(pool->foreign.arg, buffers, (unsigned)n);
 }

@@ -100,7 +100,7 @@ static int check_pool(const struct port *port, const struct spw_port_config *con
         }
     }
     /* The caches grow with the pool, so the least that will do is found by steps. */
-    while (cached < pool_cached_at_least(queued + held + cached))
+    while (!pool_is_foreign(pool) && cached < pool_cached_at_least(queued + held + cached))
         cached = pool_cached_at_least(queued + held + cached);
     if (pool->packets < queued + held + cached)
         return fail(EINVAL,

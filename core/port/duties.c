@@ -170,7 +170,7 @@ bool port_needs_stand_in(const struct port *port)
 {
     const struct worker *owner = port->owner;
 
-    return !owner || !owner->running || worker_is_late(owner);
+    return !owner || !owner->running || owner->is_guest || worker_is_late(owner);
 }
 
 int spw_port_set_owner(unsigned id, unsigned index)
@@ -230,8 +230,13 @@ bool queues_reclaim_unowned(struct port *port)
     struct queue_use *use;
     bool is_sending = false;
 
-    for (size_t i = 0; i < PORT_MAX_QUEUES && (use = port->handles.all[QUEUE_TX][i]); i++)
+    for (size_t i = 0; i < PORT_MAX_QUEUES && (use = port->handles.all[QUEUE_TX][i]); i++) {
+        struct worker *worker = queue_worker(use);
+
+        if (worker)
+            guest_release_if_away(worker);
         is_sending |= reclaim_if(&queue_is_free, use);
+    }
     return is_sending;
 }
 

@@ -167,6 +167,22 @@ claim_and_transmit(struct spw_txq *handle, struct spw_packet *const *packets, un
     return taken;
 }
 
+unsigned spw_tx_reclaim(struct spw_txq *handle)
+{
+    const struct burst burst = begin_burst(handle, QUEUE_TX);
+    struct spw_txq *queue = (struct spw_txq *)burst.use;
+    uint64_t freed = 0;
+
+    if (is_usable(burst.before)) {
+        const uint64_t before = counter_read(&queue->packets);
+
+        txq_reclaim(queue);
+        freed = counter_read(&queue->packets) - before;
+    }
+    end_burst(&burst);
+    return (unsigned)freed;
+}
+
 /* A handle whose queue has another ring by now comes here on every burst. */
 __attribute__((noinline)) static unsigned take_and_receive(struct spw_rxq *handle,
                                                            struct spw_packet **packets, unsigned n)

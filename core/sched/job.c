@@ -42,10 +42,15 @@ void worker_do_job(struct worker *worker)
 }
 
 /* Either a caller that has begun a job sees the flag, or the worker sees that job and waits. */
+void worker_await_stand_in(struct worker *worker)
+{
+    WAIT_UNTIL(&any_change, worker->job != &begun, FOREVER);
+}
+
 void worker_begin(struct worker *worker)
 {
     worker->running = true;
-    WAIT_UNTIL(&any_change, worker->job != &begun, FOREVER);
+    worker_await_stand_in(worker);
     this_worker = worker;
     this_user = (uintptr_t)worker;
     worker->turn_started = read_cycles();
@@ -76,8 +81,10 @@ void worker_poke(struct worker *worker)
 
 static bool run_in_its_stead(struct worker *worker, struct worker_job *job)
 {
+    guest_fence(worker);
     if (worker->running || !swap_job(worker, job, &begun))
         return false;
+    guest_fence(worker);
     if (!worker->running) {
         run_job(worker, job);
         return true;

@@ -19,7 +19,8 @@ static bool tick(struct worker *worker)
 {
     const bool is_sending = worker_hooks->reclaim(worker);
 
-    rcu_worker_quiescent();
+    if (!worker->is_guest)
+        rcu_worker_quiescent();
     return !worker->may_park || worker->pollers[0].fn || worker->timers || is_sending ||
            worker_hooks->owns_devices(worker);
 }
@@ -30,7 +31,8 @@ __attribute__((noinline)) static bool do_chores(struct worker *worker, uint64_t 
     if (now >= worker->service_due) {
         if (is_manual()) /* Service is then always due, and other turns need not ask. */
             return manual_end_turn(worker, work);
-        worker_hooks->service(worker);
+        if (!worker->is_guest)
+            worker_hooks->service(worker);
         worker->service_due = now + worker->service_interval;
     }
     worker_do_job(worker);
@@ -44,7 +46,7 @@ __attribute__((noinline)) static bool do_chores(struct worker *worker, uint64_t 
         worker->tick_due = now + worker->tick_interval;
     }
     uint64_t due = min_u64(min_u64(worker->service_due, worker->tick_due), timer_due);
-    if (worker->sleeper) {
+    if (worker->sleeper && !worker->is_guest) {
         sleeper_end_turn(worker, work, timer_due);
         due = 0;
     }
@@ -126,6 +128,35 @@ bool spw_service(unsigned work)
     struct worker *worker = this_worker;
 
     return likely(worker && skip_clock(worker, work)) || service_fully(work, worker);
+}
+
+/* See guest.c for why it needs no fence. */
+static inline void step_out(struct worker *worker)
+{
+    this_worker = NULL;
+    this_user = NOT_A_WORKER;
+    atomic_store_explicit(&worker->running, false, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (unlikely(atomic_load_explicit(&worker->job, memory_order_relaxed)))
+        event_raise(&any_change);
+}
+
+__attribute__((noinline)) static void step_out_clocked(unsigned work, struct worker *worker)
+{
+    end_clocked_turn(worker, work);
+    step_out(worker);
+}
+
+void spw_turn_end(unsigned work)
+{
+    struct worker *worker = this_worker;
+
+    if (unlikely(!worker || !atomic_load_explicit(&worker->is_guest, memory_order_relaxed)))
+        return;
+    if (likely(skip_clock(worker, work)))
+        step_out(worker);
+    else
+        step_out_clocked(work, worker);
 }
 
 void worker_run(struct worker *worker)

@@ -72,13 +72,13 @@ void rcu_worker_end(void)
 
 void spw_rcu_enter(void)
 {
-    if (!this_worker && depth++ == 0)
+    if (!worker_is_reading() && depth++ == 0)
         urcu_qsbr_register_thread();
 }
 
 void spw_rcu_leave(void)
 {
-    if (!this_worker && depth && --depth == 0) {
+    if (!worker_is_reading() && depth && --depth == 0) {
         happens_before(&end_of_reading);
         urcu_qsbr_unregister_thread();
     }

@@ -123,6 +123,8 @@ static void look_at(struct worker *worker)
     uint64_t cycles = counter_read(&worker->busy_cycles) + counter_read(&worker->idle_cycles) +
                       counter_read(&worker->unclocked_turns);
 
+    if (worker->is_guest)
+        worker->is_away = !worker->running && cycles == worker->watched_cycles;
     if (!worker->running || cycles != worker->watched_cycles) {
         if (worker->misses == MAX_MISSES) {
             log_notice("worker %u is turning again", worker->index);

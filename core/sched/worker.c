@@ -90,6 +90,7 @@ int workers_create(const struct lcores *lcores, const struct worker_options *opt
 
 void workers_destroy(void)
 {
+    guests_dismiss();
     for (unsigned i = 0; i < workers.count; i++) {
         timers_stop_all(&workers.all[i]);
         spw_ring_destroy(workers.all[i].timer_requests);
@@ -156,7 +157,7 @@ void worker_rouse(struct worker *worker)
         event_raise(&workers.called);
 }
 
-static void vacate(struct worker *worker)
+void worker_vacate(struct worker *worker)
 {
     worker->occupied = false;
     event_raise(&any_change);
@@ -194,7 +195,7 @@ static void *worker_thread(void *arg)
             timers_stop_all(worker);
         worker_end(worker);
     } while (!spw_stopping());
-    vacate(worker);
+    worker_vacate(worker);
     return NULL;
 }
 
@@ -234,7 +235,9 @@ int workers_join(void)
     for (struct worker *worker = workers.all; worker < workers.all + workers.count; worker++) {
         bool is_lost = false;
 
-        WAIT_UNTIL(&any_change, !worker->occupied || (is_lost = worker_is_lost(worker)), FOREVER);
+        WAIT_UNTIL(&any_change,
+                   !worker->occupied || worker->is_guest || (is_lost = worker_is_lost(worker)),
+                   FOREVER);
         if (is_lost) {
             err = err ? err : worker_fail_lost(worker);
         } else if (worker->has_thread) {
@@ -247,6 +250,21 @@ int workers_join(void)
     return err;
 }
 
+struct worker *worker_take_place(void)
+{
+    for (struct worker *worker = workers.all; worker < workers.all + workers.count; worker++) {
+        if (!worker->is_registered || atomic_exchange(&worker->occupied, true))
+            continue;
+        if (workers.dismissed) {
+            worker_vacate(worker);
+            return NULL;
+        }
+        worker->cpu = (unsigned)sched_getcpu();
+        return worker;
+    }
+    return NULL;
+}
+
 int spw_worker_register(void)
 {
     if (this_worker)
@@ -256,34 +274,29 @@ int spw_worker_register(void)
     if (rcu_is_reading())
         return fail(EDEADLK, "a reader cannot become a worker; call spw_rcu_leave() first");
 
-    for (struct worker *worker = workers.all; worker < workers.all + workers.count; worker++) {
-        if (!worker->is_registered || atomic_exchange(&worker->occupied, true))
-            continue;
-        if (workers.dismissed) {
-            vacate(worker);
-            return fail(ECANCELED, "the app has stopped; register no more threads");
-        }
-        worker->cpu = (unsigned)sched_getcpu();
-        worker_begin(worker);
-        return (int)worker->index;
-    }
-    return fail(
-        ENOSPC,
-        "there is no free place for a thread of the app's own; raise own_workers in spw_config");
+    struct worker *worker = worker_take_place();
+
+    if (!worker && workers.dismissed)
+        return fail(ECANCELED, "the app has stopped; register no more threads");
+    if (!worker)
+        return fail(ENOSPC, "there is no free place for a thread of the app's own; raise "
+                            "own_workers in spw_config");
+    worker_begin(worker);
+    return (int)worker->index;
 }
 
 int spw_worker_leave(void)
 {
     struct worker *worker = this_worker;
 
-    if (!worker || !worker->is_registered)
+    if (!worker || !worker->is_registered || worker->is_guest)
         return fail(EINVAL, "this thread has not registered; call spw_worker_register() first");
     timers_stop_all(worker);
     worker_finish_turn(worker);
     worker_hooks->leave(worker);
     worker_end(worker);
     worker_hooks->is_away(worker);
-    vacate(worker);
+    worker_vacate(worker);
     return 0;
 }
 

@@ -49,7 +49,9 @@ struct worker {
     void (*loop)(void *arg);
     void *loop_arg;
 
-    bool is_registered; /* it is a place for a thread of the app's own, and has no lcore */
+    bool is_registered;   /* it is a place for a thread of the app's own, and has no lcore */
+    atomic_bool is_guest; /* that thread comes for one turn at a time */
+    atomic_bool is_away;  /* and has had none since the watchdog's last look */
     unsigned lcore;
     atomic_uint cpu;
     cpu_set_t cpus;
@@ -144,6 +146,23 @@ static inline void worker_finish_turn(struct worker *worker)
     }
 }
 
+/* Occupies a free place for a thread of the app's own, or gives NULL; and frees one. */
+struct worker *worker_take_place(void);
+void worker_vacate(struct worker *worker);
+
+/* Whether this thread is an RCU reader for being a worker. */
+static inline bool worker_is_reading(void)
+{
+    return this_worker && !atomic_load_explicit(&this_worker->is_guest, memory_order_relaxed);
+}
+
+/* guest.c. Whoever has changed a worker's `job` calls the first before it looks at `running`. */
+void guest_fence(const struct worker *worker);
+void guests_dismiss(void);
+
+/* With no lock: takes the transmit queues of a guest that no longer comes, and so frees nothing. */
+void guest_release_if_away(struct worker *worker);
+
 /* job.c */
 
 /*
@@ -164,6 +183,7 @@ void worker_poke(struct worker *worker);
 
 /* On the worker. */
 void worker_do_job(struct worker *worker);
+void worker_await_stand_in(struct worker *worker); /* once it is `running` */
 void worker_begin(struct worker *worker);
 void worker_end(struct worker *worker);
 

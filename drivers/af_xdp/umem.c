@@ -142,6 +142,9 @@ int umem_open(struct port *port)
     if (err)
         return err;
     struct spw_pool *pool = umem->pool = port->config.pool;
+    if (pool_is_foreign(pool))
+        return fail(ENOTSUP, "%s: AF_XDP cannot receive into %s, a foreign pool; leave .pool NULL",
+                    port->device, pool->name);
     if (pool->data_room < room_needed(port))
         return fail(EINVAL,
                     "%s: %s has buffers of %u bytes, but AF_XDP needs %u; make them larger, or "

@@ -18,7 +18,7 @@ static ssize_t read_frame(const struct tap_rxq *queue, struct spw_packet *buffer
 {
     uint8_t overflow;
     const struct iovec parts[] = {
-        {(uint8_t *)buffer + PACKET_DATA_OFFSET, room},
+        {pool_data(queue->base.pool, buffer), room},
         {&overflow, 1},
     };
 
@@ -46,8 +46,7 @@ static unsigned receive(struct spw_rxq *base, struct spw_packet **packets, unsig
         if (len < ETH_HEADER_LEN || len > room) {
             port_note_dropped_frame(
                 port, len < ETH_HEADER_LEN ? SPW_DROP_RX_BAD_FRAME : SPW_DROP_RX_OVERSIZE,
-                (uint8_t *)packet + PACKET_DATA_OFFSET, min_u32((uint32_t)len, room),
-                (uint32_t)len);
+                pool_data(base->pool, packet), min_u32((uint32_t)len, room), (uint32_t)len);
             pool_put(base->pool, &packet, 1);
             continue;
         }

@@ -188,5 +188,11 @@ SPW_HOT_ unsigned spw_tx_burst(struct spw_txq *queue, struct spw_packet *const *
 SPW_HOT_ unsigned spw_tx_burst_or_drop(struct spw_txq *queue, struct spw_packet *const *packets,
                                        unsigned n);
 
+/*
+ * Frees what the queue has sent, as its bursts and its worker do anyway, and returns how many
+ * packets that was. The last few may take more calls. A thread that may send on the queue.
+ */
+unsigned spw_tx_reclaim(struct spw_txq *queue);
+
 SPW_END_DECLS
 #endif

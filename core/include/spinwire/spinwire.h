@@ -10,6 +10,7 @@
 #include <spinwire/checksum.h>
 #include <spinwire/device.h>
 #include <spinwire/flow.h>
+#include <spinwire/foreign.h>
 #include <spinwire/meter.h>
 #include <spinwire/net.h>
 #include <spinwire/packet.h>

@@ -64,6 +64,17 @@ int spw_worker_register(void);
 int spw_worker_leave(void);
 
 /*
+ * For a thread whose loop is another framework's, and which may block, stop polling or end without
+ * notice. It is a worker from the first call to the second, and nothing waits for it in between.
+ *     spw_turn_begin(); n = spw_rx_burst(queue, packets, 32); spw_turn_end(n);
+ * Its first turn takes one of own_workers' places, until the thread ends. If there is none, its
+ * bursts only cost more. It is no RCU reader but by spw_rcu_enter(). Turns do not nest, and on any
+ * other worker both calls do nothing.
+ */
+SPW_HOT_ void spw_turn_begin(void);
+SPW_HOT_ void spw_turn_end(unsigned work);
+
+/*
  * Under --idle sleep, a worker wakes for its receive queues and timers, and otherwise after 100 ms.
  * Call this after giving it other work, as in a ring. It is cheap unless the worker sleeps. Any
  * thread.

@@ -22,7 +22,7 @@ static void write_wqe(struct rxq *queue, uint32_t entry)
         wqe[i] = (struct mlx5_wqe_data_seg){
             .byte_count = htobe32(min_u32(left, room)),
             .lkey = queue->wqe_model.lkey,
-            .addr = htobe64((uintptr_t)buffers[i] + PACKET_DATA_OFFSET),
+            .addr = htobe64((uintptr_t)buffers[i] + (uint64_t)queue->model.offset_),
         };
     if (queue->segments < 1U << queue->log_wqe_size)
         wqe[queue->segments] = (struct mlx5_wqe_data_seg){.lkey = queue->list_end_key};

@@ -169,7 +169,8 @@ int mlx5_plan_rx(struct device *device)
     if (config->rx_metadata & SPW_RX_TIMESTAMP && !general_cap(device, device_frequency_khz))
         return fail(ENOTSUP, "%s has no clock for timestamps; update its firmware",
                     device->address);
-    plan->strides = device->settings.strides;
+    /* A foreign pool is there to have each frame in a buffer of its own. */
+    plan->strides = device->settings.strides && !pool_is_foreign(config->pool);
     plan->segments = port_rx_segments(config, config->pool->data_room);
     plan->entries = plan->cq_entries = config->rx_descriptors;
     plan->log_wqe_size = 0;

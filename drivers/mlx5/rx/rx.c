@@ -31,12 +31,13 @@ static void write_wqes(struct rxq *queue, uint32_t slot, struct spw_packet *cons
                        uint32_t n)
 {
     const struct mlx5_wqe_data_seg model = queue->wqe_model;
+    const uint64_t offset = (uint64_t)queue->model.offset_;
     struct mlx5_wqe_data_seg *wqes = &queue->wqes[slot];
 
     for (size_t i = 0; i < n; i++) {
         queue->buffers[slot + i] = fresh[i];
         wqes[i] = model;
-        wqes[i].addr = htobe64((uintptr_t)fresh[i] + PACKET_DATA_OFFSET);
+        wqes[i].addr = htobe64((uintptr_t)fresh[i] + offset);
     }
 }
 

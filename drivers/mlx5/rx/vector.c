@@ -23,7 +23,7 @@ static const struct shuffles formats[] = {
 SIMD_INLINE void write_wqes(struct rxq *queue, uint32_t slot, struct spw_packet *const *fresh,
                             uint32_t n)
 {
-    const vec offset = vec_repeat_64(PACKET_DATA_OFFSET);
+    const vec offset = vec_load_64(&queue->model.offset_);
     const vec length_and_key = vec_load_64(&queue->wqe_model);
     struct spw_packet **buffers = &queue->buffers[slot];
     struct mlx5_wqe_data_seg *wqes = &queue->wqes[slot];
@@ -46,6 +46,7 @@ SIMD_INLINE void write_wqes(struct rxq *queue, uint32_t slot, struct spw_packet 
 struct placement {
     struct spw_packet **packets;
     struct spw_packet *const *buffers;
+    ptrdiff_t data_offset;
     vec sum, longest;
 };
 
@@ -53,7 +54,7 @@ SIMD_INLINE void deliver_accepted(struct placement *to, size_t i, vec head)
 {
     struct spw_packet *packet = to->buffers[i];
 
-    __builtin_prefetch((uint8_t *)packet + PACKET_DATA_OFFSET);
+    __builtin_prefetch((uint8_t *)packet + to->data_offset);
     vec_store(packet, head);
     to->sum = vec_add_32(to->sum, head);
     to->longest = vec_max_32(to->longest, head);
@@ -136,7 +137,8 @@ SIMD_INLINE unsigned take_burst(struct rxq *queue, struct spw_packet **packets, 
 {
     const uint32_t slot = rx_next_place(queue) & (queue->cq.size - 1);
     const size_t room = min_u32(n, rx_outstanding(queue));
-    struct placement to = {packets, &queue->buffers[slot], vec_zero(), vec_zero()};
+    struct placement to = {packets, &queue->buffers[slot], queue->model.offset_, vec_zero(),
+                           vec_zero()};
     enum walk_end end;
 
     if (unlikely(!room))

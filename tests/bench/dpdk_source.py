@@ -77,12 +77,14 @@ def _compiler_like(file: str) -> list[str]:
     return next(words for path, words in _compilers().items() if path.endswith(file))
 
 
-def _link(name: str, tuning: str, compilers: dict[Path, list[str]]) -> Path:
+def _link(name: str, tuning: str, compilers: dict[Path, list[str]], *libraries: str) -> Path:
     """Only if one of our files is newer than the program."""
     program = BUILD / f"bench/{name}.{tuning}"
     program.parent.mkdir(exist_ok=True)
     compilers = {HERE / "dpdk/eal.c": _compiler_like("/rte_mbuf.c"), **compilers}
     inputs = [*compilers, *HERE.glob("**/*.h"), Path(__file__), FOLDER / "meson/build.ninja"]
+    if libraries:
+        inputs += [*ROOT.glob("dpdk/*.h"), *ROOT.glob("core/include/spinwire/*.h")]
     if program.exists() and program.stat().st_mtime > max(p.stat().st_mtime for p in inputs):
         return program
     with tempfile.TemporaryDirectory() as objects:
@@ -95,6 +97,7 @@ def _link(name: str, tuning: str, compilers: dict[Path, list[str]]) -> Path:
             *("cc", "-no-pie", "-o", program),
             *(file for folder in folders for file in sorted(folder.glob("*.o"))),
             "-Wl,--wrap=memfd_create,--wrap=mlx5_get_mtu,--unresolved-symbols=ignore-all",
+            *libraries,
             *LIBRARIES,
         )
     return program
@@ -145,6 +148,22 @@ def version() -> str:
 def program(tuning: str, app: str = "forward") -> Path:
     version()
     return _link_forwarder(tuning, app)
+
+
+@functools.cache
+def program_on_our_driver(tuning: str) -> Path:
+    """The same forwarder. Our driver is compiled as for Debian, for any x86-64 with SSE4.2."""
+    version()
+    compiler = [*_compiler_like("/mlx5_rx.c"), f"-I{ROOT}/core/include", f"-I{ROOT}/dpdk"]
+    driver = [*compiler, "-O3", "-march=corei7", "-mno-rtm"]
+    compilers = {
+        HERE / "dpdk/forward.c": [*compiler, *TUNINGS[tuning]],
+        HERE / "dpdk/our_port.c": compiler,
+        **{ROOT / f"dpdk/{name}.c": driver for name in ("memory", "queue", "rx", "tx")},
+        **{HERE / name: ["cc", "-O2", "-D_GNU_SOURCE"] for name in ("turns.c", "traffic.c")},
+    }
+    library = (f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lspinwire")
+    return _link("lockstep_dpdk_driver", tuning, compilers, *library)
 
 
 def library_program(*sources: str) -> Path:

@@ -70,6 +70,12 @@ def dpdk(work: Work, keys: str, tuning: str) -> Side:
     return Side(command, f"DPDK {dpdk_source.version()} with {keys}")
 
 
+def our_dpdk_driver(work: Work, tuning: str) -> Side:
+    options = dpdk_source.eal_options(WORKER, 128)
+    program = dpdk_source.program_on_our_driver(tuning)
+    return Side([program, *options, "--", CARD, *dataclasses.astuple(work)], "net_spinwire")
+
+
 class Forwarder:
     """A running side. It sleeps between samples."""
 

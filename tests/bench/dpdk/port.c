@@ -12,6 +12,7 @@
 
 #include "../turns.h"
 #include "card.h"
+#include "pool.h"
 #include "port.h"
 
 #if RTE_VERSION < RTE_VERSION_NUM(26, 0, 0, 0)
@@ -19,8 +20,6 @@
 #endif
 
 #define MUST(call) ((call) ? give_up("%s: %s", #call, rte_strerror(rte_errno)) : (void)0)
-
-enum { POOL_CACHE = 512 };
 
 static struct rte_device device = {.name = "mlx5"};
 static struct mlx5_common_device common = {.dev = &device};
@@ -98,25 +97,12 @@ int __wrap_mlx5_get_mtu(struct rte_eth_dev *port, uint16_t *mtu)
     return 0;
 }
 
-/* Packed as in hugepages. DPDK would otherwise start each buffer on a 4 KiB page of its own. */
-static struct rte_mempool *make_pool(unsigned packets)
-{
-    struct rte_mempool *pool = rte_mempool_create(
-        "packets", packets, sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, POOL_CACHE,
-        sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, NULL, rte_pktmbuf_init,
-        NULL, 0, RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET);
-
-    if (!pool)
-        give_up("no pool: %s", rte_strerror(rte_errno));
-    pool->flags &= ~(unsigned)RTE_MEMPOOL_F_NON_IO; /* mlx5 uses virtual addresses */
-    return pool;
-}
-
 uint16_t port_start(const char *keys, const struct rte_eth_conf *config, uint16_t descriptors,
                     uint16_t outputs)
 {
     static void *rx_queues[RTE_MAX_QUEUES_PER_PORT], *tx_queues[RTE_MAX_QUEUES_PER_PORT];
-    struct rte_mempool *pool = make_pool(4 * descriptors - 1);
+    struct rte_mempool *pool =
+        make_pool(4 * descriptors - 1, RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET);
     struct rte_eth_dev *port = probe(keys);
     struct rte_eth_dev_data *data = port->data;
     const struct mlx5_priv *priv = data->dev_private;

@@ -17,15 +17,22 @@ dpdk = declare_dependency(compile_args: driver_args,
                           dependencies: [libdpdk, cc.find_library('rte_bus_vdev', dirs: dpdk_libdir)])
 strict_args = ['-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes']
 
+# Debian's -march=corei7 would also tune for it, which splits AVX2's loads and stores in two.
+add_project_arguments(cc.get_supported_arguments('-mtune=generic'), language: 'c')
+
 sources = files(
   'filter.c',
   'link.c',
+  'memory.c',
   'ops.c',
+  'queue.c',
   'rss.c',
   'runtime.c',
+  'rx.c',
   'stats.c',
+  'tx.c',
   'vdev.c',
 )
-shared_module('rte_net_spinwire', sources, c_args: strict_args, gnu_symbol_visibility: 'hidden',
+shared_library('rte_net_spinwire', sources, c_args: strict_args, gnu_symbol_visibility: 'hidden',
                dependencies: [spinwire, dpdk, dependency('threads')], install: true,
                install_dir: get_option('libdir') / 'spinwire')

@@ -155,7 +155,7 @@ def program_on_our_driver(tuning: str) -> Path:
     """The same forwarder. Our driver is compiled as for Debian, for any x86-64 with SSE4.2."""
     version()
     compiler = [*_compiler_like("/mlx5_rx.c"), f"-I{ROOT}/core/include", f"-I{ROOT}/dpdk"]
-    driver = [*compiler, "-O3", "-march=corei7", "-mno-rtm"]
+    driver = [*compiler, "-O3", "-march=corei7", "-mtune=generic"]
     compilers = {
         HERE / "dpdk/forward.c": [*compiler, *TUNINGS[tuning]],
         HERE / "dpdk/our_port.c": compiler,

@@ -15,8 +15,8 @@ import pytest
 
 import hosts
 from live_support import Console, needs
-from programs import BUILD, EXHAUSTIVE, ONE_WORKER, TIMEOUT, check, is_sanitized, needs_driver
-from programs import nics, run, started, wait_until, words
+from programs import BUILD, EXHAUSTIVE, ONE_WORKER, TIMEOUT, TWO_WORKERS, check, is_sanitized
+from programs import needs_driver, nics, run, started, wait_until, words
 
 pytestmark = needs_driver("tap")
 L3FWD = BUILD / "spinwire-l3fwd"
@@ -62,8 +62,8 @@ class Router(Host):
                  ipv6__conf__all__forwarding=1, ipv4__icmp_ratelimit=0, ipv6__icmp__ratelimit=0)
 
     @contextlib.contextmanager
-    def started(self, sim, runtime=(), own=()):
-        runtime = [*ONE_WORKER, "--no-huge", "--idle", "sleep", *runtime]
+    def started(self, sim, runtime, own):
+        runtime = ["--no-huge", "--idle", "sleep", *runtime]
         with started(self.folder, sim, L3FWD, runtime, ["--kernel", *own],
                      [*self.prefix, "env", self.console.setting]) as self.outcome:
             self.outcome.wait_for_output("port 3")
@@ -113,13 +113,13 @@ def router(folder, network):
     return Router(folder, network)
 
 
-def between_cards(router, *own):
-    return router.started(nics("tap=tap0", "tap=tap1,card=cx5"), own=own)
+def between_cards(router, *own, workers=ONE_WORKER):
+    return router.started(nics("tap=tap0", "tap=tap1,card=cx5"), workers, own)
 
 
 def on_idle_ports(router, *own):
     ports = ["--no-pci", "--vdev", "net_null0,no-rx=1", "--vdev", "net_null1,no-rx=1"]
-    return router.started([], ports, own)
+    return router.started([], ONE_WORKER + ports, own)
 
 
 def ping(host, address, *options):
@@ -136,7 +136,7 @@ def error_from(host, address, error, *options):
 
 @needs("traceroute")
 def test_hosts_ping_trace_and_talk_through_it(router):
-    with between_cards(router):
+    with between_cards(router, "--queues", 2, workers=TWO_WORKERS):
         near, far = router.host(0), router.host(1)
         for address, first_hop in zip(FAR, ["10.0.0.1", "fd00::1"]):
             assert "ttl=63" in ping(near, address)
@@ -217,7 +217,7 @@ for _ in range(10):
 
 
 def test_flows_are_spread_and_a_flood_starves_nothing(router):
-    with between_cards(router, "--kernel-rate", 100):
+    with between_cards(router, "--kernel-rate", 100, "-P"):
         near, far = router.host(0), router.host(1)
         router.ip(*(f"neighbour add 10.0.1.{n} dev spw1 lladdr 02:00:00:00:00:0{n}" for n in "34"),
                   "route add 10.5.0.0/16 nexthop via 10.0.1.3 nexthop via 10.0.1.4 weight 3")
@@ -234,6 +234,15 @@ def test_flows_are_spread_and_a_flood_starves_nothing(router):
                                         for name in ("no_route", "local_limit")))
             near.ip("neighbour flush all")
             assert near.check(sys.executable, "-Sc", KNOCK).split() == ["111"] * 10  # refused
+
+        def is_dropped(name):
+            run(near.prefix, "ping", "-c", 1, "-W", 0.01, FAR[0])
+            return router.console.port_stats()["drops"][name]
+
+        near.ip("neighbour replace 10.0.0.1 dev tap0 lladdr 02:00:00:00:00:99")
+        router.wait_for(lambda: is_dropped("other_host"))
+        router.ip("link set spw0 down")
+        router.wait_for(lambda: is_dropped("port_down"))
     assert not {"neighbour_limit", "routing_limit"} & set(router.outcome.drops(0))
 
 

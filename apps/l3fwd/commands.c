@@ -93,17 +93,9 @@ static int look_up(int argc, char **argv, FILE *out, void *unused)
     return err;
 }
 
-static struct spw_routes_stats read_stats(void)
-{
-    struct spw_routes_stats stats = {.size = sizeof(stats)};
-
-    spw_routes_stats(routes, &stats);
-    return stats;
-}
-
 static int show_table(int argc, char **argv, FILE *out, void *unused)
 {
-    const struct spw_routes_stats stats = read_stats();
+    struct spw_routes_stats stats = {.size = sizeof(stats)};
     unsigned next_hops = 0;
 
     (void)argv, (void)unused;
@@ -111,6 +103,7 @@ static int show_table(int argc, char **argv, FILE *out, void *unused)
         fputs("table takes no arguments; for one address, use lookup\n", out);
         return 1;
     }
+    spw_routes_stats(routes, &stats);
     pthread_mutex_lock(&hops_lock);
     for (uint32_t hop = HOP_NEIGHBOUR; hop < hops_end; hop++)
         next_hops += hop_details[hop].key.kind != HOP_NO_ROUTE;
@@ -123,30 +116,21 @@ static int show_table(int argc, char **argv, FILE *out, void *unused)
     return 0;
 }
 
-static int64_t count_ipv4(void *unused)
+int64_t read_count(void *count)
 {
-    (void)unused;
-    return (int64_t)read_stats().ipv4_routes;
-}
-
-static int64_t count_ipv6(void *unused)
-{
-    (void)unused;
-    return (int64_t)read_stats().ipv6_routes;
+    return *(_Atomic int64_t *)count;
 }
 
 int commands_add(void)
 {
     return spw_command_add("lookup", "ADDRESS...: the route that each takes", look_up, NULL) ||
            spw_command_add("table", "the size of the routing table", show_table, NULL) ||
-           spw_metric_add("ipv4_routes", SPW_METRIC_GAUGE, count_ipv4, NULL) ||
-           spw_metric_add("ipv6_routes", SPW_METRIC_GAUGE, count_ipv6, NULL);
+           spw_metric_add("ipv4_routes", SPW_METRIC_GAUGE, read_count, (void *)&ipv4_route_count) ||
+           spw_metric_add("ipv6_routes", SPW_METRIC_GAUGE, read_count, (void *)&ipv6_route_count);
 }
 
 void commands_remove(void)
 {
     spw_command_remove("lookup");
     spw_command_remove("table");
-    spw_metric_remove("ipv4_routes");
-    spw_metric_remove("ipv6_routes");
 }

@@ -11,6 +11,7 @@ struct spw_routes *routes;
 _Alignas(64) struct hop hops[MAX_HOPS];
 struct hop_details hop_details[MAX_HOPS];
 uint32_t hops_end;
+_Atomic int64_t ipv4_route_count, ipv6_route_count;
 struct router_port router_ports[SPW_MAX_PORTS];
 pthread_mutex_t hops_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -37,6 +38,17 @@ void hops_destroy(void)
     routes = NULL;
     while (hops_end)
         free(hop_details[--hops_end].members);
+}
+
+int routes_change(const struct spw_route *changes, size_t count)
+{
+    struct spw_routes_stats stats = {.size = sizeof(stats)};
+    const int err = count ? spw_routes_change(routes, changes, count) : 0;
+
+    spw_routes_stats(routes, &stats);
+    ipv4_route_count = (int64_t)stats.ipv4_routes;
+    ipv6_route_count = (int64_t)stats.ipv6_routes;
+    return err;
 }
 
 uint32_t hash_of(const void *bytes, size_t size)

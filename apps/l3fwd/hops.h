@@ -87,6 +87,10 @@ static inline uint32_t value_of(uint32_t hop)
 int hops_create(void);
 void hops_destroy(void);
 
+/* spw_routes_change(), which also keeps the two counts. They outlast the table. */
+int routes_change(const struct spw_route *changes, size_t count);
+extern _Atomic int64_t ipv4_route_count, ipv6_route_count;
+
 /* Seeded anew in each run. The size is a multiple of 8. Any thread. */
 uint32_t hash_of(const void *bytes, size_t size);
 

@@ -40,7 +40,7 @@ static int install_routes(struct route_list *list)
     }
     for (size_t i = 0; i < list->count; i++)
         list->routes[i].value = values[list->routes[i].value];
-    return list->count ? spw_routes_change(routes, list->routes, list->count) : 0;
+    return routes_change(list->routes, list->count);
 }
 
 static int load_routes(void)

@@ -185,8 +185,13 @@ static int follow_change(unsigned port, uint32_t rx_queues, uint32_t tx_queues, 
 {
     (void)unused;
     if (rx_queues != (sources[port].count ? sources[port].count : 1) ||
-        tx_queues < spw_worker_count())
+        tx_queues < spw_worker_count()) {
+        fprintf(stderr,
+                "spinwire-l3fwd: port %u keeps the queues that it started with; to change "
+                "them, restart with --queues or --config\n",
+                port);
         return -ENOTSUP;
+    }
     pthread_mutex_lock(&hops_lock);
     const int err = hops_follow_port(port);
 

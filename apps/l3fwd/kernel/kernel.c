@@ -13,6 +13,7 @@
 
 #include <linux/rtnetlink.h>
 
+#include "../commands.h"
 #include "../options.h"
 #include "../ports.h"
 #include "messages.h"
@@ -239,11 +240,6 @@ static int open_sockets(void)
             return fail_to("hear of Linux's routes");
     }
     return 0;
-}
-
-static int64_t read_count(void *count)
-{
-    return *(_Atomic int64_t *)count;
 }
 
 int kernel_open(void)

@@ -44,12 +44,13 @@ static struct entry **find(const struct rib_route *route)
 
 const char *rib_commit(void)
 {
-    const int err = change_count ? spw_routes_change(routes, changes, change_count) : 0;
+    const int err = routes_change(changes, change_count);
 
     change_count = 0;
     if (err == -ENOSPC)
         snprintf(failure, sizeof(failure),
-                 "Linux has more than the limit of %d routes; have the routing daemon filter them",
+                 "Linux has more routes than the table holds, which is at most %d; have the "
+                 "routing daemon filter them",
                  MAX_ROUTES);
     else if (err)
         snprintf(failure, sizeof(failure), "%s", spw_error());

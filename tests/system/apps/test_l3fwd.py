@@ -184,6 +184,9 @@ def test_files_as_people_save_them(folder):
             "198.51.100.0/24 port 1", "192.0.2.1/32 port 0", "2001:200:0:1::/64 port 0", "no route"]
         assert "IPv4 routes: 10\nIPv6 routes: 9\nNext hops: 2\n" in console.check("call", "table")
         assert "'10.1' is not an address" in console.run("call", "lookup", "10.1").stderr
+        assert console.run("port", 0, "--queues", 2).returncode
+    assert "keeps the queues that it started with" in console.outcome.stderr
+    assert console.outcome.stats["app"]["gauges"] == {"ipv4_routes": 10, "ipv6_routes": 9}
     assert "left out 1 route to ports that are not in use" in console.outcome.stderr
 
 

@@ -13,9 +13,9 @@ int flows_get_ops(struct rte_eth_dev *dev, const struct rte_flow_ops **ops);
 
 /*
  * Puts the device's rules in force on a port that is open and has not started. It gives a negative
- * errno if one no longer fits, and spw_error() then says why.
+ * errno if one no longer fits, and has logged why.
  */
-int flows_start(struct rte_eth_dev *dev, unsigned port);
+int flows_start(struct rte_eth_dev *dev);
 
 /* Before spw_port_close(), also after a start that failed. */
 void flows_stop(struct rte_eth_dev *dev);

@@ -22,6 +22,9 @@ add_project_arguments(cc.get_supported_arguments('-mtune=generic'), language: 'c
 
 sources = files(
   'filter.c',
+  'flow.c',
+  'flow_actions.c',
+  'flow_pattern.c',
   'link.c',
   'memory.c',
   'ops.c',

@@ -3,6 +3,7 @@
 #include <rte_version.h>
 
 #include "device.h"
+#include "flow.h"
 #include "queue.h"
 
 /* What DPDK adds to the MTU for the longest frame. The card's own allowance is a VLAN tag more. */
@@ -36,6 +37,7 @@ static int get_info(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
     info->hash_key_size = SPW_RSS_KEY_LEN;
     info->reta_size = rss_table_size(device);
     info->speed_capa = device->speeds;
+    info->dev_capa |= FLOW_CAPABILITIES;
     info->err_handle_mode = RTE_ETH_ERROR_HANDLE_MODE_PROACTIVE;
     return 0;
 }
@@ -174,6 +176,7 @@ static int stop(struct rte_eth_dev *dev)
 {
     struct device *device = device_of(dev);
 
+    flows_stop(dev);
     stats_read_card(device);
     link_stop(device);
     const int err = device->port == SPW_NO_PORT ? 0 : logged(dev, spw_port_close(device->port));
@@ -209,6 +212,7 @@ static int start(struct rte_eth_dev *dev)
     err = err ? err : enable_queues(dev);
     err = err ? err : filter_start(device);
     err = err ? err : rss_start(device);
+    err = err ? err : flows_start(dev);
     err = err ? err : link_start(device);
     err = err ? err : logged(dev, spw_port_start(device->port));
     if (err) {
@@ -233,6 +237,7 @@ static int close_port(struct rte_eth_dev *dev)
             queue_tx_release(dev, i);
         dev->data->tx_queues[i] = NULL;
     }
+    flows_close(dev);
     runtime_detach(device);
     events_cancel(device);
     return 0;
@@ -311,6 +316,8 @@ const struct eth_dev_ops device_ops = {
     .rss_hash_conf_get = rss_get_hash,
     .reta_update = rss_set_table,
     .reta_query = rss_get_table,
+
+    .flow_ops_get = flows_get_ops,
 
     .stats_get = stats_get,
     .stats_reset = stats_reset,

@@ -66,10 +66,11 @@ class Console:
 
 
 @contextlib.contextmanager
-def console(folder, sim_options, own=(), eal=None, options=""):
+def console(folder, sim_options, own=(), eal=None, options="", prefix=()):
     """Starts testpmd with its ports, and insists on a clean end. `own` are testpmd's options."""
     report = folder / "report.json"
-    command = words(SIM, "--report", report, sim_options, "--", "stdbuf", "-o0", "dpdk-testpmd",
+    command = words(list(prefix), SIM, "--report", report, sim_options, "--", "stdbuf", "-o0",
+                    "dpdk-testpmd",
                     eal_options() if eal is None else eal, "--", "-i", "--no-flush-rx",
                     "--no-mlockall", "--total-num-mbufs=16384", list(own))
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,

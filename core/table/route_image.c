@@ -208,7 +208,7 @@ static uint32_t update_slots(struct pass *pass, struct route_node *node, unsigne
 {
     const unsigned stride = stride_at(depth);
     unsigned slot = next_bit(node->children.used, from, end, true);
-    struct route_node *child = slot < end ? route_node_child(node, slot) : NULL;
+    struct route_node *child = slot < end ? child_at(node, slot) : NULL;
     uint32_t bits = 0;
 
     if (child && end == from + 1 && !node->has_changed && !node->all_stale && !child->all_stale)

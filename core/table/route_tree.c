@@ -102,7 +102,7 @@ bool route_tree_swap(struct route_tree *tree, const struct spw_route *prefix, ui
         if (is_new && !add_child(tree, node, slot))
             return false;
         node->stale[slot / 64] |= (uint64_t)1 << slot % 64;
-        node = route_node_child(node, slot);
+        node = child_at(node, slot);
     }
     const unsigned stride = stride_at(depth), bits = prefix->length - depth;
     const unsigned slot = slot_at(prefix->address, depth), place = place_of(slot, stride, bits);
@@ -137,7 +137,7 @@ static void prune(struct route_tree *tree, struct route_node *node, bool all)
     const uint64_t *used = node->children.used;
 
     for (unsigned slot = 0; (slot = next_bit(used, slot, MAX_SLOTS, true)) < MAX_SLOTS; slot++) {
-        struct route_node *child = route_node_child(node, slot);
+        struct route_node *child = child_at(node, slot);
 
         prune(tree, child, all);
         if (child->values.count || child->children.count)

@@ -80,11 +80,15 @@ struct route_node {
     struct sparse values;           /* a route with n bits here is at 1 << n | those bits */
 };
 
+/* Of a slot that has one. */
+static inline struct route_node *child_at(const struct route_node *node, unsigned slot)
+{
+    return (struct route_node *)node->children.items + sparse_index(&node->children, slot);
+}
+
 static inline struct route_node *route_node_child(const struct route_node *node, unsigned slot)
 {
-    if (!has_bit(node->children.used, slot))
-        return NULL;
-    return (struct route_node *)node->children.items + sparse_index(&node->children, slot);
+    return has_bit(node->children.used, slot) ? child_at(node, slot) : NULL;
 }
 
 /* Zeros make an empty one. */

@@ -239,7 +239,7 @@ static int change(struct spw_routes *routes, const struct spw_route *changes, si
     for (unsigned version = 0; version < VERSIONS; version++) {
         if (touched[version] && has_litter)
             route_tree_prune(&routes->families[version].tree, false);
-        else if (touched[version] && !err)
+        else if (touched[version])
             tidy(routes, &routes->families[version]);
     }
     publish_stats(routes);

@@ -11,6 +11,6 @@ test('table', executable('test_table', 'test_table.c', dependencies: support), s
      timeout: 120)
 test('routes', executable('test_routes', 'test_routes.c', dependencies: support),
      suite: 'threads', timeout: 300)
-test('routes-limits', executable('test_routes_limits', 'test_routes_limits.c', dependencies: support,
-                                 link_args: '-Wl,--wrap=memory_alloc'),
+test('routes-limits', executable('test_routes_limits', 'test_routes_limits.c',
+                                 dependencies: support, link_args: '-Wl,--wrap=memory_alloc'),
      suite: 'core', timeout: 300)

@@ -39,6 +39,7 @@ nav:
       - docs/reference/files.md
       - docs/reference/flows.md
       - docs/reference/tables.md
+      - docs/reference/routes.md
       - docs/reference/rings.md
       - docs/reference/devx.md
       - docs/reference/keys.md

@@ -18,7 +18,7 @@ LOADER = [LIBRARIES / "ld-linux-x86-64.so.2", "--library-path", LIBRARIES]
 DPDK = CACHE / "dpdk"
 TOOLS = ["ip", "devlink", "ethtool", "setpriv"]
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "mlx5_core", "vfio-pci", "vfio_iommu_type1",
-           "8021q", "vxlan", "pktgen"]
+           "8021q", "vxlan", "geneve", "pktgen"]
 DPDK_MODULES = ["mlx5_ib"]
 ACCOUNTS = {
     "/etc/passwd": "root:x:0:0::/:/bin/sh\nuser:x:1000:1000::/tmp:/bin/sh\n",

@@ -9,6 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from scapy.contrib.geneve import GENEVE
+from scapy.layers.inet import IP, TCP, UDP
+from scapy.layers.l2 import Ether
 
 from cable import Cable
 from guest import Guest
@@ -17,6 +20,7 @@ from programs import CARDS, TIMEOUT, check, words
 
 HOST, GUEST = address(0), address(1)
 VLAN_HOST, VLAN_GUEST = "198.51.100.1", "198.51.100.2"
+TUNNEL_HOST, TUNNEL_GUEST = "203.0.113.1", "203.0.113.2"
 TAG_TYPES = {"802.1Q": 0x8100, "802.1ad": 0x88A8}
 # What the kernel says of an emulated CPU that is kept waiting.
 SLOW_MACHINE = re.compile(r"\] (clocksource|tsc|TSC|hrtimer|sched|sched_clock|workqueue)[: ]")
@@ -268,12 +272,73 @@ def test_vlan(linux, protocol, stripping):
     assert (moved["rx_removed_vlan_packets"] > 7000) == (stripping == "on")
 
 
+def test_tso_inside_vxlan(linux):
+    if linux.card == "vf":
+        pytest.skip("Linux offloads VXLAN only on a PF")
+    tunnel = "link add tunnel up type vxlan id 7 dstport 4789 noudpcsum remote"
+    check(linux.host, "ip", tunnel.split(), GUEST, "dev", "tap0")
+    check(linux.host, "ip", "address", "add", f"{TUNNEL_HOST}/24", "dev", "tunnel")
+    try:
+        linux.guest.check(f"""
+            modprobe vxlan
+            ethtool -K eth0 tso on
+            ip {tunnel} {HOST} dev eth0
+            ip address add {TUNNEL_GUEST}/24 dev tunnel""")
+        moved = linux.exchange(TUNNEL_HOST)
+    finally:
+        linux.guest.run("ip link delete tunnel")
+        check(linux.host, "ip", "link", "delete", "tunnel")
+    assert moved["tx_tso_inner_bytes"] > len(DATA) / 2 and moved["tx_csum_partial_inner"] > 0
+
+
+def test_checksums_inside_geneve_go_by_swp(linux):
+    """Nothing answers, so scapy judges a SYN."""
+    if linux.card == "cx4lx":
+        pytest.skip("this card has no SWP")
+    cable, sent = Cable(linux.host, "tap0"), []
+    before = linux.guest.report_so_far()["nics"][0]["features"]["inner_swp"]
+    try:
+        linux.guest.check(f"""
+            modprobe geneve
+            ip link add tunnel up type geneve id 7 noudpcsum remote {HOST}
+            ip address add {TUNNEL_GUEST}/24 dev tunnel
+            ip neighbour add {TUNNEL_HOST} dev tunnel lladdr 02:00:00:00:00:99
+            nc -w 1 {TUNNEL_HOST} 9 || true""")
+        linux.guest.wait_until(lambda: sent.extend(
+            each for each in map(Ether, cable.take()) if GENEVE in each and TCP in each) or sent)
+    finally:
+        linux.guest.run("ip link delete tunnel")
+    expected = sent[0].copy()
+    del expected[TCP].chksum
+    assert bytes(sent[0]) == bytes(expected)
+    assert linux.guest.report_so_far()["nics"][0]["features"]["inner_swp"] > before
+
+
 @pytest.mark.parametrize("function", ["xor", "toeplitz"])
 def test_four_rss_queues(linux, function):
     linux.guest.check(f"ethtool -L eth0 combined 4; ethtool -X eth0 hfunc {function}")
     linux.exchange()
     moved = linux.spray(port=9, flows=256)
     assert min(moved[f"rx{queue}_packets"] for queue in range(4)) > 16
+
+
+def test_ip_in_ip_is_spread_by_the_inner_packet(linux):
+    if linux.card == "cx4lx":
+        pytest.skip("this card has no flex parser")
+    linux.guest.check("ethtool -L eth0 combined 4; ethtool -X eth0 hfunc toeplitz")
+    own = linux.guest.check("cat /sys/class/net/eth0/address").strip()
+    outer = Ether(src="02:00:00:00:00:99", dst=own) / IP(src=VLAN_HOST, dst=VLAN_GUEST)
+    before = linux.counters()
+
+    def received():
+        now = linux.counters()
+        return [now[f"rx{queue}_packets"] - before[f"rx{queue}_packets"] for queue in range(4)]
+
+    Cable(linux.host, "tap0").send(
+        bytes(outer / IP(src=TUNNEL_HOST, dst=TUNNEL_GUEST) / UDP(sport=port, dport=9))
+        for port in range(20000, 20256))
+    linux.guest.wait_until(lambda: sum(received()) >= 256)
+    assert min(received()) > 16
 
 
 def test_rules_steer_and_drop(linux):

@@ -24,6 +24,12 @@ enum { SECTION_BYTES = BYTES(fte_match_set_lyr_2_4), SECTIONS_IN_USE = 5 };
     MISC(outer_second_##capability, outer_second_##field, false), \
         MISC(inner_second_##capability, inner_second_##field, false)
 #define MPLS(field) ROW(field, misc_parameters_2, fte_match_set_misc2, field, true)
+#define GENEVE(field)                                                                     \
+    {                                                                                     \
+        OFFSET(flow_table_fields_supported, outer_##field), 1,                            \
+            OFFSET(fte_match_param, misc_parameters) + OFFSET(fte_match_set_misc, field), \
+            WIDTH(fte_match_set_misc, field), true, FLEX_GENEVE                           \
+    }
 /* These have no bit in ft_field_support. */
 #define MISC3(field, flex)                                                                     \
     {                                                                                          \
@@ -76,9 +82,8 @@ static const struct field {
     MPLS(outer_first_mpls),
     MPLS(outer_first_mpls_over_gre),
     MPLS(outer_first_mpls_over_udp),
-    {OFFSET(flow_table_fields_supported, outer_geneve_vni), 1,
-     OFFSET(fte_match_param, misc_parameters) + OFFSET(fte_match_set_misc, geneve_vni),
-     WIDTH(fte_match_set_misc, geneve_vni), true, FLEX_GENEVE},
+    GENEVE(geneve_vni),
+    GENEVE(geneve_protocol_type),
     MISC3(gtpu_teid, FLEX_GTP),
     MISC3(icmp_type, FLEX_ICMP),
     MISC3(icmp_code, FLEX_ICMP),
@@ -182,11 +187,15 @@ static void show_label(uint8_t *misc2, const struct headers *headers,
 static void show_flex(uint8_t *bits, const struct headers *headers,
                       const struct encapsulation *found)
 {
+    uint8_t *misc = AT(fte_match_param, bits, misc_parameters);
     uint8_t *misc3 = AT(fte_match_param, bits, misc_parameters_3);
 
-    if (found->geneve)
-        SET(fte_match_set_misc, AT(fte_match_param, bits, misc_parameters), geneve_vni,
-            load32(headers->frame + found->geneve + 4) >> 8);
+    if (found->geneve) {
+        const uint8_t *geneve = headers->frame + found->geneve;
+
+        SET(fte_match_set_misc, misc, geneve_protocol_type, load16(geneve + 2));
+        SET(fte_match_set_misc, misc, geneve_vni, load32(geneve + 4) >> 8);
+    }
     if (found->gtp)
         SET(fte_match_set_misc3, misc3, gtpu_teid, load32(headers->frame + found->gtp + 4));
     if (found->icmp)

@@ -298,6 +298,7 @@ static void log_queues(void)
 
 const struct worker_hooks port_worker_hooks = {
     .service = service,
+    .flush = tx_buffers_flush,
     .reclaim = reclaim,
     .owns_devices = owns_devices,
     .arm = arm,

@@ -162,6 +162,9 @@ struct worker *queue_worker(const struct queue_use *use);
 /* Sends bursts straight to the driver, or past captures and software. Under the port's view. */
 void queues_choose_bursts(struct port *port);
 
+/* tx_buffer.c: sends all that the calling worker has put in transmit buffers. */
+void tx_buffers_flush(void);
+
 /* duties.c */
 
 /*

@@ -8,7 +8,7 @@
 #include <spinwire/tx_buffer.h>
 
 #include "base/error.h"
-#include "sched/worker.h"
+#include "queue.h"
 
 static _Thread_local struct spw_tx_buffer *open_buffers __attribute__((tls_model("initial-exec")));
 
@@ -58,7 +58,7 @@ static inline void shut(struct spw_tx_buffer *buffer)
     buffer->worker_ = NULL;
 }
 
-static void shut_all(void)
+void tx_buffers_flush(void)
 {
     for (struct spw_tx_buffer *buffer; (buffer = open_buffers); shut(buffer))
         open_buffers = buffer->link_;
@@ -85,7 +85,7 @@ static void open_up(struct spw_tx_buffer *buffer, unsigned wanted)
         buffer->worker_ = this_worker;
         buffer->link_ = open_buffers;
         open_buffers = buffer;
-        worker_call_after_turn(this_worker, shut_all);
+        worker_flush_after_turn(this_worker);
     }
 }
 

@@ -35,7 +35,7 @@ struct worker {
     counter_t idle_cycles;
     counter_t sleeps, wakeups;
 
-    void (*after_turn)(void);
+    bool owes_flush; /* it has put packets in a transmit buffer */
     uint64_t service_interval;
     uint64_t tick_interval;
     struct spw_timer *timers;
@@ -81,6 +81,7 @@ enum { NOT_A_WORKER = 1 };
 /* What a worker does for the layers above this one. The runtime supplies it. */
 struct worker_hooks {
     void (*service)(struct worker *worker); /* at --service-interval */
+    void (*flush)(void);                    /* after a turn that has asked for it */
     /* Each millisecond. Returns whether it holds packets that are being sent. */
     bool (*reclaim)(struct worker *worker);
     bool (*owns_devices)(const struct worker *worker);
@@ -130,19 +131,18 @@ static inline bool worker_is_awake(const struct worker *worker)
     return worker->running || (worker->wanted && worker->occupied);
 }
 
-/* On the worker: has it call fn once this turn is over. It is a chore, so other turns pay nothing.
- */
-static inline void worker_call_after_turn(struct worker *worker, void (*fn)(void))
+/* On the worker: asks for its flush hook. That is a chore, so other turns pay nothing. */
+static inline void worker_flush_after_turn(struct worker *worker)
 {
-    worker->after_turn = fn;
+    worker->owes_flush = true;
     atomic_store_explicit(&worker->chores_due, 0, memory_order_relaxed);
 }
 
 static inline void worker_finish_turn(struct worker *worker)
 {
-    if (worker->after_turn) {
-        worker->after_turn();
-        worker->after_turn = NULL;
+    if (worker->owes_flush) {
+        worker_hooks->flush();
+        worker->owes_flush = false;
     }
 }
 

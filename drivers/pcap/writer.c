@@ -98,7 +98,7 @@ unsigned pcap_transmit(struct spw_txq *queue, struct spw_packet *const *packets,
 
     counter_add(&queue->packets, sent);
     if (sent < valid)
-        note_unwritten(queue->port, packets, n, (unsigned)(valid - sent));
+        note_unwritten(queue->port, packets, taken, (unsigned)(valid - sent));
     spw_packet_free_bulk(packets, taken);
     return offload_rest(queue, packets, n, taken, port_max_frame(queue->port));
 }

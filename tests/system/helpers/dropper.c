@@ -8,10 +8,19 @@
 
 #include <spinwire/spinwire.h>
 
-enum fate { ECHO, NO_ROUTE, LONG_NAME, NO_PORT, CUT_SHORT, LATE_NAME };
+enum fate { ECHO, NO_ROUTE, LONG_NAME, NO_PORT, CUT_SHORT, LATE_NAME, TWICE };
 
 static enum spw_drop_reason no_route, long_name, late_name;
 static struct spw_metric *kept, *lost, *balance;
+
+/* As it is and then with a tag, in one burst. */
+static void echo_twice(unsigned port, struct spw_packet *packet)
+{
+    struct spw_packet *both[] = {packet, spw_packet_copy(packet, NULL)};
+
+    spw_packet_offload_vlan(both[1], 7);
+    spw_tx_burst_or_drop(spw_port_txq(port, 0), both, 2);
+}
 
 static void meet_fate(unsigned port, struct spw_packet *packet)
 {
@@ -23,6 +32,8 @@ static void meet_fate(unsigned port, struct spw_packet *packet)
         spw_packet_trim_back(packet, spw_packet_len(packet) - 10);
     if (fate == ECHO || fate == CUT_SHORT)
         spw_tx_burst_or_drop(spw_port_txq(port, 0), &packet, 1);
+    else if (fate == TWICE)
+        echo_twice(port, packet);
     else if (fate == LATE_NAME)
         spw_drop(port, __atomic_load_n(&late_name, __ATOMIC_ACQUIRE), &packet, 1);
     else

@@ -16,7 +16,7 @@ from programs import (HELPERS, L2FWD, TWO_WORKERS, assert_one_message, check, ni
                       wait_until)
 
 DROPPER, LONG = HELPERS / "dropper", "a_reason_of_thirty_one_letters_"
-ECHO, NO_ROUTE, LONG_NAME, NO_PORT, CUT_SHORT, LATE_NAME = range(6)
+ECHO, NO_ROUTE, LONG_NAME, NO_PORT, CUT_SHORT, LATE_NAME, TWICE = range(7)
 IDLE = ["--idle", "sleep"]
 
 
@@ -144,7 +144,8 @@ def test_what_a_rule_drops_in_software(folder):
 
 
 def test_what_a_full_disk_or_a_broken_pipe_did_not_take(folder):
-    frames = [frame(ECHO, size) for size in range(1000, 1020)]
+    frames = [frame(ECHO, size) for size in range(1000, 1018)] + [frame(TWICE)]
+    lost = [*frames[15:], frames[-1][:12] + b"\x81\0\0\7" + frames[-1][12:]]
     os.mkfifo(folder / "pipe")
     reader = os.open(folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)
     keys = [f",tx_pcap={folder}/file", f",tx_pcap={folder}/pipe"]
@@ -156,7 +157,7 @@ def test_what_a_full_disk_or_a_broken_pipe_did_not_take(folder):
             wait_until(lambda: console.port_stats(0)["drops"]["tx_error"] == 5)
             os.close(reader)
             send(1, frames[:2])
-    assert seen == [("tx_error", len(data), data) for data in frames[15:] + frames[:2]]
+    assert seen == [("tx_error", len(data), data) for data in lost + frames[:2]]
 
 
 def test_what_a_cards_broken_queue_did_not_send(folder):

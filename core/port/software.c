@@ -3,6 +3,7 @@
 
 #include <spinwire/checksum.h>
 
+#include "mem/pool.h"
 #include "net/finish.h"
 #include "port.h"
 #include "rings.h"
@@ -10,13 +11,10 @@
 
 enum { ALL_FEATURES = 2 * SPW_FEATURE_INNER - 1 };
 
-/* As on a card, what cannot be found good is bad. Of a chain, nothing is said. */
-static void check_sums(struct spw_packet *packet, const struct spw_headers *headers)
+/* As on a card, what cannot be found good is bad. */
+static inline void check_frame(struct spw_packet *packet, const uint8_t *frame,
+                               const struct spw_headers *headers)
 {
-    const uint8_t *frame = spw_packet_data(packet);
-
-    if (packet->flags_ & SPW_CHAINED_)
-        return;
     const bool is_l3_good =
         headers->l3 == SPW_L3_IPV4 &&
         spw_ipv4_checksum_ok((const struct spw_ipv4 *)(frame + headers->l3_offset));
@@ -24,6 +22,23 @@ static void check_sums(struct spw_packet *packet, const struct spw_headers *head
 
     packet->rx_checksums_ = (is_l3_good ? SPW_L3_OK_ : 0) | (is_l4_good ? SPW_L4_OK_ : 0);
     packet->rx_flags_ |= SPW_RX_CHECKED_;
+}
+
+__attribute__((noinline)) static void check_chain(struct spw_packet *packet)
+{
+    uint8_t frame[POOL_MAX_ROOM];
+    const struct spw_headers headers =
+        spw_parse(frame, spw_packet_read(packet, 0, frame, sizeof(frame)));
+
+    check_frame(packet, frame, &headers);
+}
+
+static void check_sums(struct spw_packet *packet, const struct spw_headers *headers)
+{
+    if (unlikely(spw_packet_next(packet)))
+        check_chain(packet);
+    else
+        check_frame(packet, spw_packet_data(packet), headers);
 }
 
 /* Returns how many packets the rules have kept. */

@@ -87,18 +87,32 @@ static unsigned offer_by_port(unsigned first, unsigned count)
     return taken;
 }
 
+static struct spw_packet *make_chain(const uint8_t *frame, uint32_t len)
+{
+    struct spw_packet *first = NULL;
+
+    for (uint32_t done = 0, part; done < len; done += part) {
+        struct spw_packet *segment = spw_packet_alloc(port_info(FAR).pool);
+        const uint32_t room = spw_packet_tailroom(segment);
+
+        part = len - done < room ? len - done : room;
+        memcpy(spw_packet_append(segment, part), frame + done, part);
+        if (first)
+            assert_ok(spw_packet_chain(first, segment));
+        else
+            first = segment;
+    }
+    return first;
+}
+
 void far_put(const uint8_t *frame, uint32_t len)
 {
     if (kind->far_end == MEMORY)
         assert_ok(spw_test_put(NEAR, frame, len));
     if (kind->far_end == INTERFACE && send(packet_socket, frame, len, 0) < 0 && errno != ENOBUFS)
         fail_msg("cannot send on far0: %s", strerror(errno));
-    if (kind->far_end == PORT) {
-        struct spw_packet *packet = spw_packet_alloc(port_info(FAR).pool);
-
-        memcpy(spw_packet_append(packet, len), frame, len);
-        send_all(FAR, 0, &packet, 1);
-    }
+    if (kind->far_end == PORT)
+        send_all(FAR, 0, &(struct spw_packet *){make_chain(frame, len)}, 1);
 }
 
 unsigned far_offer(unsigned first, unsigned count)

@@ -12,7 +12,7 @@
 #include "rig.h"
 
 enum { MOST_BYTES = 1 << 16, MOST_SEGMENT = 1999, GROUP = 40 };
-enum shape { PLAIN, CHAINED, SHARED, ATTACHED, NO_HEADROOM };
+enum shape { PLAIN, CHAINED, SHARED, ATTACHED, NO_HEADROOM, CLONED };
 
 struct request {
     uint32_t len, offloads, mss, tci, shape, frames;
@@ -64,7 +64,7 @@ static void receive_all(void)
     for (const uint8_t *frame; pcap_next_ex(file, &header, &frame) == 1; spw_packet_free(packet)) {
         far_put(frame, header->caplen);
         wait_until(rx_burst(NEAR, 0, &packet, 1));
-        print_frame("received", spw_packet_data(packet), spw_packet_len(packet));
+        print_frame("received", given[0], spw_packet_read(packet, 0, given[0], MOST_BYTES));
         printf(", \"hash\": %u, \"vlan\": %d, \"status\": \"%s %s %s %s\"}\n",
                spw_packet_hash(packet), spw_packet_vlan(packet), l3[spw_packet_l3(packet)],
                l4[spw_packet_l4(packet)], sums[spw_packet_l3_checksum(packet)],
@@ -113,7 +113,13 @@ static struct spw_packet *make_request(const struct request *request, const uint
     if (request->offloads & SPW_TX_INNER)
         spw_packet_offload_inner(packet);
     assert_ok(spw_packet_share(packet, request->shape == SHARED));
-    return packet;
+    if (request->shape != CLONED)
+        return packet;
+    struct spw_packet *clone = spw_packet_clone(packet, NULL, request->len % 2 * 14);
+
+    assert_non_null(clone);
+    spw_packet_free(packet);
+    return clone;
 }
 
 /* Prints what has come, and returns how many frames are still to. */

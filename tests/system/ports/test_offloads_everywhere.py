@@ -23,6 +23,7 @@ SKIPPED = 77
 KINDS = ["mlx5", "mlx5 bare", "pcap", "ring", "tap", "af_xdp", "memif-server", "memif-client"]
 VLAN, TSO, INNER, L3, L4 = (1 << bit for bit in range(3, 8))
 SHAPES = range(5)  # plain, chained, shared, attached, and with no headroom
+CLONED = 5
 TCI, TAG = 0xA007, bytes.fromhex("8100a007")
 WRONG = 0x5A5A
 
@@ -136,6 +137,7 @@ def common_cases():
     cases = [*checksum_cases(), *tso_cases(), *invalid_cases(), *inner_cases()]
     long = ETHER / FOUR / TCP() / DATA[:7000]
     return [(*case, shape) for shape in SHAPES for case in cases] + [
+        *((*case, CLONED) for case in tso_cases()),
         (bytes(long), TSO, 70, segments(long, 70), 0), (*cases[0], 0)]
 
 
@@ -162,13 +164,21 @@ def arrivals():
     return [(bytes(packet), expected) for packet, expected in cases]
 
 
+def jumbo_arrivals():
+    """They come in chains. The second has a wrong byte in its last segment."""
+    frame = bytes(ETHER / Dot1Q(vlan=5) / FOUR / TCP() / DATA[:8901])
+    return [(frame, {"status": "ipv4 tcp good good", "received": (frame[:12] + frame[16:]).hex()}),
+            (frame[:-1] + bytes([frame[-1] ^ 1]), {"status": "ipv4 tcp good bad"})]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_port_receives_and_sends_as_a_card_does(folder, kind):
     if is_left_out(kind.split("-")[0]):
         pytest.skip(f"{kind} was left out of this build")
     is_card, report = kind.startswith("mlx5"), folder / "report.json"
     cases = common_cases() + [(*case, 0) for case in (jumbo_cases() if "bare" in kind else [])]
-    write_pcap(folder / "in.pcap", [frame for frame, _ in arrivals()])
+    arriving = arrivals() + (jumbo_arrivals() if "bare" in kind else [])
+    write_pcap(folder / "in.pcap", [frame for frame, _ in arriving])
     (folder / "requests").write_bytes(b"".join(
         struct.pack("=6I", len(packet), offloads, mss, TCI, shape, len(frames)) + packet
         for packet, offloads, mss, frames, shape in cases))
@@ -179,8 +189,8 @@ def test_a_port_receives_and_sends_as_a_card_does(folder, kind):
     assert done.returncode == 0, done.stdout[-1000:] + done.stderr
     *rows, totals = (json.loads(line) for line in done.stdout.splitlines() if line[0] == "{")
 
-    received, sent = rows[:len(arrivals())], rows[len(arrivals()):]
-    for row, (_, expected) in zip(received, arrivals()):
+    received, sent = rows[:len(arriving)], rows[len(arriving):]
+    for row, (_, expected) in zip(received, arriving):
         assert {key: row[key] for key in expected} == expected
     assert totals["rx"] == [len(received), sum(len(row["received"]) // 2 for row in received)]
     assert_same_frames([bytes.fromhex(row["sent"]) for row in sent],

@@ -6,6 +6,7 @@
 #include "net/finish.h"
 #include "port.h"
 #include "rings.h"
+#include "sched/manual.h"
 
 enum { BATCH = 32, LAST_NAPS = 100 };
 
@@ -101,12 +102,15 @@ static bool check_tso(const struct spw_packet *packet, uint32_t max_len, struct 
     return !is_long;
 }
 
-enum progress { ALL_SENT, QUEUE_FULL, POOL_EMPTY };
+enum progress { ALL_SENT, QUEUE_FULL, POOL_EMPTY, LINK_DOWN };
 
 /* Only a packet's last frame counts as a packet. Leaves in *sent how many frames have gone. */
 static enum progress send_cut(struct spw_txq *queue, struct cutter *cutter, unsigned batch,
                               uint32_t *sent)
 {
+    /* The driver would count each of the frames as lost. */
+    if (queue->port->state == PORT_STARTED && !queue->port->link_up)
+        return LINK_DOWN;
     cutter_prepare(cutter);
     for (; cutter_left(cutter); batch = BATCH) {
         struct spw_packet *frames[BATCH];
@@ -145,25 +149,20 @@ static enum progress send_cut(struct spw_txq *queue, struct cutter *cutter, unsi
 static void end_cutting(const struct spw_txq *queue, struct spw_packet *packet,
                         enum progress progress)
 {
-    if (progress == POOL_EMPTY)
-        spw_drop(queue->port->id, SPW_DROP_POOL_EMPTY, &packet, 1);
-    else
+    if (progress == ALL_SENT)
         spw_packet_free(packet);
+    else
+        spw_drop(queue->port->id,
+                 progress == LINK_DOWN ? SPW_DROP_TX_LINK_DOWN : SPW_DROP_POOL_EMPTY, &packet, 1);
 }
 
 /* Returns whether it took the packet. */
 static bool begin_cutting(struct spw_txq *queue, struct spw_packet *packet, struct cutter *cutter)
 {
     uint32_t sent = 0;
-
-    /* Once it was cut, each of its frames would count as lost. */
-    if (queue->port->state == PORT_STARTED && !queue->port->link_up) {
-        spw_drop(queue->port->id, SPW_DROP_TX_LINK_DOWN, &packet, 1);
-        return true;
-    }
     const enum progress progress = send_cut(queue, cutter, BATCH, &sent);
 
-    if (sent)
+    if (sent || progress == LINK_DOWN)
         surplus_add(&queue->surplus, 0, -(int64_t)spw_packet_total_len(packet));
     if (progress != QUEUE_FULL) {
         end_cutting(queue, packet, progress);
@@ -181,11 +180,14 @@ static bool begin_cutting(struct spw_txq *queue, struct spw_packet *packet, stru
 bool offload_resume(struct spw_txq *queue)
 {
     struct spw_packet *packet = queue->unfinished;
+    const uint32_t before = queue->frames_sent;
     struct cutter cutter;
 
-    cutter_begin(&cutter, packet, queue->frames_sent);
+    cutter_begin(&cutter, packet, before);
     const enum progress progress = send_cut(queue, &cutter, 1, &queue->frames_sent);
 
+    if (is_manual() && queue->frames_sent != before)
+        manual_note_work();
     if (progress == QUEUE_FULL)
         return true;
     queue->unfinished = NULL;

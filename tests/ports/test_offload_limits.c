@@ -181,6 +181,41 @@ static void a_packet_that_is_half_sent_is_held_and_then_counted_once(void **stat
     assert_int_equal(stats.dropped, 2);
 }
 
+static void send_packet(void *packet)
+{
+    assert_int_equal(send_on(TIGHT, packet), 1);
+}
+
+static void a_turn_that_sends_more_of_a_packet_has_done_work(void **state)
+{
+    struct spw_timer timer = {0};
+    unsigned frames = 0;
+
+    (void)state;
+    start(4);
+    assert_ok(spw_timer_start(&timer, 0, 0, 0, send_packet, make_tso(18)));
+    while (spw_test_turn() > 0)
+        frames += take_all();
+    assert_int_equal(frames, 18);
+}
+
+static void a_link_that_falls_among_the_frames_loses_one_packet(void **state)
+{
+    (void)state;
+    start(4);
+    assert_int_equal(send_on(TIGHT, make_tso(20)), 1);
+    assert_ok(spw_port_set_link(TIGHT, false));
+    assert_int_equal(send_on(TIGHT, make_tso(3)), 1);
+    assert_ok(spw_port_set_link(TIGHT, true));
+    assert_int_equal(take_all(), 4);
+    assert_int_equal(send_on(TIGHT, make_tso(2)), 1);
+    const struct spw_port_stats stats = port_stats(TIGHT);
+
+    assert_int_equal(stats.drops[SPW_DROP_TX_LINK_DOWN], 2);
+    assert_int_equal(stats.tx_packets, 1);
+    assert_int_equal(stats.tx_bytes, 3 * HEADERS_LEN + 200 + 30 + 20);
+}
+
 static void one_buffer_is_enough_and_none_is_counted(void **state)
 {
     static struct spw_packet *hoard[1 << 14];
@@ -292,6 +327,8 @@ int main(void)
         limit_test(a_queue_that_keeps_filling_sends_the_same_as_one_that_never_does),
         limit_test(a_packet_that_is_left_over_still_asks_for_its_offloads),
         limit_test(a_packet_that_is_half_sent_is_held_and_then_counted_once),
+        limit_test(a_turn_that_sends_more_of_a_packet_has_done_work),
+        limit_test(a_link_that_falls_among_the_frames_loses_one_packet),
         limit_test(one_buffer_is_enough_and_none_is_counted),
         limit_test(any_bytes_are_sent_or_counted),
         cmocka_unit_test(sums_are_right_at_every_length_with_and_without_vectors),

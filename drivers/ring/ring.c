@@ -63,7 +63,7 @@ static bool receive_one(struct rxq *queue, struct spw_packet *packet)
 
     if (!spw_ring_pop(wire->in, &frame))
         return false;
-    const bool is_wanted = !wire->is_down && frame->len <= rxq_max_frame(&queue->base);
+    const bool is_wanted = frame->len <= rxq_max_frame(&queue->base);
 
     if (is_wanted) {
         packets_stamp(&packet, 1, &queue->model);
@@ -71,8 +71,7 @@ static bool receive_one(struct rxq *queue, struct spw_packet *packet)
         packet->rx_type_ = headers_rx_type(spw_parse(frame->data, frame->len));
         memcpy(spw_packet_data(packet), frame->data, frame->len);
     } else {
-        port_note_dropped_frame(port, wire->is_down ? SPW_DROP_RX_STOPPED : SPW_DROP_RX_OVERSIZE,
-                                frame->data, frame->len, frame->len);
+        port_note_dropped_frame(port, SPW_DROP_RX_OVERSIZE, frame->data, frame->len, frame->len);
     }
     free(frame);
     return is_wanted;
@@ -248,7 +247,7 @@ static int check_kind(const struct port *port)
     return 0;
 }
 
-static int put(const struct port *port, const void *data, size_t len)
+static int put(struct port *port, const void *data, size_t len)
 {
     const struct wire *wire = port->settings;
 
@@ -256,6 +255,10 @@ static int put(const struct port *port, const void *data, size_t len)
         return fail(EINVAL,
                     "%zu bytes are no frame; pass from %d to %d, from the Ethernet header on",
                     data ? len : 0, ETH_HEADER_LEN, MAX_FRAME_LEN);
+    if (wire->is_down && port->state != PORT_CLOSED) {
+        port_note_dropped_frame(port, SPW_DROP_RX_STOPPED, data, (uint32_t)len, (uint32_t)len);
+        return 0;
+    }
     struct frame *frame = make_frame((uint32_t)len);
 
     if (!frame)

@@ -185,6 +185,20 @@ static void a_full_wire_and_a_dead_link_drop_by_name(void **state)
     assert_sent(1, 0, 0);
 }
 
+static void a_frame_meets_the_link_as_it_is_put(void **state)
+{
+    (void)state;
+    start_forwarder("--no-threads " TWO_RINGS);
+    for (int i = 0; i < 3; i++) {
+        assert_ok(put(60, i));
+        assert_ok(spw_port_set_link(0, i == 1));
+    }
+    spw_test_turn();
+    assert_sent(1, 60, 0);
+    assert_sent(1, 60, 2);
+    assert_int_equal(port_stats(0).drops[SPW_DROP_RX_STOPPED], 1);
+}
+
 static void loopback_receives_what_it_sends(void **state)
 {
     (void)state;
@@ -394,6 +408,7 @@ int main(void)
         cmocka_unit_test_teardown(no_thread_descriptor_or_handler_is_made, clean_up),
         cmocka_unit_test_teardown(a_turn_forwards_one_burst_and_counts_it, clean_up),
         cmocka_unit_test_teardown(a_full_wire_and_a_dead_link_drop_by_name, clean_up),
+        cmocka_unit_test_teardown(a_frame_meets_the_link_as_it_is_put, clean_up),
         cmocka_unit_test_teardown(loopback_receives_what_it_sends, clean_up),
         cmocka_unit_test_teardown(a_change_in_place_loses_nothing, clean_up),
         cmocka_unit_test_teardown(timers_fire_on_time_and_in_order, clean_up),

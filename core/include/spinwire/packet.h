@@ -205,7 +205,9 @@ static inline void spw_packet_offload_vlan(struct spw_packet *packet, uint16_t t
 
 /*
  * Asks for a TCP packet to be cut into frames of `mss` bytes of payload, each with its lengths and
- * checksums. Its headers may take up to 192 bytes. It counts as one packet.
+ * checksums. Its headers may take up to 192 bytes. It counts as one packet. One that fits in a
+ * frame gets only its checksums, so fill in its IP length, and a tunnel's lengths, as for any
+ * other.
  */
 static inline void spw_packet_offload_tso(struct spw_packet *packet, uint16_t mss)
 {

@@ -5,12 +5,13 @@ import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bench_mlx5 import MODES, Mode
+from bench_mlx5 import MODES
 from harness import ROOT, Result
 
 SUFFIXES = ("", "_cycles", "_cold_cycles")
 NAMES = [mode.name + suffix for mode in MODES for suffix in SUFFIXES]
 NAMES += ["mlx5_empty_poll", "mlx5_l2fwd_two_workers"]
+CHART = "docs/images/cycles.svg"
 BEGIN, END = "<!-- tools/bench --tables -->", "<!-- end of its tables -->"
 
 
@@ -35,7 +36,7 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def _origin(results: Mapping[str, Result]) -> str:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     peer = results[NAMES[0]].peer_description.partition(" with ")[0]
-    return f"These are from one run on the processor \"{processor}\", beside {peer}."
+    return f"The figures are from one run on the processor \"{processor}\", beside {peer}."
 
 
 def _for_manual(results: Mapping[str, Result]) -> list[str]:
@@ -59,17 +60,25 @@ def _for_manual(results: Mapping[str, Result]) -> list[str]:
 
 
 def _for_readme(results: Mapping[str, Result]) -> list[str]:
-    def row(label: str, mode: Mode) -> list[str]:
-        return [label, *(_cell(results[mode.name + suffix]) for suffix in SUFFIXES[1:])]
+    """The chart has the best and the worst of our leads, so that it cannot flatter."""
+    import chart  # Matplotlib is slow to load, and listing the benchmarks needs none of it.
 
-    worst, *_, best = sorted(MODES, key=lambda mode: _lead(results[f"{mode.name}_cycles"]))
-    rows = [
-        row(MODES[0].purpose, MODES[0]),
-        row(f"Our best mode. {best.purpose}", best),
-        row(f"Our worst mode. {worst.purpose}", worst),
+    def medians(name: str) -> list[float]:
+        return [statistics.median(results[name].ours), statistics.median(results[name].peer)]
+
+    leads = {mode.name: _lead(results[f"{mode.name}_cycles"]) for mode in MODES}
+    worst, *_, best = sorted(MODES, key=lambda mode: leads[mode.name])
+    modes = [MODES[0], best, worst]
+    labels = [f"{prefix}{mode.purpose}"
+              for prefix, mode in zip(("", "Our widest lead:\n", "Our narrowest lead:\n"), modes)]
+    chart.draw(ROOT / CHART, labels, {
+        title: [medians(mode.name + suffix) for mode in modes]
+        for title, suffix in zip(("Warm caches", "Cold caches"), SUFFIXES[1:])})
+    return [
+        f"![A chart of cycles for each packet, in Spinwire and in DPDK]({CHART})",
+        f"With default settings and warm caches, DPDK takes {leads[MODES[0].name]:.1f} times"
+        " Spinwire's cycles to forward a packet.",
     ]
-    head = ["l2fwd's cycles a packet, Spinwire / DPDK", "Warm caches", "Cold caches"]
-    return [_table(head, rows)]
 
 
 def write(results: Mapping[str, Result]) -> None:

@@ -32,6 +32,7 @@ nav:
       - docs/tasks/l3fwd.md
   - Reference:
       - docs/reference/api.md
+      - docs/reference/glossary.md
       - docs/reference/command-line.md
       - docs/reference/ports.md
       - docs/reference/af-xdp.md
@@ -46,7 +47,9 @@ nav:
       - docs/reference/simulator.md
       - docs/reference/benchmarks.md
       - CHANGELOG.md
+      - SECURITY.md
   - Internals:
+      - CONTRIBUTING.md
       - docs/internals/architecture.md
       - docs/internals/evidence.md
       - docs/internals/vm.md

@@ -211,13 +211,25 @@ static int stop_workers_and_ports(bool *is_stuck)
     return err;
 }
 
+/* An app may move packets without spw_start(). One that did neither has failed to start. */
+static bool has_run(void)
+{
+    for (unsigned id = 0; !runtime.started_ns && id < spw_port_count(); id++) {
+        struct spw_port_stats stats = {.size = sizeof(stats)};
+
+        if (!spw_port_stats(id, &stats) && (stats.rx_packets || stats.tx_packets))
+            return true;
+    }
+    return runtime.started_ns;
+}
+
 /* The app's metrics are asked now, as by spw_cleanup() it may have freed what they look at. */
 static int finish_run(bool *is_stuck)
 {
-    const bool was_running = runtime.phase == RUNNING;
+    const bool is_first = runtime.phase != STOPPED;
     const int err = stop_workers_and_ports(is_stuck);
 
-    if (was_running && !*is_stuck && runtime.stats_file)
+    if (is_first && !*is_stuck && runtime.stats_file && has_run())
         KEEPING_ERROR(registry_call_metrics());
     return err;
 }
@@ -243,18 +255,6 @@ int spw_run(void)
     int err = spw_start();
 
     return err ? err : spw_wait(-1);
-}
-
-/* An app may move packets without spw_start(). One that did neither has failed to start. */
-static bool has_run(void)
-{
-    for (unsigned id = 0; id < spw_port_count(); id++) {
-        struct spw_port_stats stats = {.size = sizeof(stats)};
-
-        if (!spw_port_stats(id, &stats) && (stats.rx_packets || stats.tx_packets))
-            return true;
-    }
-    return runtime.started_ns;
 }
 
 /* NULL if there is no --stats-json. */

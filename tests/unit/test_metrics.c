@@ -114,6 +114,37 @@ static void metrics_of_one_name_differ_only_in_values(void **state)
     assert_ok(CREATE(&first, .name = "a"));
 }
 
+static int64_t give_five(void *unused)
+{
+    (void)unused;
+    return 5;
+}
+
+static void an_app_that_never_starts_its_workers_reports_its_functions_too(void **state)
+{
+    char path[] = "/tmp/spinwire-metrics-XXXXXX", options[128], text[1 << 14] = "";
+    const int file = mkstemp(path);
+
+    (void)state;
+    snprintf(options, sizeof(options), "--no-threads --vdev net_null0 --stats-json %s", path);
+    assert_ok(init_with(options, NULL));
+    assert_ok(CREATE(&counter, .name = "hits", .fn = give_five));
+    spw_metric_count(counter, 2);
+    assert_ok(spw_port_open(0, NULL));
+    struct spw_packet *packet = spw_packet_alloc(port_info(0).pool);
+
+    memset(spw_packet_append(packet, 60), 0, 60);
+    assert_int_equal(spw_tx_burst(spw_port_txq(0, 0), &packet, 1), 1);
+    assert_ok(spw_cleanup());
+    FILE *report = fopen(path, "r");
+
+    assert_true(fread(text, 1, sizeof(text) - 1, report));
+    fclose(report);
+    close(file);
+    unlink(path);
+    assert_non_null(strstr(text, "\"hits\": 7"));
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, clean_up)
@@ -121,6 +152,7 @@ int main(void)
         TEST(workers_and_other_threads_lose_no_count),
         TEST(what_prometheus_would_not_take_is_refused),
         TEST(metrics_of_one_name_differ_only_in_values),
+        cmocka_unit_test(an_app_that_never_starts_its_workers_reports_its_functions_too),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -22,12 +22,6 @@ struct edit {
     uint8_t wrapping[MAX_WRAPPING];
 };
 
-static void write_u16(uint8_t *bytes, uint32_t number)
-{
-    bytes[0] = (uint8_t)(number >> 8);
-    bytes[1] = (uint8_t)number;
-}
-
 static bool has_tag(const uint8_t *frame, uint32_t len)
 {
     return len >= sizeof(struct spw_eth) + VLAN_TAG_LEN &&

@@ -12,11 +12,6 @@ enum { TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_CWR = 0x80 };
 enum { GRE_CHECKSUM = 0x80, GRE_SEQUENCE = 0x10 };
 enum { GTP_SEQUENCE = 0x02, GTP_FIXED_LEN = 8 };
 
-static void write_u16(uint8_t *bytes, uint32_t value)
-{
-    memcpy(bytes, &(uint16_t){htons((uint16_t)value)}, sizeof(uint16_t));
-}
-
 /* Clearing the field first would make the loads wait for that store. */
 static inline void set_ip_checksum(uint8_t *frame, const struct spw_headers *headers)
 {

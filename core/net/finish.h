@@ -3,9 +3,16 @@
 #ifndef CORE_NET_FINISH_H
 #define CORE_NET_FINISH_H
 
+#include <netinet/in.h>
+
 #include "tunnel.h"
 
 enum { ETH_ADDRESSES_LEN = 12, VLAN_TAG_LEN = 4, TSO_MAX_HEADERS = 192 };
+
+static inline void write_u16(uint8_t *bytes, uint32_t value)
+{
+    __builtin_memcpy(bytes, &(uint16_t){htons((uint16_t)value)}, sizeof(uint16_t));
+}
 
 /*
  * Sets the checksums that these SPW_TX_ bits ask for, where the frame has them. Returns false, and
@@ -51,9 +58,10 @@ static inline uint32_t cutter_next_len(const struct cutter *cutter)
     return cutter->header_len + (left < cutter->mss ? left : cutter->mss);
 }
 
-/* For one that is TCP. After the first, the second writes each frame, of cutter_next_len() bytes.
- */
+/* For a packet that is TCP: once, before any frame is written. */
 void cutter_prepare(struct cutter *cutter);
+
+/* Writes the next frame, of cutter_next_len() bytes. */
 void cutter_write(struct cutter *cutter, uint8_t *frame);
 
 #endif

@@ -6,11 +6,12 @@
 #endif
 
 #include "base/clock.h"
+#include "net/finish.h"
 #include "port.h"
 #include "rings.h"
 #include "sched/worker.h"
 
-enum { MACS_LEN = 12, TAG_LEN = 4, TX_CHUNK = 64, NOT_DROPPED = -1 };
+enum { TX_CHUNK = 64, NOT_DROPPED = -1 };
 
 static struct capture_slot drop_slots[MAX_CAPTURES];
 atomic_uint drop_captures;
@@ -28,14 +29,12 @@ static struct frame frame_of(const struct spw_packet *packet, uint32_t direction
                                                    : -1;
     const uint32_t len = spw_packet_total_len(packet);
 
-    if (tag >= 0 && len >= MACS_LEN) {
-        const uint32_t head = MACS_LEN + TAG_LEN;
+    if (tag >= 0 && len >= ETH_ADDRESSES_LEN) {
+        const uint32_t read =
+            spw_packet_read(packet, 0, room + VLAN_TAG_LEN, MAX_SNAP_LEN - VLAN_TAG_LEN);
 
-        spw_packet_read(packet, 0, room, MACS_LEN);
-        memcpy(room + MACS_LEN, (uint8_t[]){0x81, 0, (uint8_t)(tag >> 8), (uint8_t)tag}, TAG_LEN);
-        return (struct frame){
-            room, len + TAG_LEN,
-            head + spw_packet_read(packet, MACS_LEN, room + head, MAX_SNAP_LEN - head)};
+        push_vlan_tag(room + VLAN_TAG_LEN, (uint16_t)tag);
+        return (struct frame){room, len + VLAN_TAG_LEN, read + VLAN_TAG_LEN};
     }
     if (spw_packet_next(packet))
         return (struct frame){room, len, spw_packet_read(packet, 0, room, MAX_SNAP_LEN)};

@@ -213,16 +213,16 @@ static int plan_fec(struct device *device, enum fec fec, struct fec_state *state
     return 0;
 }
 
-/* A new speed or FEC takes effect when the link next trains. */
+/* A new speed or FEC takes effect when the link next trains. A start raises the link too. */
 static int retrain(struct port *port)
 {
-    if (port->link_disabled || port->state != PORT_STARTED)
+    if (port->link_disabled)
         return 0;
     int err = mlx5_set_link(port, false);
     if (err)
         return err;
     port_set_link_state(port, false, 0);
-    return mlx5_set_link(port, true);
+    return port->state == PORT_STARTED ? mlx5_set_link(port, true) : 0;
 }
 
 int mlx5_change_phy(struct port *port, const struct port_change *change)

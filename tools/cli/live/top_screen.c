@@ -243,6 +243,10 @@ static void print_workers(const struct screen *screen)
         const double busy = growth(worker, before, "busy_cycles");
         const double all = busy + growth(worker, before, "idle_cycles");
 
+        /* An app may have a hundred places for threads of its own, and use a few. */
+        if (json_is_null(json_object_get(worker, "lcore")) && !count_in(worker, "busy_cycles") &&
+            json_is_true(json_object_get(worker, "parked")))
+            continue;
         fprintf(screen->out, "%-*zu", 24 + screen->extra, worker_index);
         print_count_or_dash(screen->out, worker, "lcore");
         print_count_or_dash(screen->out, worker, "cpu");

@@ -37,5 +37,13 @@ sources = files(
   'vdev.c',
 )
 shared_library('rte_net_spinwire', sources, c_args: strict_args, gnu_symbol_visibility: 'hidden',
-               dependencies: [spinwire, dpdk, dependency('threads')], install: true,
-               install_dir: get_option('libdir') / 'spinwire')
+               dependencies: [spinwire, dpdk, dependency('threads')], install: true)
+
+# Once it is installed, programs find the driver through this, with no -d.
+libdir = get_option('prefix') / get_option('libdir')
+loader = shared_library(
+  'spinwire-dpdk-loader', 'loader.c', gnu_symbol_visibility: 'hidden', dependencies: dpdk,
+  c_args: strict_args + '-DDRIVER_PATH="@0@/librte_net_spinwire.so"'.format(libdir),
+  install: true, install_dir: libdir / 'spinwire')
+install_symlink('librte_net_spinwire.so', pointing_to: libdir / 'spinwire/libspinwire-dpdk-loader.so',
+                install_dir: cc.get_define('RTE_EAL_PMD_PATH', dependencies: dpdk).strip('"'))

@@ -31,8 +31,6 @@ void events_post(struct device *device, enum rte_eth_event_type event)
 {
     const struct rte_eth_intr_conf *wanted = &device->dev->data->dev_conf.intr_conf;
 
-    if (event == RTE_ETH_EVENT_INTR_RMV)
-        link_update(device->dev, false);
     if ((event == RTE_ETH_EVENT_INTR_LSC && !wanted->lsc) ||
         (event == RTE_ETH_EVENT_INTR_RMV && !wanted->rmv))
         return;
@@ -60,7 +58,7 @@ static void follow_link(unsigned port __rte_unused, const struct spw_link *link,
         events_post(device, RTE_ETH_EVENT_RECOVERY_FAILED);
     else if (before.recovering && !link->recovering)
         events_post(device, RTE_ETH_EVENT_RECOVERY_SUCCESS);
-    if (link->up != before.up)
+    if (link->changed_ns != before.changed_ns)
         events_post(device, RTE_ETH_EVENT_INTR_LSC);
 }
 

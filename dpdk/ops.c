@@ -6,7 +6,7 @@
 #include "flow.h"
 #include "queue.h"
 
-/* What DPDK adds to the MTU for the longest frame. The card's own allowance is a VLAN tag more. */
+/* DPDK counts the FCS in the longest frame. A buffer holds a VLAN tag in its place. */
 #define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN)
 #define DEFAULT_DESCRIPTORS 1024
 
@@ -261,7 +261,19 @@ static int set_mtu(struct rte_eth_dev *dev, uint16_t mtu)
     const struct device *device = device_of(dev);
     const struct spw_port_change change = {.size = sizeof(change), .mtu = mtu};
 
-    return device->is_open ? logged(dev, spw_port_change(device->port, &change)) : 0;
+    if (!device->is_open)
+        return 0;
+    for (uint16_t i = 0; !dev->data->scattered_rx && i < dev->data->nb_rx_queues; i++) {
+        const struct queue_settings *queue = dev->data->rx_queues[i];
+
+        if (mtu + FRAME_OVERHEAD + RTE_PKTMBUF_HEADROOM >
+            rte_pktmbuf_data_room_size(queue->mempool))
+            return REFUSE(dev, EBUSY,
+                          "MTU %u does not fit one mbuf; stop the port first, and ask for the "
+                          "SCATTER offload",
+                          mtu);
+    }
+    return logged(dev, spw_port_change(device->port, &change));
 }
 
 /* The next start reads what DPDK has written into the configuration. */

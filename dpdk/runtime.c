@@ -57,6 +57,8 @@ static int follow_port(unsigned port, enum spw_port_event event, void *unused __
 
     if (event == SPW_PORT_DETACHING && device) {
         device->is_gone = true;
+        link_update(device->dev, false);
+        events_post(device, RTE_ETH_EVENT_INTR_LSC);
         events_post(device, RTE_ETH_EVENT_INTR_RMV);
     } else if (event == SPW_PORT_ATTACHED && runtime.coming) {
         if (device)
@@ -92,9 +94,8 @@ static int gather_options(const struct rte_eth_dev *dev, wordexp_t *words)
 {
     static char level[4];
     const char *given = secure_getenv(OPTIONS), *prefix = basename(rte_eal_get_runtime_dir());
-    const bool is_named = *prefix && strcmp(prefix, "rte") != 0;
-    const char *const first[] = {"--log-level", level, "--file-prefix",
-                                 is_named ? prefix : program_invocation_short_name, "--no-huge"};
+    const char *const first[] = {"--log-level", level, "--file-prefix", *prefix ? prefix : "rte",
+                                 "--no-huge"};
 
     snprintf(level, sizeof(level), "%u",
              (uint8_t)RTE_MAX(rte_log_get_level((uint32_t)log_type), 1));
@@ -106,7 +107,7 @@ static int gather_options(const struct rte_eth_dev *dev, wordexp_t *words)
         if (**word == '-' && !is_allowed(*word)) {
             const int err = REFUSE(dev, EINVAL,
                                    OPTIONS " has %s, which is not for a DPDK program; "
-                                           "docs/from-dpdk.md lists the options that are",
+                                           "docs/learning/from-dpdk.md lists the options that are",
                                    *word);
             wordfree(words);
             return err;

@@ -11,7 +11,8 @@ from programs import CPUS, PCI, ROOT, SIM, TIMEOUT, wait_until, words
 
 DPDK_BUILD = ROOT / "build-dpdk"
 DRIVER = DPDK_BUILD / "librte_net_spinwire.so"
-PROMPT = "testpmd> "
+# It is written letter by letter, so other threads' messages may come in between.
+PROMPT = re.compile(r"(?:\n?.+\n){0,3}".join("testpmd> "))
 
 
 def eal_options(cards=2, keys="", driver=DRIVER, memory=("--no-huge", "-m", 256, "--no-shconf")):
@@ -22,8 +23,9 @@ def eal_options(cards=2, keys="", driver=DRIVER, memory=("--no-huge", "-m", 256,
 
 
 def environment(folder, options=""):
-    """DPDK's own files go into the test's folder."""
-    return os.environ | {"RUNTIME_DIRECTORY": str(folder), "SPINWIRE_OPTIONS": options}
+    """DPDK's own files, and our socket, go into the test's folder."""
+    return os.environ | {"RUNTIME_DIRECTORY": str(folder), "SPINWIRE_OPTIONS": options,
+                         "SPINWIRE_RUN_DIR": str(folder / "run")}
 
 
 class Console:
@@ -39,7 +41,9 @@ class Console:
         return text
 
     def wait_for(self, text, start=0):
-        while text not in self.output[start:]:
+        """For plain text, or a compiled pattern."""
+        pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
+        while not pattern.search(self.output, start):
             assert self.read(), self.output[-3000:]
 
     def __call__(self, *commands):

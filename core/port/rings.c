@@ -59,10 +59,13 @@ unsigned rings_transmit(struct spw_txq *queue, struct spw_packet *const *packets
     /* A burst that began just before the switch is still on the old ring. */
     if (old && old != queue && tx_is_empty(old))
         stop_draining(&queue->use, QUEUE_TX);
-    if (!turnover->is_off)
-        return offload_is_behind(queue) ? 0 : queue->transmit(queue, packets, n);
-    spw_drop(queue->port->id, SPW_DROP_TX_STOPPED, packets, n);
-    return n;
+    if (turnover->is_off) {
+        spw_drop(queue->port->id, SPW_DROP_TX_STOPPED, packets, n);
+        return n;
+    }
+    if (offload_is_behind(queue) || (old && old->unfinished))
+        return 0;
+    return queue->transmit(queue, packets, n);
 }
 
 int rings_open(struct port *port)

@@ -1,22 +1,29 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Software offloads with a full queue, an empty pool and broken frames. Port 1 always has room. */
+#include <pthread.h>
+
 #include "support.h"
 
 enum { TIGHT, ROOMY, HEADERS_LEN = 54, MOST_LEN = 2000 };
 
 static uint64_t seed;
 
-static void start(unsigned room)
+static void start_with(const char *mode, unsigned room)
 {
     char options[128];
 
-    snprintf(options, sizeof(options), "--no-threads --vdev net_ring0,frames=%u --vdev net_ring1",
+    snprintf(options, sizeof(options), "%s --vdev net_ring0,frames=%u --vdev net_ring1", mode,
              room);
     assert_ok(init_with(options, NULL));
     assert_ok(spw_port_open(TIGHT, NULL));
     assert_ok(spw_port_open(ROOMY, NULL));
     assert_ok(spw_start());
     seed = room;
+}
+
+static void start(unsigned room)
+{
+    start_with("--no-threads", room);
 }
 
 static int finish(void **state)
@@ -156,6 +163,15 @@ static void a_packet_that_is_left_over_still_asks_for_its_offloads(void **state)
     assert_int_equal(spw_l4_check(sent, &headers), SPW_CHECKSUM_GOOD);
 }
 
+/* Returns NULL if it could. */
+static void *shrink_ring(void *unused)
+{
+    const struct spw_port_change change = {.size = sizeof(change), .tx_descriptors = 64};
+
+    (void)unused;
+    return spw_port_change(TIGHT, &change) ? "failed" : NULL;
+}
+
 static void a_packet_that_is_half_sent_is_held_and_then_counted_once(void **state)
 {
     (void)state;
@@ -163,8 +179,7 @@ static void a_packet_that_is_half_sent_is_held_and_then_counted_once(void **stat
     assert_int_equal(send_on(TIGHT, make_tso(6)), 1);
     assert_int_equal(pool_stats(port_info(TIGHT).pool).in_tx, 1);
     assert_int_equal(take_all(), 4);
-    assert_ok(spw_port_change(
-        TIGHT, &(struct spw_port_change){sizeof(struct spw_port_change), .tx_descriptors = 64}));
+    assert_null(shrink_ring(NULL));
     assert_int_equal(take_all(), 2);
     assert_int_equal(send_on(TIGHT, make_tso(6)), 1);
     assert_ok(spw_port_close(TIGHT));
@@ -179,6 +194,30 @@ static void a_packet_that_is_half_sent_is_held_and_then_counted_once(void **stat
     assert_int_equal(stats.drops[SPW_DROP_TX_STOPPED], 1);
     assert_int_equal(stats.drops[SPW_DROP_TX_LINK_DOWN], 1);
     assert_int_equal(stats.dropped, 2);
+}
+
+/* The second packet is invalid, so it is taken, if at all, without room on the wire. */
+static void a_new_ring_takes_nothing_while_the_old_has_frames_to_cut(void **state)
+{
+    unsigned frames = 0;
+    pthread_t thread;
+    void *result;
+
+    (void)state;
+    start_with("--no-pci --no-huge --no-telemetry --idle sleep", 4);
+    const struct spw_txq *old = spw_port_txq(TIGHT, 0);
+    struct spw_packet *second = spw_packet_alloc(port_info(TIGHT).pool);
+
+    assert_int_equal(send_on(TIGHT, make_tso(6)), 1);
+    assert_ok(pthread_create(&thread, NULL, shrink_ring, NULL));
+    wait_until(spw_port_txq(TIGHT, 0) != old);
+    const unsigned taken = send_on(TIGHT, second);
+
+    wait_until((frames += take_all()) == 6);
+    assert_ok(pthread_join(thread, &result));
+    assert_null(result);
+    assert_int_equal(taken, 0);
+    assert_int_equal(send_on(TIGHT, second), 1);
 }
 
 static void send_packet(void *packet)
@@ -327,6 +366,7 @@ int main(void)
         limit_test(a_queue_that_keeps_filling_sends_the_same_as_one_that_never_does),
         limit_test(a_packet_that_is_left_over_still_asks_for_its_offloads),
         limit_test(a_packet_that_is_half_sent_is_held_and_then_counted_once),
+        limit_test(a_new_ring_takes_nothing_while_the_old_has_frames_to_cut),
         limit_test(a_turn_that_sends_more_of_a_packet_has_done_work),
         limit_test(a_link_that_falls_among_the_frames_loses_one_packet),
         limit_test(one_buffer_is_enough_and_none_is_counted),

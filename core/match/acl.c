@@ -158,7 +158,7 @@ int spw_acl_query(struct spw_acl *acl, uint64_t id, struct spw_flow_counters *co
     return err;
 }
 
-void spw_acl_classify(const struct spw_acl *acl, struct spw_packet *const *packets, unsigned n,
+void spw_acl_classify(struct spw_acl *acl, struct spw_packet *const *packets, unsigned n,
                       uint32_t *verdicts)
 {
     READ_RULES_TO_END();

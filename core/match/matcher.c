@@ -13,8 +13,6 @@
 /* A rank is a level, from the priority or type, above a count of the rules added before. */
 enum { LEVEL_SHIFT = 44, FIRST_DEFAULT_LEVEL = 2 * (UINT16_MAX + 1) };
 
-enum { MOST_TRIES = 8 };
-
 static uint64_t level_of(const struct spw_flow_rule *rule)
 {
     return rule->type ? FIRST_DEFAULT_LEVEL + rule->type : 2U * rule->priority + !rule->dont_trap;
@@ -135,6 +133,14 @@ static struct match *make_match(const struct spw_flow_rule *rule, const struct m
     return match;
 }
 
+/* A search is short, and none is overtaken while this waits. */
+static void begin_change(struct matcher *matcher)
+{
+    while (matcher->overtaken)
+        sched_yield();
+    matcher->changes++;
+}
+
 int matcher_add(struct matcher *matcher, const struct flow_spec *spec, struct match **made)
 {
     struct mask mask;
@@ -153,7 +159,7 @@ int matcher_add(struct matcher *matcher, const struct flow_spec *spec, struct ma
     }
     match->table = table;
     match->rank = level_of(&spec->rule) << LEVEL_SHIFT | matcher->added++;
-    matcher->changes++;
+    begin_change(matcher);
     table_add(table, match);
     *made = match;
     return 0;
@@ -164,7 +170,7 @@ void matcher_remove(struct match *match)
     struct mask_table *table = match->table;
     struct matcher *matcher = table->matcher;
 
-    matcher->changes++;
+    begin_change(matcher);
     table_remove(table, match);
     if (!table->values)
         remove_table(matcher, table);
@@ -251,7 +257,7 @@ sift(const struct mask *restrict mask, size_t words, const struct buckets *bucke
     for (unsigned i = 0; i < n; i++) {
         const uint64_t hash = mask_hash(&held, words, &search->keys[i]);
         const uint64_t tags =
-            atomic_load_explicit(&buckets->tags[hash & last_group], memory_order_relaxed);
+            atomic_load_explicit(&buckets->tags[hash & last_group], memory_order_acquire);
 
         hopefuls[count] = (struct hopeful){hash, i};
         count += !!(slots_with_tag(tags, hash) | (tags & GROUP_OVERFLOWED));
@@ -297,11 +303,28 @@ static void search_table(const struct mask_table *table, struct search *search)
 }
 
 /*
- * A search that two changes overtake may miss both a new rule and the old one that it replaces, so
- * it is made again. Only a writer that outruns every try can have that effect, and it stalls
- * nobody.
+ * Returns false if a change began meanwhile. A search that two changes overtake may miss both a new
+ * rule and the old one that it replaces.
  */
-void matcher_find(const struct matcher *matcher, struct spw_packet *const *packets,
+static bool search_tables(const struct matcher *matcher, struct spw_packet *const *packets,
+                          const struct spw_headers *headers, struct search *search)
+{
+    const uint64_t changes = matcher->changes;
+    const bool is_deep = matcher->deep_tables;
+
+    for (unsigned i = 0; i < search->n; i++) {
+        key_of_packet(packets[i], &headers[i], is_deep, &search->keys[i]);
+        search->ranks[i] = UINT64_MAX;
+        search->found[i] = NULL;
+    }
+    for (const struct mask_table *table = matcher->first; table; table = table->next)
+        if (is_deep || !table->is_deep)
+            search_table(table, search);
+    return matcher->changes == changes;
+}
+
+/* Once the writer is told to wait, it can begin only one more change. So three tries are enough. */
+void matcher_find(struct matcher *matcher, struct spw_packet *const *packets,
                   const struct spw_headers *headers, unsigned n, uint64_t lowest_rank,
                   struct match **found)
 {
@@ -310,19 +333,10 @@ void matcher_find(const struct matcher *matcher, struct spw_packet *const *packe
     search.n = n;
     search.lowest_rank = lowest_rank;
     search.found = found;
-    for (unsigned tries = 0; tries < MOST_TRIES; tries++) {
-        const uint64_t changes = matcher->changes;
-        const bool is_deep = matcher->deep_tables;
-
-        for (unsigned i = 0; i < n; i++) {
-            key_of_packet(packets[i], &headers[i], is_deep, &search.keys[i]);
-            search.ranks[i] = UINT64_MAX;
-            found[i] = NULL;
-        }
-        for (const struct mask_table *table = matcher->first; table; table = table->next)
-            if (is_deep || !table->is_deep)
-                search_table(table, &search);
-        if (likely(matcher->changes == changes))
-            return;
+    if (likely(search_tables(matcher, packets, headers, &search)))
+        return;
+    matcher->overtaken++;
+    while (!search_tables(matcher, packets, headers, &search)) {
     }
+    matcher->overtaken--;
 }

@@ -43,6 +43,7 @@ struct matcher {
     _Atomic(struct mask_table *) first;
     _Atomic uint64_t changes;
     atomic_uint deep_tables; /* those that look past the outer ports */
+    atomic_uint overtaken;   /* searches for which the next change must wait */
     struct mask_table *last;
     void *by_mask;
     uint64_t added;
@@ -65,9 +66,10 @@ struct match *matcher_find_hider(const struct match *match);
 
 /*
  * For readers: gives each of up to MATCH_BURST packets the first rule that it matches among those
- * of `lowest_rank` and above, or NULL. `headers` are those of the packets' first segments.
+ * of `lowest_rank` and above, or NULL. `headers` are those of the packets' first segments. Each
+ * answer is that of the rules as they were at some moment of the call, which waits for nobody.
  */
-void matcher_find(const struct matcher *matcher, struct spw_packet *const *packets,
+void matcher_find(struct matcher *matcher, struct spw_packet *const *packets,
                   const struct spw_headers *headers, unsigned n, uint64_t lowest_rank,
                   struct match **found);
 

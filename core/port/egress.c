@@ -31,7 +31,7 @@ static struct spw_pool *pool_of(const struct port *port)
     return __atomic_load_n(&port->config.pool, __ATOMIC_ACQUIRE);
 }
 
-static void find_rules(const struct matcher *matcher, struct spw_packet *const *packets, unsigned n,
+static void find_rules(struct matcher *matcher, struct spw_packet *const *packets, unsigned n,
                        struct match **found)
 {
     struct spw_packet *seen[BATCH];

@@ -79,7 +79,7 @@ static void send_copy(const struct passage *passage, struct match *match)
                   queue->port->driver->has_one_source ? match->queue : queue->use.index, copy);
 }
 
-static void pass_copiers(const struct steerer *steerer, struct passage *passage)
+static void pass_copiers(struct steerer *steerer, struct passage *passage)
 {
     while (passage->match && passage->match->copies) {
         if (passage->match->mark)
@@ -165,7 +165,7 @@ static unsigned steer(struct spw_rxq *queue, struct spw_packet **packets,
                       struct spw_headers *headers, unsigned n, bool moves)
 {
     READ_RULES_TO_END();
-    const struct steerer *steerer = queue->port->steerer;
+    struct steerer *steerer = queue->port->steerer;
     struct match *found[MATCH_BURST], *sniffer = steerer->sniffer;
     const bool has_rules = !matcher_is_empty(&steerer->ingress);
     unsigned kept = 0;

@@ -154,6 +154,34 @@ static void no_frame_slips_between_a_rule_and_its_successor(void **state)
     assert_int_equal(misses, 0);
 }
 
+/*
+ * Many masks make a search slow, so that the writer overtakes it again and again. The rule for all
+ * the frames moves between the last table and the first.
+ */
+static void no_frame_slips_past_a_writer_that_never_rests(void **state)
+{
+    static const char *const rules[] = {"udp.dst=53 => drop", "ipv4.dst=10.0.0.1 => drop"};
+    uint64_t old, new;
+    char text[100];
+
+    (void)state;
+    assert_ok(spw_acl_add(acl, "udp.dst=1 => pass", NULL));
+    for (unsigned mask = 1; mask < 200; mask++) {
+        snprintf(text, sizeof(text), "udp.src=%u/%#x => pass", mask, mask);
+        assert_ok(spw_acl_add(acl, text, NULL));
+    }
+    assert_ok(spw_acl_add(acl, "ipv4.dst=11.0.0.1 => pass", NULL));
+    assert_ok(spw_acl_add(acl, rules[0], &old));
+    bursts = misses = 0;
+    assert_ok(spw_poller_add(0, classify, NULL) || spw_start());
+    for (unsigned i = 1; bursts < 1000; i++, old = new) {
+        assert_ok(spw_acl_add(acl, rules[i % ARRAY_SIZE(rules)], &new));
+        assert_ok(spw_acl_remove(acl, old));
+    }
+    assert_ok(spw_poller_remove(0, classify, NULL));
+    assert_int_equal(misses, 0);
+}
+
 static void verdicts_counts_and_defaults(void **state)
 {
     struct spw_flow_counters counters = {.size = sizeof(counters)};
@@ -201,6 +229,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         case_of(rules_that_come_and_go_match_as_a_list_does),
         case_of(no_frame_slips_between_a_rule_and_its_successor),
+        case_of(no_frame_slips_past_a_writer_that_never_rests),
         case_of(verdicts_counts_and_defaults),
         case_of(bad_rules_are_refused),
     };

@@ -38,8 +38,8 @@ int spw_acl_query(struct spw_acl *acl, uint64_t id, struct spw_flow_counters *co
  * else the rule's mark. It is 0 if there is no such rule, or no mark. The packets stay as they are,
  * and stay the caller's. Any thread; a worker takes no lock.
  */
-SPW_HOT_ void spw_acl_classify(const struct spw_acl *acl, struct spw_packet *const *packets,
-                               unsigned n, uint32_t *verdicts);
+SPW_HOT_ void spw_acl_classify(struct spw_acl *acl, struct spw_packet *const *packets, unsigned n,
+                               uint32_t *verdicts);
 
 SPW_END_DECLS
 #endif

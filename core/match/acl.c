@@ -140,10 +140,9 @@ static int query(const struct spw_acl *acl, uint64_t id, struct spw_flow_counter
 
     if (!entry)
         return -ENOENT;
-    if (!entry->match->counts)
+    if (!entry->match->tallies)
         return fail(EINVAL, "rule %" PRIu64 " does not count; add it with the count action", id);
-    const struct spw_flow_counters ours = {.packets = entry->match->packets,
-                                           .bytes = entry->match->bytes};
+    const struct spw_flow_counters ours = match_total(entry->match);
 
     return sized_out(counters, &ours, sizeof(ours), "spw_flow_counters");
 }
@@ -174,7 +173,7 @@ void spw_acl_classify(struct spw_acl *acl, struct spw_packet *const *packets, un
             struct match *match = found[i];
 
             if (match)
-                match_count(match, spw_packet_total_len(packets[i]));
+                match_count(match, 1, spw_packet_total_len(packets[i]));
             verdicts[i] = !match ? 0 : match->fate == SPW_FLOW_DROP ? SPW_ACL_DROP : match->mark;
         }
     }

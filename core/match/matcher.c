@@ -68,6 +68,7 @@ static void free_table(void *arg)
 
 static void free_match(struct match *match)
 {
+    free(match->tallies);
     free(match->edit);
     free(match);
 }
@@ -121,13 +122,15 @@ static struct match *make_match(const struct spw_flow_rule *rule, const struct m
     match->queue = (uint16_t)rule->queue;
     match->queues = (uint16_t)(rule->fate == SPW_FLOW_RSS ? rule->last_queue - rule->queue + 1 : 1);
     match->fate = (uint8_t)rule->fate;
-    match->counts = rule->count;
+    match->workers = (uint16_t)spw_worker_count();
+    match->tallies =
+        rule->count ? alloc_lines((match->workers + 1U) * sizeof(struct match_tally)) : NULL;
     match->copies = rule->dont_trap || rule->type == SPW_FLOW_SNIFFER;
     match->rss_inner = rule->rss_inner;
     for (size_t i = 0; i < mask->count; i++)
         match->value[i] = value->words[mask->at[i]];
-    if (edit_create(rule, &match->edit)) {
-        free(match);
+    if ((rule->count && !match->tallies) || edit_create(rule, &match->edit)) {
+        free_match(match);
         return NULL;
     }
     return match;
@@ -175,6 +178,17 @@ void matcher_remove(struct match *match)
     if (!table->values)
         remove_table(matcher, table);
     spw_rcu_retire(&match->rcu, release_match, match);
+}
+
+struct spw_flow_counters match_total(const struct match *match)
+{
+    struct spw_flow_counters total = {.size = sizeof(total)};
+
+    for (size_t i = 0; i <= match->workers; i++) {
+        total.packets += counter_read(&match->tallies[i].packets);
+        total.bytes += counter_read(&match->tallies[i].bytes);
+    }
+    return total;
 }
 
 void matcher_visit(const struct matcher *matcher, void (*fn)(struct match *match))

@@ -20,6 +20,11 @@ enum { MATCH_BURST = 64 };
 struct edit;
 struct mask_table;
 
+struct match_tally {
+    _Alignas(CACHE_LINE) counter_t packets;
+    counter_t bytes;
+};
+
 /* What a search reads comes last, beside the value. */
 struct match {
     struct spw_rcu_head rcu;
@@ -28,13 +33,14 @@ struct match {
     void *owner;     /* for whoever added it */
     _Atomic(struct match *) next; /* with the same mask and value, and a higher rank */
 
-    uint64_t rank; /* a frame meets rules from the lowest to the highest */
-    _Atomic uint64_t packets, bytes;
-    struct edit *edit; /* NULL if it changes nothing */
+    uint64_t rank;               /* a frame meets rules from the lowest to the highest */
+    struct match_tally *tallies; /* one for each worker, and one that the rest share; or NULL */
+    struct edit *edit;           /* NULL if it changes nothing */
     uint32_t mark;
     uint16_t queue, queues; /* the first, and how many RSS spreads over */
+    uint16_t workers;       /* that have a tally */
     uint8_t fate;
-    bool counts, copies, rss_inner;
+    bool copies, rss_inner;
     uint64_t value[]; /* a word for each of its mask's */
 };
 
@@ -90,12 +96,22 @@ static inline bool matcher_is_empty(const struct matcher *matcher)
     return !atomic_load_explicit(&matcher->first, memory_order_relaxed);
 }
 
-static inline void match_count(struct match *match, uint32_t len)
+static inline void match_count(const struct match *match, uint32_t frames, uint32_t bytes)
 {
-    if (match->counts) {
-        atomic_fetch_add_explicit(&match->packets, 1, memory_order_relaxed);
-        atomic_fetch_add_explicit(&match->bytes, len, memory_order_relaxed);
+    struct match_tally *tallies = match->tallies;
+
+    if (!tallies)
+        return;
+    if (likely(this_worker && this_worker->index < match->workers)) {
+        counter_add(&tallies[this_worker->index].packets, frames);
+        counter_add(&tallies[this_worker->index].bytes, bytes);
+    } else {
+        tallies[match->workers].packets += frames;
+        tallies[match->workers].bytes += bytes;
     }
 }
+
+/* For a rule that has tallies. Any thread. */
+struct spw_flow_counters match_total(const struct match *match);
 
 #endif

@@ -140,7 +140,7 @@ static void give_to_sniffer(struct port *port, struct match *sniffer, struct spw
         frame->hash_ = frame->mark_ = 0;
         frame->port_ = (uint16_t)port->id;
         frame->rx_type_ = headers_rx_type(spw_parse(spw_packet_data(frame), frame->len_));
-        match_count(sniffer, spw_packet_total_len(frame));
+        match_count(sniffer, 1, spw_packet_total_len(frame));
     }
     if (frame &&
         steer_backlog(port, sniffer->queue, sniffer->queue + 1U) >= 2 * steer_backlog_limit(port))
@@ -183,10 +183,8 @@ static void sniff(struct port *port, struct match *sniffer, struct spw_packet *c
 static void complete(struct port *port, struct spw_packet *packet, struct match *match,
                      const struct departure *departure)
 {
-    if (match && match->counts) {
-        atomic_fetch_add_explicit(&match->packets, departure->frames, memory_order_relaxed);
-        atomic_fetch_add_explicit(&match->bytes, departure->bytes, memory_order_relaxed);
-    }
+    if (match)
+        match_count(match, departure->frames, departure->bytes);
     if (!departure->frame)
         spw_drop(port->id, departure->reason, &packet, 1);
     else if (departure->frame != packet)

@@ -160,8 +160,11 @@ static int remove_rule(struct port *port, void *handle)
 
 static void copy_count(struct match *match)
 {
-    if (match->counts)
-        *(struct flow_count *)match->owner = (struct flow_count){match->packets, match->bytes};
+    if (!match->tallies)
+        return;
+    const struct spw_flow_counters total = match_total(match);
+
+    *(struct flow_count *)match->owner = (struct flow_count){total.packets, total.bytes};
 }
 
 static int refresh(struct port *port, void *handle)

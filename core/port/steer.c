@@ -72,7 +72,7 @@ static void send_copy(const struct passage *passage, struct match *match)
     const struct spw_rxq *queue = passage->queue;
     struct spw_packet *copy = spw_packet_copy(passage->packet, queue->pool);
 
-    match_count(match, spw_packet_total_len(passage->packet));
+    match_count(match, 1, spw_packet_total_len(passage->packet));
     if (copy)
         copy->hash_ = 0;
     steer_deliver(queue->port,
@@ -117,8 +117,8 @@ static bool obey(struct passage *passage)
 {
     struct match *match = passage->match;
 
-    if (match->counts)
-        match_count(match, spw_packet_total_len(passage->packet));
+    if (match->tallies)
+        match_count(match, 1, spw_packet_total_len(passage->packet));
     if (match->fate == SPW_FLOW_DROP)
         return drop(passage, SPW_DROP_RX_RULE);
     if (match->mark)

@@ -28,7 +28,7 @@ static void address_to(struct spw_packet *packet, uint32_t address, uint16_t por
 static int set_up(void **state)
 {
     (void)state;
-    init_workers(1, "--no-pci");
+    init_workers(2, "--no-pci");
     pool = make_pool(2048, 0);
     assert_int_equal(spw_packet_alloc_bulk(pool, packets, PACKETS), PACKETS);
     for (size_t i = 0; i < PACKETS; i++) {
@@ -182,6 +182,24 @@ static void no_frame_slips_past_a_writer_that_never_rests(void **state)
     assert_int_equal(misses, 0);
 }
 
+static void a_rule_counts_the_frames_of_every_thread(void **state)
+{
+    struct spw_flow_counters counters = {.size = sizeof(counters)};
+    uint64_t rule;
+
+    (void)state;
+    bursts = 0;
+    assert_ok(spw_acl_add(acl, "udp.dst=53 => count, drop", &rule));
+    assert_ok(spw_poller_add(0, classify, NULL) || spw_poller_add(1, classify, NULL) ||
+              spw_start());
+    while (bursts < 3000)
+        classify(NULL);
+    assert_ok(spw_poller_remove(0, classify, NULL) || spw_poller_remove(1, classify, NULL));
+    assert_ok(spw_acl_query(acl, rule, &counters));
+    assert_int_equal(counters.packets, (uint64_t)bursts * PACKETS);
+    assert_int_equal(counters.bytes, counters.packets * sizeof(struct frame));
+}
+
 static void verdicts_counts_and_defaults(void **state)
 {
     struct spw_flow_counters counters = {.size = sizeof(counters)};
@@ -230,6 +248,7 @@ int main(void)
         case_of(rules_that_come_and_go_match_as_a_list_does),
         case_of(no_frame_slips_between_a_rule_and_its_successor),
         case_of(no_frame_slips_past_a_writer_that_never_rests),
+        case_of(a_rule_counts_the_frames_of_every_thread),
         case_of(verdicts_counts_and_defaults),
         case_of(bad_rules_are_refused),
     };

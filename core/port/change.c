@@ -101,11 +101,10 @@ static int set_rss(struct change *change, const struct shape *wanted)
         change->rss = rss;
     else
         err = port_next_rss(port, NULL, wanted->config.rx_queues, &rss);
-    const bool starts_hashing = change->sets_rss && port->steerer && !port->steerer->hashes;
-
-    if (err || (port_has_rss(port, &rss) && !starts_hashing))
+    /* Software has to follow the number of queues, even if the settings stay. */
+    if (err || (!port->steerer && port_has_rss(port, &rss)))
         return err;
-    port->asked_metadata |= starts_hashing ? SPW_RX_HASH : 0;
+    port->asked_metadata |= change->sets_rss && port->steerer ? SPW_RX_HASH : 0;
     port->rss = rss;
     return port->driver->set_rss(port);
 }
@@ -280,11 +279,6 @@ static int check_change(struct change *change, const struct spw_port_change *ask
         return port_check_device(port);
     if (!port_is_running(port) || port->failed)
         return fail(EIO, "port %u has stopped or failed; change it once it runs again", port->id);
-    if (!port->driver->rings)
-        return fail(ENOTSUP,
-                    "port %u is a %s port, which cannot change while it is open; open it anew "
-                    "with the new settings",
-                    port->id, port->driver->name);
     if (memcmp(asked->reserved, (uint8_t[sizeof(asked->reserved)]){0}, sizeof(asked->reserved)) !=
         0)
         return fail(EINVAL, "port %u: spw_port_change's reserved field is set; leave it 0",
@@ -300,12 +294,19 @@ static int check_change(struct change *change, const struct spw_port_change *ask
     config->tx_queues = asked->tx_queues ? asked->tx_queues : config->tx_queues;
     config->rx_descriptors = asked->rx_descriptors ? asked->rx_descriptors : config->rx_descriptors;
     config->tx_descriptors = asked->tx_descriptors ? asked->tx_descriptors : config->tx_descriptors;
-    int err = port_check_numbers(port, config);
+    int err = take_address(port, asked->mac, wanted);
 
+    if (!err && !port->driver->rings &&
+        (!have_same_rings(&port->config, config) ||
+         memcmp(port->mac, wanted->mac, SPW_MAC_LEN) != 0))
+        return fail(ENOTSUP,
+                    "port %u is a %s port, which cannot change while it is open, but for its RSS; "
+                    "open it anew with the new settings",
+                    port->id, port->driver->name);
+    if (!err)
+        err = port_check_numbers(port, config);
     if (!err && !have_same_rings(&port->config, config))
         err = check_limits(port, config);
-    if (!err)
-        err = take_address(port, asked->mac, wanted);
     if (!err)
         err = port_next_rss(port, asked->rss, config->rx_queues, &wanted->rss);
     return err ? err : flows_check_queues(port, config->rx_queues);

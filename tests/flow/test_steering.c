@@ -151,6 +151,21 @@ static void what_waits_is_counted_when_its_queue_or_port_goes(void **state)
     assert_int_equal(port_stats(0).drops[SPW_DROP_RX_STOPPED], 2);
 }
 
+static void a_queue_that_is_added_gets_its_copies_whatever_the_rss_table(void **state)
+{
+    const struct spw_port_change more = {.size = sizeof(more), .rx_queues = 3};
+    const struct spw_port_config config = {.size = sizeof(config), .rx_queues = 2};
+    const struct spw_rss own = {.size = sizeof(own), .table_size = 1};
+
+    (void)state;
+    assert_ok(init_with("--no-threads --vdev net_null0,copy=1", NULL) ||
+              spw_port_open(0, &config) || spw_port_set_rss(0, &own) || spw_start());
+    add("sniffer => queue 0");
+    assert_ok(spw_port_change(0, &more));
+    assert_int_equal(next_number(2), 0);
+    assert_int_equal(port_stats(0).dropped, 0);
+}
+
 static void the_log_names_a_queue_that_nothing_polls(void **state)
 {
     const struct spw_port_config config = {.size = sizeof(config), .rx_queues = QUEUES};
@@ -282,6 +297,7 @@ int main(void)
         case_of(rss_picks_the_queue_that_an_app_can_foretell),
         case_of(a_full_queue_holds_back_the_source_and_loses_nothing),
         case_of(what_waits_is_counted_when_its_queue_or_port_goes),
+        case_of(a_queue_that_is_added_gets_its_copies_whatever_the_rss_table),
         case_of(the_log_names_a_queue_that_nothing_polls),
         case_of(a_turn_whose_frames_were_all_dropped_is_not_idle),
         case_of(what_a_full_wire_leaves_is_unchanged_and_uncounted),

@@ -382,6 +382,21 @@ static void rules_mark_copy_count_and_drop(void **state)
     assert_int_equal(port_stats(NEAR).drops[SPW_DROP_RX_RULE], 20);
 }
 
+static void a_change_of_rss_alone_is_taken(void **state)
+{
+    struct spw_rss rss = {.size = sizeof(rss), .fields = SPW_RSS_SOURCE_ADDRESS};
+
+    (void)state;
+    rig_start(defaults, 0);
+    assert_ok(spw_port_change(
+        NEAR, &(struct spw_port_change){.size = sizeof(struct spw_port_change), .rss = &rss}));
+    rss.fields = 0;
+    assert_ok(spw_port_get_rss(NEAR, &rss));
+    assert_int_equal(rss.fields, SPW_RSS_SOURCE_ADDRESS);
+    send_frames(0, 0, 5);
+    far_expect(0, 5);
+}
+
 static void dropping_the_link_is_refused_or_loses_only_what_is_counted(void **state)
 {
     (void)state;
@@ -531,6 +546,7 @@ int main(int argc, char **argv)
         port_test(an_empty_pool_delays_traffic_but_does_not_end_it),
         port_test(every_queue_sends_and_none_loses_a_frame),
         port_test(rules_mark_copy_count_and_drop),
+        port_test(a_change_of_rss_alone_is_taken),
         port_test(dropping_the_link_is_refused_or_loses_only_what_is_counted),
         port_test(a_worker_sleeps_until_a_frame_comes),
         port_test(a_hundred_openings_leak_nothing_and_keep_the_counters),

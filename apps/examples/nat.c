@@ -25,32 +25,30 @@ static struct nat {
     struct spw_rxq *in[2];
     struct spw_table *flows[2]; /* by the side that their packets come from */
     struct spw_timer timer;
-    unsigned queue, next_port;
+    unsigned next_port;
     struct spw_tx_buffer out;
-} nats[1024]; /* as many as there may be lcores */
+} nats[1024]; /* as many as there may be workers */
 
 static uint32_t public_address, idle_seconds = 300, capacity = 65536;
 static struct spw_rss rss = {.size = sizeof(rss)};
 static enum spw_drop_reason untranslatable, table_full, no_free_port, no_mapping;
 
-static struct spw_tuple reply_to(const struct spw_tuple *flow, uint16_t public_port)
+static struct spw_tuple reply_to(struct spw_tuple flow, uint16_t public_port)
 {
-    struct spw_tuple reply = *flow;
-
-    reply.src = flow->dst, reply.src_port = flow->dst_port;
-    reply.dst.ipv4 = public_address, reply.dst_port = public_port;
-    return reply;
+    flow.src = flow.dst, flow.src_port = flow.dst_port;
+    flow.dst.ipv4 = public_address, flow.dst_port = public_port;
+    return flow;
 }
 
 static bool choose_port(struct nat *nat, const struct spw_tuple *flow, struct endpoint *to)
 {
     for (unsigned tries = 32 * spw_worker_count(); tries && !to->port; tries--) {
         const uint16_t port = htons((uint16_t)(FIRST_PORT + nat->next_port++ % PORTS));
-        const struct spw_tuple reply = reply_to(flow, port);
+        const struct spw_tuple reply = reply_to(*flow, port);
         void *back;
         bool is_new;
 
-        if (spw_rss_queue(&rss, &reply) == nat->queue &&
+        if (nat == &nats[spw_rss_queue(&rss, &reply)] &&
             spw_table_insert(nat->flows[OUTSIDE], &reply, 1, 0, &back, &is_new) && is_new) {
             *(struct endpoint *)back = (struct endpoint){flow->src.ipv4, flow->src_port};
             *to = (struct endpoint){public_address, port};
@@ -60,64 +58,56 @@ static bool choose_port(struct nat *nat, const struct spw_tuple *flow, struct en
 }
 
 /* A checksum that came wrong stays wrong, so the receiver still finds the damage. */
-static void rewrite(uint8_t *frame, const struct spw_headers *at, unsigned side, struct endpoint to)
+static struct spw_packet *rewrite(struct spw_packet *packet, const struct spw_headers *at,
+                                  unsigned side, const struct endpoint *to)
 {
-    struct spw_ipv4 *ip = (struct spw_ipv4 *)(frame + at->l3_offset);
-    struct spw_udp *udp = (struct spw_udp *)(frame + at->l4_offset); /* TCP's ports lie alike */
-    struct spw_tcp *tcp = (struct spw_tcp *)udp;
-    const struct endpoint was = side == INSIDE ? (struct endpoint){ip->src, udp->src_port}
-                                               : (struct endpoint){ip->dst, udp->dst_port};
+    struct spw_ipv4 *ip = (void *)(spw_packet_data(packet) + at->l3_offset);
+    struct spw_tcp *tcp = (void *)(spw_packet_data(packet) + at->l4_offset);
+    struct spw_udp *udp = (void *)tcp; /* the ports of the two lie alike */
+    const uint32_t address = side == INSIDE ? ip->src : ip->dst;
     uint16_t sum = at->l4 == SPW_L4_TCP ? tcp->checksum : udp->checksum;
 
-    sum = spw_checksum_change(spw_checksum_change(sum, was.address, to.address), was.port, to.port);
+    sum = spw_checksum_change(sum, address, to->address);
+    sum = spw_checksum_change(sum, side == INSIDE ? udp->src_port : udp->dst_port, to->port);
     if (at->l4 == SPW_L4_TCP)
         tcp->checksum = sum;
     else if (udp->checksum)
         udp->checksum = sum ? sum : 0xffff;
-    ip->checksum = spw_checksum_change(ip->checksum, was.address, to.address);
+    ip->checksum = spw_checksum_change(ip->checksum, address, to->address);
     if (side == INSIDE)
-        ip->src = to.address, udp->src_port = to.port;
+        ip->src = to->address, udp->src_port = to->port;
     else
-        ip->dst = to.address, udp->dst_port = to.port;
+        ip->dst = to->address, udp->dst_port = to->port;
+    return packet;
 }
 
 static unsigned translate(struct nat *nat, unsigned side)
 {
     struct spw_packet *packets[BURST];
-    struct spw_headers headers[BURST];
-    struct spw_tuple tuples[BURST];
+    struct spw_headers at[BURST];
+    struct spw_tuple flows[BURST];
     void *to[BURST];
-    const unsigned received = spw_rx_burst(nat->in[side], packets, BURST);
-    unsigned n = 0;
+    const unsigned n = spw_rx_burst(nat->in[side], packets, BURST);
+    const uint64_t now = spw_cycles();
 
-    if (!received)
-        return 0;
-    spw_parse_burst(packets, received, headers, tuples);
-    for (unsigned i = 0; i < received; i++) {
-        const bool has_ports = headers[i].l4 == SPW_L4_TCP || headers[i].l4 == SPW_L4_UDP;
-
-        if (headers[i].l3 == SPW_L3_IPV4 && has_ports && headers[i].is_whole)
-            packets[n] = packets[i], headers[n] = headers[i], tuples[n++] = tuples[i];
-        else if (headers[i].eth_type == SPW_ETH_ARP)
-            spw_tx_buffer_add(&nat->out, !side, packets[i]);
-        else
-            spw_drop(side, untranslatable, &packets[i], 1);
-    }
-    if (side == INSIDE)
-        spw_table_insert(nat->flows[INSIDE], tuples, n, spw_cycles(), to, NULL);
-    else
-        spw_table_lookup(nat->flows[OUTSIDE], tuples, n, 0, to);
+    spw_parse_burst(packets, n, at, flows);
+    spw_table_lookup(nat->flows[side], flows, n, now, to);
     for (unsigned i = 0; i < n; i++) {
-        if (!to[i]) {
-            spw_drop(side, side == INSIDE ? table_full : no_mapping, &packets[i], 1);
-        } else if (side == INSIDE && !choose_port(nat, &tuples[i], to[i])) {
-            spw_drop(side, no_free_port, &packets[i], 1);
-        } else {
-            rewrite(spw_packet_data(packets[i]), &headers[i], side, *(struct endpoint *)to[i]);
+        if (at[i].eth_type == SPW_ETH_ARP)
             spw_tx_buffer_add(&nat->out, !side, packets[i]);
-        }
+        else if (at[i].l3 != SPW_L3_IPV4 || !at[i].is_whole ||
+                 (at[i].l4 != SPW_L4_TCP && at[i].l4 != SPW_L4_UDP))
+            spw_drop(side, untranslatable, &packets[i], 1);
+        else if (!to[i] && side == OUTSIDE)
+            spw_drop(side, no_mapping, &packets[i], 1);
+        else if (!to[i] && !spw_table_insert(nat->flows[INSIDE], &flows[i], 1, now, &to[i], NULL))
+            spw_drop(side, table_full, &packets[i], 1);
+        else if (side == INSIDE && !choose_port(nat, &flows[i], to[i]))
+            spw_drop(side, no_free_port, &packets[i], 1);
+        else
+            spw_tx_buffer_add(&nat->out, !side, rewrite(packets[i], &at[i], side, to[i]));
     }
-    return received;
+    return n;
 }
 
 static unsigned poll_both(void *nat)
@@ -128,7 +118,8 @@ static unsigned poll_both(void *nat)
 /* Only packets from the inside keep a flow alive, and its way back ends with it. */
 static bool forget(const void *flow, void *to, uint64_t idle, void *replies)
 {
-    const struct spw_tuple reply = reply_to(flow, ((struct endpoint *)to)->port);
+    const struct spw_tuple reply =
+        reply_to(*(const struct spw_tuple *)flow, ((struct endpoint *)to)->port);
 
     (void)idle;
     spw_table_remove(replies, &reply, 1);
@@ -143,34 +134,38 @@ static void age(void *arg)
                      capacity / SWEEPS_A_SECOND + 1, forget, nat->flows[OUTSIDE]);
 }
 
-static int run(unsigned workers)
+static int start_worker(struct nat *nat, unsigned worker)
 {
-    const struct spw_port_config port = {
-        .size = sizeof(port), .promiscuous = true, .rx_queues = workers};
     const struct spw_table_config table = {
         .size = sizeof(table), .capacity = capacity, .value_size = sizeof(struct endpoint)};
 
-    if (spw_port_open(INSIDE, &port) || spw_port_open(OUTSIDE, &port) ||
-        spw_port_get_rss(OUTSIDE, &rss) || spw_drop_reason_add("untranslatable", &untranslatable) ||
-        spw_drop_reason_add("table_full", &table_full) ||
-        spw_drop_reason_add("no_free_port", &no_free_port) ||
-        spw_drop_reason_add("no_mapping", &no_mapping))
-        return -1;
-    for (unsigned worker = 0; worker < workers; worker++) {
-        struct nat *nat = &nats[worker];
-
-        nat->queue = worker;
-        for (unsigned side = INSIDE; side <= OUTSIDE; side++) {
-            nat->in[side] = spw_port_rxq(side, worker);
-            if (spw_table_create(&nat->flows[side], &table) ||
-                spw_tx_buffer_set_output(&nat->out, side, spw_port_txq(side, worker)))
-                return -1;
-        }
-        if (spw_poller_add(worker, poll_both, nat) ||
-            spw_timer_start(&nat->timer, worker, 0, 1000000000 / SWEEPS_A_SECOND, age, nat))
+    for (unsigned side = INSIDE; side <= OUTSIDE; side++)
+        if (!(nat->in[side] = spw_port_rxq(side, worker)) ||
+            spw_table_create(&nat->flows[side], &table) ||
+            spw_tx_buffer_set_output(&nat->out, side, spw_port_txq(side, worker)))
             return -1;
-    }
-    return spw_run();
+    return spw_poller_add(worker, poll_both, nat) ||
+           spw_timer_start(&nat->timer, worker, 0, 1000000000 / SWEEPS_A_SECOND, age, nat);
+}
+
+/* Returns NULL, or what went wrong. */
+static const char *run(unsigned workers)
+{
+    const struct spw_port_config port = {
+        .size = sizeof(port), .promiscuous = true, .rx_queues = workers};
+    struct spw_port_info info = {.size = sizeof(info)};
+    bool failed = spw_port_open(INSIDE, &port) || spw_port_open(OUTSIDE, &port) ||
+                  spw_port_get_rss(OUTSIDE, &rss) || spw_port_info(OUTSIDE, &info) ||
+                  spw_drop_reason_add("untranslatable", &untranslatable) ||
+                  spw_drop_reason_add("table_full", &table_full) ||
+                  spw_drop_reason_add("no_free_port", &no_free_port) ||
+                  spw_drop_reason_add("no_mapping", &no_mapping);
+
+    if (!failed && workers > 1 && !((info.in_device | info.in_software) & SPW_FEATURE_QUEUE_CHOICE))
+        return "port 1 cannot bring replies to a chosen worker; give the NAT one, as with -l 1";
+    for (unsigned worker = 0; !failed && worker < workers; worker++)
+        failed = start_worker(&nats[worker], worker);
+    return failed || spw_run() ? spw_error() : NULL;
 }
 
 static bool read_number(const char *text, uint32_t *number)
@@ -185,14 +180,14 @@ int main(int argc, char **argv)
 
     if (err == -ECANCELED) /* --help or --version */
         return puts(spw_error()) == EOF;
-    const char *usage = "bad arguments; end with -- PUBLIC_IPV4_ADDRESS [IDLE_SECONDS [FLOWS]]";
     const bool is_valid = argc > 1 && argc < 5 && inet_pton(AF_INET, argv[1], &public_address) &&
                           (argc < 3 || read_number(argv[2], &idle_seconds)) &&
                           (argc < 4 || read_number(argv[3], &capacity));
-    bool failed = err || !is_valid || run(spw_worker_count());
-    if (spw_cleanup() || failed) {
-        fprintf(stderr, "%s\n", err || is_valid ? spw_error() : usage);
-        return 1;
-    }
-    return 0;
+    const char *usage = "bad arguments; end with -- PUBLIC_IPV4_ADDRESS [IDLE_SECONDS [FLOWS]]";
+    const char *trouble = err ? spw_error() : is_valid ? run(spw_worker_count()) : usage;
+
+    if (!spw_cleanup() && !trouble)
+        return 0;
+    fprintf(stderr, "%s\n", trouble ? trouble : spw_error());
+    return 1;
 }

@@ -172,6 +172,11 @@ def test_every_port_is_used_once_towards_one_server(folder):
     assert outcome.drops(INSIDE) == {"no_free_port": 1024}
 
 
+def test_several_workers_need_a_port_that_chooses_queues():
+    ports = ["--no-huge", "--no-pci", "--vdev", "net_null0", "--vdev", "net_null1"]
+    assert_one_message(run(NAT, THREE_WORKERS, ports, "--", PUBLIC), "port 1 cannot bring replies")
+
+
 def test_bad_arguments():
     for arguments in ([], ["2001:db8::1"], [PUBLIC, "5m"], [PUBLIC, 1, 0], [PUBLIC, 1, 1, 1]):
         assert_one_message(run(NAT, ONE_WORKER, "--no-pci", "--", arguments), "IDLE_SECONDS")

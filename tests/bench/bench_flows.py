@@ -13,6 +13,6 @@ def flow_rules_scale() -> Result:
 
 @benchmark("ns/packet")
 def soft_rules_scale() -> Result:
-    """Matching in software with 10,000 rules over 8 masks, with 8 rules as the peer."""
-    command = [compile_ours("soft_rules.c"), "--no-huge", "--no-pci", "--"]
+    """Receiving on a null port with 10,000 rules over 8 masks, with 8 rules as the peer."""
+    command = [compile_ours("soft_rules.c"), "--no-huge", "--no-pci", "--vdev", "net_null0", "--"]
     return interleave(lambda: figure(*command, 10_000), lambda: figure(*command, 8), seconds=5)

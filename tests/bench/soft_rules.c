@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Classifies frames with COUNT rules over 8 masks, and prints the nanoseconds for each frame. Every
- * frame is for a rule picked at random, and must get that rule's mark. The packets stay in the
- * cache, so that only the rules' own memory can make a difference.
+ * Receives from a null port with COUNT rules over 8 masks, and prints the nanoseconds for each
+ * frame. Such a port gives back what its buffers last held, so each is left with a frame for a rule
+ * picked at random, whose mark it must then get. The packets stay in the cache, so that only the
+ * rules' own memory can make a difference.
  */
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -12,7 +13,7 @@
 
 #include <spinwire/spinwire.h>
 
-enum { MASKS = 8, BURST = 32, BURSTS = 50000 };
+enum { MASKS = 8, BURST = 32, FRAMES = 1600000, FIRST_PORT = 1024 };
 
 /* The prefix lengths of the source and destination addresses and ports. */
 static const unsigned masks[MASKS][4] = {{0, 32, 0, 0},    {0, 24, 0, 0},  {32, 0, 0, 0},
@@ -25,7 +26,6 @@ struct frame {
     struct spw_udp udp;
 };
 
-static struct spw_acl *acl;
 static unsigned rule_count;
 static bool is_right;
 
@@ -34,7 +34,7 @@ static void address_to(struct frame *frame, uint32_t rule)
 {
     frame->ip.src = htonl(rule * 2654435761U << 8 | 17);
     frame->ip.dst = htonl(rule * 2246822519U << 8 | 99);
-    frame->udp.src_port = htons((uint16_t)(1024 + rule));
+    frame->udp.src_port = htons((uint16_t)(FIRST_PORT + rule));
     frame->udp.dst_port = htons((uint16_t)(1 + rule % 1000));
 }
 
@@ -42,6 +42,7 @@ static int add_rule(uint32_t rule)
 {
     const unsigned *mask = masks[rule % MASKS];
     char text[200], src[INET_ADDRSTRLEN], dst[INET_ADDRSTRLEN];
+    struct spw_flow_rule parsed = {.size = sizeof(parsed)};
     struct frame frame;
 
     address_to(&frame, rule);
@@ -51,7 +52,7 @@ static int add_rule(uint32_t rule)
              "ipv4.src=%s/%u ipv4.dst=%s/%u udp.src=%u/%u udp.dst=%u/%u => mark %u", src, mask[0],
              dst, mask[1], mask[2] ? ntohs(frame.udp.src_port) : 0, mask[2],
              mask[3] ? ntohs(frame.udp.dst_port) : 0, mask[3], rule + 1);
-    return spw_acl_add(acl, text, NULL);
+    return spw_flow_parse(text, &parsed) || spw_flow_add(0, &parsed, NULL);
 }
 
 static double cpu_ns(void)
@@ -62,49 +63,48 @@ static double cpu_ns(void)
     return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
 }
 
-static unsigned classify(void *arg)
+static unsigned receive(void *queue)
 {
-    struct spw_packet **packets = arg;
-    uint32_t marks[BURST], verdicts[BURST];
+    const struct frame model = {.eth.type = htons(SPW_ETH_IPV4),
+                                .ip = {.version_ihl = 0x45, .total_len = htons(28), .proto = 17}};
+    struct spw_packet *packets[BURST];
+    unsigned n = spw_rx_burst(queue, packets, BURST), received = 0, right = 0, spoilt = 0;
     uint64_t chance = 1;
     const double start = cpu_ns();
 
-    if (spw_stopping())
+    spw_packet_free_bulk(packets, n);
+    if (!n || spw_stopping())
         return 0;
-    is_right = true;
-    for (unsigned burst = 0; burst < BURSTS; burst++) {
-        for (unsigned i = 0; i < BURST; i++) {
+    for (; received < FRAMES; received += n) {
+        n = spw_rx_burst(queue, packets, BURST);
+        for (unsigned i = 0; i < n; i++) {
+            struct frame *frame = (struct frame *)spw_packet_data(packets[i]);
+
+            if (!memcmp(&frame->eth, &model.eth, sizeof(model.eth))) {
+                right +=
+                    spw_packet_mark(packets[i]) == ntohs(frame->udp.src_port) - FIRST_PORT + 1U;
+            } else { /* It is new, or the pool has kept a list in it. */
+                *frame = model;
+                spoilt++;
+            }
             chance = chance * 6364136223846793005U + 1442695040888963407U;
-            marks[i] = (uint32_t)((chance >> 32) * rule_count >> 32) + 1;
-            address_to((struct frame *)spw_packet_data(packets[i]), marks[i] - 1);
+            address_to(frame, (uint32_t)((chance >> 32) * rule_count >> 32));
         }
-        spw_acl_classify(acl, packets, BURST, verdicts);
-        is_right &= !memcmp(marks, verdicts, sizeof(marks));
+        spw_packet_free_bulk(packets, n);
     }
-    printf("%f\n", (cpu_ns() - start) / BURSTS / BURST);
+    printf("%f\n", (cpu_ns() - start) / received);
+    is_right = right + spoilt == received && spoilt < received / 16;
     spw_stop();
     return 1;
 }
 
 static int run(void)
 {
-    const struct frame model = {.eth.type = htons(SPW_ETH_IPV4),
-                                .ip = {.version_ihl = 0x45, .total_len = htons(28), .proto = 17}};
-    const struct spw_pool_config config = {.size = sizeof(config), .packets = 1024};
-    struct spw_packet *packets[BURST];
-    struct spw_pool *pool;
-    int err = spw_acl_create(&acl);
+    int err = spw_port_open(0, NULL);
 
     for (uint32_t rule = 0; !err && rule < rule_count; rule++)
         err = add_rule(rule);
-    if (err || spw_pool_create(&pool, &config) || !spw_packet_alloc_bulk(pool, packets, BURST))
-        return -1;
-    for (unsigned i = 0; i < BURST; i++)
-        memcpy(spw_packet_append(packets[i], sizeof(model)), &model, sizeof(model));
-    err = spw_poller_add(0, classify, packets) || spw_run();
-    spw_packet_free_bulk(packets, BURST);
-    spw_acl_destroy(acl);
-    return err;
+    return err || spw_poller_add(0, receive, spw_port_rxq(0, 0)) || spw_run();
 }
 
 int main(int argc, char **argv)

@@ -60,6 +60,8 @@ int soft_set_rss(struct port *port)
     rss->settings = port->rss;
     if ((rss = atomic_exchange(&steerer->rss, rss)))
         spw_rcu_retire(&rss->rcu, free, rss);
+    if (port->asked_metadata & SPW_RX_HASH)
+        steerer->is_asked = true;
     steerer->hashes = port->asked_metadata & SPW_RX_HASH ||
                       (port->driver->has_one_source && port_lasting_rxqs(port) > 1);
     choose_steps(port);
@@ -134,6 +136,7 @@ static int add(struct port *port, const struct flow_spec *spec, struct flow_coun
     struct match *match;
     int err = provide_backlogs(port, copies);
 
+    steerer->is_asked = true;
     if (err || (err = matcher_add(matcher_for(port, &spec->rule), spec, &match)))
         return err;
     match->owner = count;

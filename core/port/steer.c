@@ -230,7 +230,7 @@ static void fill_backlogs(struct spw_rxq *queue, unsigned n, rx_burst_fn *read)
     }
 }
 
-/* For a port with no backlogs, whose frames are all for queue 0. */
+/* For a port whose frames are all for queue 0. */
 static unsigned read_straight(struct spw_rxq *queue, struct spw_packet **packets, unsigned n,
                               rx_burst_fn *read)
 {
@@ -249,13 +249,13 @@ static unsigned read_straight(struct spw_rxq *queue, struct spw_packet **packets
 }
 
 unsigned steer_spread(struct spw_rxq *queue, struct spw_packet **packets, unsigned n,
-                      rx_burst_fn *read)
+                      rx_burst_fn *read, bool spreads)
 {
     atomic_bool *is_reading = &queue->port->steerer->is_reading_source;
     unsigned count = 0;
 
     if (!atomic_exchange_explicit(is_reading, true, memory_order_acquire)) {
-        if (backlog_of(queue->port, 0))
+        if (spreads && backlog_of(queue->port, 0))
             fill_backlogs(queue, n, read);
         else if (!queue->use.index)
             count = read_straight(queue, packets, n, read);

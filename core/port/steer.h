@@ -26,8 +26,9 @@ struct steerer {
     struct matcher sniffers; /* which only keeps the one below */
     _Atomic(struct match *) sniffer;
     _Atomic(struct published_rss *) rss;
-    atomic_bool hashes;  /* frames that no rule sends anywhere */
-    atomic_uint copiers; /* rules that copy */
+    atomic_bool hashes;   /* frames that no rule sends anywhere */
+    atomic_uint copiers;  /* rules that copy */
+    atomic_bool is_asked; /* the app has added a rule, or set RSS */
 
     /* Once it has them, a port keeps its backlogs until it closes. */
     _Atomic(struct spw_ring *) backlogs[PORT_MAX_QUEUES];
@@ -53,10 +54,11 @@ void steerer_drop_backlogs(struct port *port, uint32_t first);
 
 /*
  * The receive() of a driver with has_one_source. `read` takes the source's next frames; whichever
- * queue is polled calls it, one at a time, and none while a queue is full. This counts the packets.
+ * queue is polled calls it, one at a time, and none while a queue is full. Unless it `spreads`, all
+ * are for queue 0. This counts the packets.
  */
 unsigned steer_spread(struct spw_rxq *queue, struct spw_packet **packets, unsigned n,
-                      rx_burst_fn *read);
+                      rx_burst_fn *read, bool spreads);
 
 /* For a source that has ended: whether every frame that it gave has left the backlogs. */
 bool steer_is_drained(const struct port *port);

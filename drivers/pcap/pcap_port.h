@@ -46,6 +46,8 @@ struct reader {
     bool is_starved;                 /* its pipe had nothing more at the last try */
     atomic_int awaited_fd;           /* that pipe, or -1 */
     _Atomic enum reader_state state;
+    atomic_bool spreads; /* over the queues; until then, queue 0 is the only one to be polled */
+    _Atomic uint64_t first_poll_ns;
     atomic_bool is_finishing;
     atomic_bool is_done; /* it is not READING, and the app has come back for more */
     atomic_bool left_some_out;

@@ -8,6 +8,8 @@
 #include "port/steer.h"
 #include "sched/watchdog.h"
 
+#define POLLERS_WAIT_NS (500 * NS_PER_MS)
+
 /* For a pipe's header, so that a writer that fails at once fails the start. */
 #define HEADER_WAIT_NS (500 * NS_PER_MS)
 
@@ -155,15 +157,32 @@ static unsigned read_records(struct spw_rxq *queue, struct spw_packet **packets,
     return count;
 }
 
+/*
+ * An app that polls only queue 0, and asks for no rule or RSS, gets every frame there. The workers
+ * of any other app may start a little apart, so none is read until they have had time to.
+ */
+static bool knows_its_queues(struct reader *reader, const struct spw_rxq *queue)
+{
+    const struct port *port = queue->port;
+
+    if (likely(reader->spreads))
+        return true;
+    if (queue->use.index || port->steerer->is_asked || port_queue_count(port, QUEUE_RX) == 1)
+        return reader->spreads = true;
+    if (!reader->first_poll_ns)
+        reader->first_poll_ns = now_ns();
+    return now_ns() - reader->first_poll_ns >= POLLERS_WAIT_NS;
+}
+
 /* Nothing is received while an output is backed up, so a slow reader loses no frame either. */
 unsigned pcap_receive(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
 {
     struct port *port = queue->port;
     struct reader *reader = &capture_of(port)->reader;
 
-    if (port->state != PORT_STARTED || pcap_ports.backed_up)
+    if (port->state != PORT_STARTED || !knows_its_queues(reader, queue) || pcap_ports.backed_up)
         return 0;
-    const unsigned count = steer_spread(queue, packets, n, read_records);
+    const unsigned count = steer_spread(queue, packets, n, read_records, reader->spreads);
 
     if (!count && reader->state != READING && !reader->is_done && steer_is_drained(port))
         finish(port, reader);

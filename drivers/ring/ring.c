@@ -95,7 +95,8 @@ static unsigned read_wire(struct spw_rxq *queue, struct spw_packet **packets, un
 
 static unsigned receive(struct spw_rxq *queue, struct spw_packet **packets, unsigned n)
 {
-    return queue->port->state == PORT_STARTED ? steer_spread(queue, packets, n, read_wire) : 0;
+    return queue->port->state == PORT_STARTED ? steer_spread(queue, packets, n, read_wire, true)
+                                              : 0;
 }
 
 /* Returns false if the wire has no room for it. */

@@ -102,6 +102,32 @@ static void rss_picks_the_queue_that_an_app_can_foretell(void **state)
     assert_true(port_info(0).in_software & SPW_FEATURE_QUEUE_CHOICE);
 }
 
+/* There are more frames than the queues hold, and RSS would send them to all of those. */
+static void an_app_that_polls_only_queue_0_of_a_capture_gets_it_all(void **state)
+{
+    const struct spw_port_config config = {
+        .size = sizeof(config), .rx_queues = QUEUES, .rx_descriptors = DESCRIPTORS};
+    const uint32_t file_header[] = {0xa1b2c3d4, 4 << 16 | 2, 0, 0, 65535, 1};
+    char path[] = "/tmp/steering-XXXXXX", options[100];
+    FILE *file = fdopen(mkstemp(path), "w");
+
+    (void)state;
+    fwrite(file_header, sizeof(file_header), 1, file);
+    for (uint32_t number = 0; number < 1000; number++) {
+        const struct frame frame = make_frame(80, number);
+
+        fwrite((uint32_t[]){0, 0, sizeof(frame), sizeof(frame)}, sizeof(uint32_t), 4, file);
+        fwrite(&frame, sizeof(frame), 1, file);
+    }
+    fclose(file);
+    snprintf(options, sizeof(options), "--no-threads --vdev net_pcap0,rx_pcap=%s", path);
+    assert_ok(init_with(options, NULL) || spw_port_open(0, &config) || spw_start());
+    unlink(path);
+    wait_until(next_number(0) == 0);
+    for (uint32_t number = 1; number < 1000; number++)
+        assert_int_equal(next_number(0), number);
+}
+
 static void a_full_queue_holds_back_the_source_and_loses_nothing(void **state)
 {
     uint32_t early = 0;
@@ -295,6 +321,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         case_of(rss_picks_the_queue_that_an_app_can_foretell),
+        case_of(an_app_that_polls_only_queue_0_of_a_capture_gets_it_all),
         case_of(a_full_queue_holds_back_the_source_and_loses_nothing),
         case_of(what_waits_is_counted_when_its_queue_or_port_goes),
         case_of(a_queue_that_is_added_gets_its_copies_whatever_the_rss_table),

@@ -16,6 +16,7 @@ markdown_extensions:
 nav:
   - README.md
   - Learning:
+      - docs/learning/tutorial.md
       - docs/learning/apps.md
       - docs/learning/testing.md
       - docs/learning/from-dpdk.md
@@ -51,5 +52,6 @@ nav:
   - Internals:
       - CONTRIBUTING.md
       - docs/internals/architecture.md
+      - docs/internals/drivers.md
       - docs/internals/evidence.md
       - docs/internals/vm.md

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+import tutorial
 from captures import read_pcap
 from programs import BUILD, ROOT, check
 
@@ -40,6 +41,17 @@ def test_the_readmes_forwarder_builds_and_forwards(folder):
     (folder / "forward.c").write_text(source)
     run_as_written(commands, folder)
     assert (folder / "sent.pcap").stat().st_size > 1000
+
+
+@default_build
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="it uses CPUs 0 and 1")
+def test_the_tutorial_prints_what_it_shows(folder):
+    assert tutorial.missing(run_as_written("exec 2>&1\n" + tutorial.script(), folder)) == []
+
+
+def test_the_guide_to_drivers_quotes_the_null_port():
+    source, quotes = (ROOT / "drivers/null/null.c").read_text(), blocks("docs/internals/drivers.md")
+    assert quotes and [quote for quote in quotes if quote not in source] == []
 
 
 def test_the_page_on_testing_quotes_the_examples_test():

@@ -79,25 +79,39 @@ static uint64_t in_app(const struct spw_port_config *config)
     return (uint64_t)config->rx_queues * BURST_ALLOWANCE + config->held_packets;
 }
 
-/* The app's pool must fill every receive queue that uses it, and still have packets to move. */
-static int check_pool(const struct port *port, const struct spw_port_config *config)
+/* The config, with only those receive queues that use this pool. */
+static struct spw_port_config
+share_of(const struct port *port, const struct spw_port_config *config, const struct spw_pool *pool)
 {
-    struct spw_pool *pool = config->pool;
+    struct spw_port_config share = *config;
+
+    for (uint32_t i = 0; i < config->rx_queues; i++)
+        share.rx_queues -= (port->rx_pools[i] ? port->rx_pools[i] : config->pool) != pool;
+    return share;
+}
+
+/* The app's pool must fill every receive queue that uses it, and still have packets to move. */
+static int check_pool(const struct port *port, const struct spw_port_config *config,
+                      struct spw_pool *pool)
+{
+    const struct spw_port_config own = share_of(port, config, pool);
 
     if (!pool->packets)
         return fail(EINVAL,
                     "port %u was given the pool of a port that has closed; leave .pool NULL",
                     port->id);
-    uint64_t queued = in_receive_queues(config, pool->data_room), held = in_app(config);
+    uint64_t queued = in_receive_queues(&own, pool->data_room), held = in_app(&own);
     uint64_t cached = 0;
 
     for (unsigned id = 0; id < spw_port_count(); id++) {
         const struct port *other = port_get(id);
 
-        if (other->state != PORT_CLOSED && other->config.pool == pool) {
-            queued += in_receive_queues(&other->config, pool->data_room);
-            held += in_app(&other->config);
-        }
+        if (other->state == PORT_CLOSED)
+            continue;
+        const struct spw_port_config theirs = share_of(other, &other->config, pool);
+
+        queued += in_receive_queues(&theirs, pool->data_room);
+        held += theirs.rx_queues ? in_app(&theirs) : 0;
     }
     /* The caches grow with the pool, so the least that will do is found by steps. */
     while (!pool_is_foreign(pool) && cached < pool_cached_at_least(queued + held + cached))
@@ -117,6 +131,40 @@ static int check_pool(const struct port *port, const struct spw_port_config *con
                     port->id, pool->name, pool->data_room, config->mtu,
                     config->mtu + ETH_FRAME_OVERHEAD);
     pool_limit_caches(pool, pool->packets - queued - held);
+    return 0;
+}
+
+static int check_pools(const struct port *port, const struct spw_port_config *config)
+{
+    int err = check_pool(port, config, config->pool);
+
+    for (uint32_t i = 1; !err && i < config->rx_queues && port->rx_pools[i]; i++)
+        if (port->rx_pools[i] != port->rx_pools[i - 1])
+            err = check_pool(port, config, port->rx_pools[i]);
+    return err;
+}
+
+/* The first also serves as the port's pool, as for queues that a change adds. */
+static int take_rx_pools(struct port *port, struct spw_port_config *config)
+{
+    struct spw_pool *const *given = config->rx_pools;
+
+    memset(port->rx_pools, 0, sizeof(port->rx_pools));
+    if (given && config->pool)
+        return fail(EINVAL, "port %u was given both .pool and .rx_pools; leave one NULL", port->id);
+    for (uint32_t i = 0; given && i < config->rx_queues; i++) {
+        if (!given[i])
+            return fail(EINVAL, "port %u: rx_pools[%u] is NULL; give each receive queue a pool",
+                        port->id, i);
+        if (given[i]->data_room != given[0]->data_room ||
+            given[i]->fresh.offset_ != given[0]->fresh.offset_)
+            return fail(EINVAL,
+                        "port %u: %s and %s have buffers of different sizes; make them alike",
+                        port->id, given[0]->name, given[i]->name);
+        port->rx_pools[i] = given[i];
+    }
+    config->pool = given ? given[0] : config->pool;
+    config->rx_pools = NULL;
     return 0;
 }
 
@@ -214,7 +262,7 @@ int port_provide_pool(const struct port *port, struct spw_port_config *next)
         return next->mtu == now->mtu && next->rx_queues == now->rx_queues &&
                        next->rx_descriptors == now->rx_descriptors
                    ? 0
-                   : check_pool(port, next);
+                   : check_pools(port, next);
     if (pool->data_room >= room_for(next) &&
         pool->packets >=
             packets_for(port, next, pool->data_room) + in_receive_queues(now, pool->data_room))
@@ -248,8 +296,10 @@ int port_configure(struct port *port, const struct spw_port_config *given)
                     "without",
                     port->id, port->driver->name);
     config.rx_chains &= port->driver->can_chain;
+    if ((err = take_rx_pools(port, &config)))
+        return err;
     port->has_own_pool = !config.pool;
-    err = config.pool ? check_pool(port, &config) : make_pool(port, &config, 0);
+    err = config.pool ? check_pools(port, &config) : make_pool(port, &config, 0);
     if (err)
         return err;
     port->config = config;

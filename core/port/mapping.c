@@ -45,6 +45,9 @@ static int find_user(const struct spw_pool *pool, const char **name)
         *name = port->name;
         if (port->state != PORT_CLOSED && (port->config.pool == pool || port->first_pool == pool))
             return (int)id;
+        for (uint32_t i = 0; port->state != PORT_CLOSED && i < PORT_MAX_QUEUES; i++)
+            if (port->rx_pools[i] == pool)
+                return (int)id;
     }
     return -1;
 }
@@ -98,10 +101,10 @@ void port_abandon_buffers(struct port *port)
     }
 }
 
-struct spw_packet port_packet_model(const struct port *port)
+struct spw_packet rxq_packet_model(const struct spw_rxq *ring)
 {
-    struct spw_packet model = port->config.pool->fresh;
+    struct spw_packet model = ring->pool->fresh;
 
-    model.port_ = (uint16_t)port->id;
+    model.port_ = (uint16_t)ring->port->id;
     return model;
 }

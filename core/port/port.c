@@ -52,6 +52,7 @@ static void release(struct port *port)
     if (port->first_pool)
         pool_orphan(port->first_pool);
     port->config.pool = port->first_pool = NULL;
+    memset(port->rx_pools, 0, sizeof(port->rx_pools));
     if (!port_has_queues(port))
         use_driver(port, port->usual_driver);
     port_wake(port);

@@ -137,10 +137,11 @@ struct port {
     struct spw_port_config config; /* with defaults filled in */
     bool has_own_pool;
     struct spw_pool *first_pool; /* its own of the opening, once a change has brought another */
-    bool has_chosen_mac;         /* in a change, so it is not the device's own */
-    uint32_t leaving_rxqs;       /* so many of the last receive queues are being taken away */
-    atomic_bool is_changing;     /* or detaching, which rules a change out */
-    bool change_is_waiting;      /* for a recovery, which otherwise waits for it */
+    struct spw_pool *rx_pools[PORT_MAX_QUEUES]; /* NULL for a queue that has config.pool */
+    bool has_chosen_mac;                        /* in a change, so it is not the device's own */
+    uint32_t leaving_rxqs;   /* so many of the last receive queues are being taken away */
+    atomic_bool is_changing; /* or detaching, which rules a change out */
+    bool change_is_waiting;  /* for a recovery, which otherwise waits for it */
     _Atomic(spw_change_fn *) on_change; /* the control thread sets both */
     void *on_change_arg;
     struct port_filter filter;
@@ -358,7 +359,12 @@ bool port_needs_stand_in(const struct port *port);
 extern const struct device_hooks port_device_hooks;
 
 /* An empty packet that this port has received. */
-struct spw_packet port_packet_model(const struct port *port);
+struct spw_packet rxq_packet_model(const struct spw_rxq *ring);
+
+static inline struct spw_pool *port_rx_pool(const struct port *port, uint32_t queue)
+{
+    return port->rx_pools[queue] ? port->rx_pools[queue] : port->config.pool;
+}
 
 /* Writes off the buffers that a failed port's receive queues still hold after its stop. */
 void port_abandon_buffers(struct port *port);

@@ -468,7 +468,7 @@ void *queue_take_spare(struct port *port, enum direction_of_queue direction, uin
     if (!ring)
         ring = make_queue(port, direction, index, size);
     if (ring && direction == QUEUE_RX)
-        ((struct spw_rxq *)ring)->pool = port->config.pool;
+        ((struct spw_rxq *)ring)->pool = port_rx_pool(port, index);
     return ring;
 }
 

@@ -291,7 +291,7 @@ int xdp_make_queues(struct port *port)
         queue->base.receive = receive;
         queue->base.arm = arm;
         queue->base.count_held = count_receiving;
-        queue->model = port_packet_model(port);
+        queue->model = rxq_packet_model(&queue->base);
         queue->channel = &channels[i];
         refill(queue);
         for (uint32_t tx = i; tx < port->config.tx_queues; tx += port->config.rx_queues)

@@ -142,6 +142,9 @@ int umem_open(struct port *port)
     if (err)
         return err;
     struct spw_pool *pool = umem->pool = port->config.pool;
+    if (port->rx_pools[0])
+        return fail(ENOTSUP, "%s: AF_XDP has one pool for all its queues; leave .rx_pools NULL",
+                    port->device);
     if (pool_is_foreign(pool))
         return fail(ENOTSUP, "%s: AF_XDP cannot receive into %s, a foreign pool; leave .pool NULL",
                     port->device, pool->name);

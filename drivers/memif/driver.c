@@ -43,7 +43,7 @@ static int make_queues(struct port *port)
     for (uint32_t i = 0; !err && i < port->config.rx_queues; i++) {
         struct memif_rxq *queue = (struct memif_rxq *)port->rxqs[i];
 
-        queue->model = port_packet_model(port);
+        queue->model = rxq_packet_model(&queue->base);
         queue->max_len = port_max_frame(port);
         queue->wants_type = port->config.rx_metadata & SPW_RX_TYPE;
         queue->base.receive = memif_receive;

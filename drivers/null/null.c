@@ -115,7 +115,7 @@ static int make_rxq(struct port *port, struct spw_rxq *ring, const struct spw_rx
     (void)old;
     ring->receive = receive;
     queue->settings = *(const struct settings *)port->settings;
-    queue->model = port_packet_model(port);
+    queue->model = rxq_packet_model(&queue->base);
     queue->model.len_ = queue->settings.size;
     return 0;
 }

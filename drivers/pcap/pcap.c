@@ -122,10 +122,10 @@ static int plan(struct port *port, const struct spw_port_config *next, struct sp
 
 static int make_rxq(struct port *port, struct spw_rxq *ring, const struct spw_rxq *old)
 {
-    (void)old;
+    (void)port, (void)old;
     ring->receive = pcap_receive;
     ring->arm = pcap_arm;
-    ((struct pcap_rxq *)ring)->model = port_packet_model(port);
+    ((struct pcap_rxq *)ring)->model = rxq_packet_model(ring);
     return 0;
 }
 

@@ -194,9 +194,9 @@ static int plan(struct port *port, const struct spw_port_config *next, struct sp
 
 static int make_rxq(struct port *port, struct spw_rxq *ring, const struct spw_rxq *old)
 {
-    (void)old;
+    (void)port, (void)old;
     ring->receive = receive;
-    ((struct rxq *)ring)->model = port_packet_model(port);
+    ((struct rxq *)ring)->model = rxq_packet_model(ring);
     return 0;
 }
 

@@ -114,9 +114,10 @@ int tap_make_rxq(struct port *port, struct spw_rxq *ring, const struct spw_rxq *
 {
     struct tap_rxq *queue = (struct tap_rxq *)ring;
 
+    (void)port;
     ring->receive = receive;
     ring->arm = arm;
-    queue->model = port_packet_model(port);
+    queue->model = rxq_packet_model(&queue->base);
     queue->fd = old ? ((const struct tap_rxq *)old)->fd : -1;
     queue->rest_cycles = ns_to_cycles(REST_NS);
     return 0;

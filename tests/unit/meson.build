@@ -39,6 +39,12 @@ test('recovery', sim_launcher, suite: 'threads', timeout: 240, depends: sim_mode
             '--nic', '0000:7f:00.3,fault=reset@0+0.23', '--',
             executable('test_recovery', 'test_recovery.c', dependencies: support)])
 
+test('foreign', sim_launcher, suite: 'threads', timeout: 240, depends: sim_model,
+     env: {'LSAN_OPTIONS': dead_cards_leak},
+     args: ['--nic', '0000:7f:00.0,peer=0000:7f:00.1', '--nic', '0000:7f:00.1', '--nic',
+            '0000:7f:00.2,gen=64,pps=10000,fault=tx-error@0+0.05,fault=rx-error@0.02+0.05,fault=fw-fatal@0.12',
+            '--', executable('test_foreign', 'test_foreign.c', dependencies: support)])
+
 test('control', sim_launcher, suite: 'threads', timeout: 240, depends: sim_model,
      env: {'LSAN_OPTIONS': dead_cards_leak},
      args: ['--nic', '0000:7f:00.0,fault=cmd-hang@0.05', '--nic', '0000:7f:00.1,fault=tx-error@0+0.005',

@@ -65,6 +65,8 @@ struct spw_port_config {
     struct spw_pool *pool;   /* for received packets. Default: one that is sized for this port */
     uint32_t outputs;        /* on how many ports that pool's packets may wait. Default: all */
     uint32_t reserved;
+    /* In place of `pool`: one for each of the rx_queues, all with buffers of one size. */
+    struct spw_pool *const *rx_pools;
 };
 
 struct spw_port_info {

@@ -124,7 +124,7 @@ void mlx5_plan_rxq(const struct device *device, struct rxq *queue)
     queue->strides.max_frame = port_max_frame(port);
     queue->room = queue->segments * queue->base.pool->data_room;
 
-    queue->model = port_packet_model(port);
+    queue->model = rxq_packet_model(&queue->base);
     if (ethernet_cap(device, csum_cap))
         queue->model.rx_flags_ |= SPW_RX_CHECKED_;
     if (port->config.rx_metadata & SPW_RX_TIMESTAMP)

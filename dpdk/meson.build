@@ -47,3 +47,8 @@ loader = shared_library(
   install: true, install_dir: libdir / 'spinwire')
 install_symlink('librte_net_spinwire.so', pointing_to: libdir / 'spinwire/libspinwire-dpdk-loader.so',
                 install_dir: cc.get_define('RTE_EAL_PMD_PATH', dependencies: dpdk).strip('"'))
+
+# For tests/dpdk/test_mbufs.py, which builds it.
+executable('mbufs', '../tests/dpdk/mbufs.c', build_by_default: false,
+           dependencies: [dpdk, dependency('threads'),
+                          dependency('cmocka', required: false, disabler: true)])

@@ -15,6 +15,7 @@ enum { POINTERS_EACH = 2, MOST_POINTERS = 1 << 16 };
 static struct shared {
     struct rx_class classes[SPW_RX_CLASSES];
     struct port_pools pools;
+    struct spw_pool *rx_pools[RTE_MAX_QUEUES_PER_PORT];
 } shared[RTE_MAX_ETHPORTS];
 
 static void *make_queue(size_t size, unsigned socket, struct queue_settings settings)
@@ -126,7 +127,18 @@ static int configure_buffers(const struct rte_eth_dev *dev, const struct queue_s
 
     rx_describe_classes(shared[dev->data->port_id].classes, common,
                         config->rx_metadata & SPW_RX_HASH, config->rx_metadata & SPW_RX_CHECKSUM);
-    config->pool = known->pool;
+    for (uint16_t i = 0; i < dev->data->nb_rx_queues; i++) {
+        struct rte_mempool *own = ((struct queue_settings *)dev->data->rx_queues[i])->mempool;
+
+        if (rte_pktmbuf_priv_size(own) != rte_pktmbuf_priv_size(mempool)) {
+            QUEUE_LOG(ERR,
+                      "port %u: %s and %s have private areas of different sizes; make them alike",
+                      dev->data->port_id, mempool->name, own->name);
+            return -EINVAL;
+        }
+        shared[dev->data->port_id].rx_pools[i] = pool_know(own)->pool;
+    }
+    config->rx_pools = shared[dev->data->port_id].rx_pools;
     config->rx_chains = segments > 1;
     config->rx_descriptors = ring_size(ring_size(all->descriptors) / rte_align32pow2(segments));
     return 0;

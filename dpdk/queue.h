@@ -55,7 +55,7 @@ extern const uint32_t queue_packet_types[QUEUE_PACKET_TYPES + 1];
 
 /*
  * A start is queues_configure(), spw_port_open(), queues_start() and spw_port_start(). The first
- * takes a config with its mtu, and sets the numbers of queues and descriptors, pool, rx_chains,
+ * takes a config with its mtu, and sets the numbers of queues and descriptors, rx_pools, rx_chains,
  * rx_metadata and strip_vlan. A stop is spw_port_close(), which gives every mbuf back, and then
  * queues_stop().
  */

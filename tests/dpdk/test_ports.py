@@ -9,7 +9,7 @@ from scapy.utils import rdpcap
 
 from captures import read_pcap, write_pcap
 from frames import MACS, traffic
-from programs import BUILD, CPUS, PCI, check, nics, run, wait_until
+from programs import BUILD, CPUS, PCI, nics, run, wait_until
 from testpmd import DRIVER, console, eal_options, environment
 
 STOPPED = ["--disable-device-start", "--forward-mode=rxonly"]
@@ -215,14 +215,6 @@ def test_runtime_options_come_from_the_environment(folder):
                              ("$(true)", "cannot be split"), ("--log-level loud", "loud")]:
         with console(folder, nics(""), [], ONE, options) as testpmd:
             assert re.search(rf"^net_spinwire0: .*{message}", testpmd.output, re.M)
-
-
-@pytest.fixture
-def huge_folder(folder, hugepages):
-    (folder / "huge").mkdir()
-    check("mount", "-t", "hugetlbfs", "-o", "pagesize=2M", "none", folder / "huge")
-    yield folder / "huge"
-    check("umount", "--lazy", folder / "huge")
 
 
 def test_it_runs_on_hugepages_and_refuses_a_secondary_process(folder, huge_folder):

@@ -21,6 +21,7 @@ struct rte_flow {
     TAILQ_ENTRY(rte_flow) link;
     const struct rte_eth_dev *dev;
     bool counts;
+    uint32_t highest_queue;
     struct hits before; /* of earlier starts, less what a query has reset */
     unsigned part_count;
     struct part {
@@ -113,17 +114,21 @@ static void discard(struct rte_flow *flow)
     free(flow);
 }
 
+static bool has_queue(const struct rte_eth_dev *dev, uint32_t queue)
+{
+    return !queue || queue < dev->data->nb_rx_queues;
+}
+
 /* What the card can do is known only while it is open, so a stopped port checks less. */
-static int check(const struct draft *draft, char text[SPW_FLOW_TEXT_SIZE])
+static int check(const struct draft *draft, uint32_t queue, char text[SPW_FLOW_TEXT_SIZE])
 {
     const struct flows *flows = flows_of(draft->dev);
     const struct spw_flow_rule *rule = &draft->rule;
-    const uint32_t queue = RTE_MAX(rule->queue, rule->last_queue);
     const int err = relay(draft->error, spw_flow_format(rule, text, SPW_FLOW_TEXT_SIZE));
 
     if (err)
         return err;
-    if (queue && queue >= draft->dev->data->nb_rx_queues)
+    if (!has_queue(draft->dev, queue))
         return flow_refuse(draft->error, EINVAL, RTE_FLOW_ERROR_TYPE_ACTION_CONF, NULL,
                            "the port has no receive queue %u; configure it with more", queue);
     return flows->started
@@ -150,8 +155,9 @@ static struct rte_flow *translate(struct rte_eth_dev *dev, const struct rte_flow
                     "the attributes, pattern or actions are NULL; give all three");
         return NULL;
     }
-    if (read_attributes(&draft, attr) || flow_read_pattern(&draft, pattern) ||
-        flow_read_actions(&draft, actions))
+    /* Open vSwitch tries `transfer` first for each flow, and warns unless an action is refused. */
+    if (flow_read_pattern(&draft, pattern) || flow_read_actions(&draft, actions) ||
+        read_attributes(&draft, attr))
         return NULL;
     struct rte_flow *flow =
         calloc(1, sizeof(*flow) + (draft.ranged ? MOST_PARTS : 1) * sizeof(struct part));
@@ -162,11 +168,12 @@ static struct rte_flow *translate(struct rte_eth_dev *dev, const struct rte_flow
     }
     flow->dev = dev;
     flow->counts = draft.rule.count;
+    flow->highest_queue = RTE_MAX(draft.rule.queue, draft.rule.last_queue);
     for (bool more = true; more;) {
         char text[SPW_FLOW_TEXT_SIZE];
 
         more = take_prefix(&draft);
-        if (check(&draft, text) ||
+        if (check(&draft, flow->highest_queue, text) ||
             (!(flow->parts[flow->part_count++].text = strdup(text)) && fail_no_memory(error))) {
             discard(flow);
             return NULL;
@@ -352,11 +359,19 @@ int flows_start(struct rte_eth_dev *dev)
     struct flows *flows = flows_of(dev);
     int err =
         flows->isolated ? spw_flow_add(device_of(dev)->port, &drop_the_rest, &flows->isolation) : 0;
+    unsigned left_out = 0;
 
     flows->started = true;
     for (struct rte_flow *flow = TAILQ_FIRST(&flows->all); flow && !err;
          flow = TAILQ_NEXT(flow, link))
-        err = enforce(flow);
+        if (has_queue(dev, flow->highest_queue))
+            err = enforce(flow);
+        else
+            left_out++;
+    if (left_out)
+        device_log(dev->data->name, RTE_LOG_WARNING,
+                   "%u of its flow rules are not in force, as their queues are gone; destroy them",
+                   left_out);
     return logged(dev, err);
 }
 

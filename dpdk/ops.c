@@ -37,7 +37,6 @@ static int get_info(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
     info->hash_key_size = SPW_RSS_KEY_LEN;
     info->reta_size = rss_table_size(device);
     info->speed_capa = device->speeds;
-    info->dev_capa |= FLOW_CAPABILITIES;
     info->err_handle_mode = RTE_ETH_ERROR_HANDLE_MODE_PROACTIVE;
     return 0;
 }

@@ -177,7 +177,6 @@ def test_rss_and_no_fate_spread_as_the_port_does(echo):
 
 
 def test_isolation_outlasts_a_stop_during_which_rules_are_made(echo):
-    assert "FLOW_RULE_KEEP" in echo.command("show port info 0")
     add(echo, "eth / ipv4 / udp dst is 53 => queue index 1")
     echo.command("flow isolate 0 1")
     assert echo.forward([PLAIN, NOT_IP, DNS], 1) == [DNS]
@@ -197,13 +196,16 @@ def test_rules_and_their_counts_outlast_a_stop(folder):
           env=environment(folder))
 
 
-def test_a_start_names_the_rule_that_no_longer_fits(echo):
+def test_a_start_fails_for_a_rule_that_the_card_lacks_and_warns_of_one_that_lacks_a_queue(echo):
     echo.command("port stop 0")
-    add(echo, "eth => queue index 3")
-    assert "no receive queue 3" in echo.command("port config all rxq 2", "port start 0")
-    echo.command("port config all rxq 4", "port start 0")
-    echo.forward([PLAIN])
-    assert [packet["queue"] for packet in echo.packets] == [3]
+    (number,) = add(echo, "eth / ipv4 / udp / gtp teid is 1 => drop")
+    assert re.search("(?s)FLEX_PARSER.*Fail to start", echo.command("port start 0"))
+    echo.command(f"flow destroy 0 rule {number}")
+    add(echo, "eth => mark id 1 / queue index 3")
+    assert "1 of its flow rules are not in force" in echo.command("port config all rxq 2",
+                                                                  "port start 0")
+    assert echo.forward([PLAIN]) == [PLAIN] and echo.fates() == []
+    echo.command("port stop 0", "port config all rxq 4", "port start 0")
 
 
 REFUSALS = {

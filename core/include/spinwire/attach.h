@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Ports that come and go while the app runs. Other ports keep their numbers, and lose nothing.
+/**
+ * @file
+ * Adding and removing ports while the app runs. Other ports keep their numbers, and lose nothing.
  *
- * A detached port keeps its place below spw_port_count(), as a closed port that cannot be opened,
- * until a later one takes its number. The counters belong to the number, and carry on. Its queues
- * stay safe to use until spw_cleanup(), and never lead to another device: they receive nothing, and
- * drop what is sent as SPW_DROP_TX_STOPPED of SPW_NO_PORT.
+ * A detached port stays below spw_port_count(), as a closed port that cannot be opened, until a
+ * later port takes its number. The counters belong to the number, and carry on. The detached port's
+ * queues stay safe to use until spw_cleanup(), and never lead to another device. They receive
+ * nothing, and what is sent on them is dropped as SPW_DROP_TX_STOPPED and counted on SPW_NO_PORT.
  */
 #ifndef SPINWIRE_ATTACH_H
 #define SPINWIRE_ATTACH_H
@@ -14,34 +15,68 @@
 
 SPW_BEGIN_DECLS
 
+/** What is happening to a port. */
 enum spw_port_event {
-    SPW_PORT_ATTACHED = 1, /* it is still closed: open it, add its pollers, and start it */
-    SPW_PORT_DETACHING,    /* it still runs: remove its pollers, and stop sending to it */
+    SPW_PORT_ATTACHED = 1, /**< It is new and closed. Open it, add its pollers and start it. */
+    SPW_PORT_DETACHING,    /**< It still runs. Remove its pollers, and stop sending to it. */
 };
 
-/*
- * Returns 0, or a negative errno to refuse. Whoever asked then gets that, with the message of the
- * function's last failed call. A new port that is refused is detached with no further call.
+/**
+ * The app's function that is told of a port that comes or goes. If it refuses, whoever asked gets
+ * its error, with the message of its last failed call. A new port that is refused is detached with
+ * no further call.
+ * @param port The port's number.
+ * @param event What is happening to it.
+ * @param arg What was given to spw_on_ports().
+ * @return 0, or a negative errno to refuse.
+ * @threads The control thread calls it.
  */
 typedef int spw_ports_fn(unsigned port, enum spw_port_event event, void *arg);
 
-/*
- * Has the control thread call fn for each port that comes or goes from now on, whoever asked for
- * that, until NULL is passed. "spinwire attach" is refused while there is no such function. It
- * returns once any call of the function that it replaces has. Not workers.
+/**
+ * Sets the function that is told of each port that comes or goes from now on, whoever asked for
+ * that. Without one, `spinwire attach` is refused. This waits for any running call of the function
+ * that it replaces.
+ * @param fn The function, or NULL for none.
+ * @param arg It is passed to `fn`.
+ * @return 0, or -ECANCELED if the app has ended.
+ * @not_workers
  */
 int spw_on_ports(spw_ports_fn *fn, void *arg);
 
-/*
- * Adds a port, written as for -a or --vdev, and returns its number: the one that this device had
- * before if no other has had it since, or else the lowest that is free. Not workers.
+/**
+ * Adds a port. It gets the number that its device had before, if no other port has had that since,
+ * and otherwise the lowest free number.
+ * @param devargs The device and its keys, written as for `-a` or `--vdev`.
+ * @return The port's number, or a negative errno, which may be one that the app's spw_ports_fn
+ *     gave.
+ * @retval -EINVAL The text is NULL or wrong.
+ * @retval -ENODEV The card is missing, or is not set up for VFIO.
+ * @retval -ENOTSUP That kind of port is not supported, or was left out of this build.
+ * @retval -EEXIST The device is a port already.
+ * @retval -ENOSPC All SPW_MAX_PORTS numbers are taken.
+ * @retval -ECANCELED The app is stopping.
+ * @not_workers
  */
 int spw_port_attach(const char *devargs);
 
-/* Closes the port as spw_port_close() does, and lets go of its device and files. Not workers. */
+/**
+ * Closes a port as spw_port_close() does, and lets go of its device and its files.
+ * @param port The port's number.
+ * @return 0, or a negative errno, which may be one that the app's spw_ports_fn gave.
+ * @retval -ENODEV There is no such port.
+ * @retval -EBUSY The port is being attached, detached or changed.
+ * @retval -EIO A worker is stuck.
+ * @not_workers
+ */
 int spw_port_detach(unsigned port);
 
-/* Whether a device has this number at present. Any thread. */
+/**
+ * Tells whether a port's number is in use.
+ * @param port The port's number.
+ * @return True if a device has this number at present.
+ * @threads Any thread.
+ */
 bool spw_port_is_attached(unsigned port);
 
 SPW_END_DECLS

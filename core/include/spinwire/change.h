@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Changing an open port while traffic runs. Its queues' handles, rules and counters stay. */
+/**
+ * @file
+ * Changing an open port while traffic runs. Its queues' handles, its rules and its counters stay.
+ */
 #ifndef SPINWIRE_CHANGE_H
 #define SPINWIRE_CHANGE_H
 
@@ -8,44 +11,83 @@
 
 SPW_BEGIN_DECLS
 
-/* What is zero stays as it is. The numbers are those of spw_port_config. */
+/** New settings for a port, with the limits of spw_port_config. What is zero stays as it is. */
 struct spw_port_change {
-    size_t size;
-    uint32_t mtu;
-    uint32_t rx_queues; /* an RSS table of all queues in turn follows it */
-    uint32_t tx_queues;
-    uint32_t rx_descriptors;
-    uint32_t tx_descriptors;
-    uint8_t mac[SPW_MAC_LEN];
-    uint8_t reserved[6];
-    const struct spw_rss *rss;
+    size_t size;  /**< The size of this struct, which the caller sets. */
+    uint32_t mtu; /**< The MTU. */
+    /**
+     * How many receive queues there are. An RSS table that lists all queues in turn follows this.
+     */
+    uint32_t rx_queues;
+    uint32_t tx_queues;        /**< How many transmit queues there are. */
+    uint32_t rx_descriptors;   /**< The packets in each receive queue. */
+    uint32_t tx_descriptors;   /**< The packets in each transmit queue. */
+    uint8_t mac[SPW_MAC_LEN];  /**< The port's own address, which must be unicast. */
+    uint8_t reserved[6];       /**< This is reserved, and stays zero. */
+    const struct spw_rss *rss; /**< The settings of RSS. */
 };
 
-/*
- * Makes the whole change, or none of it. Keep polling meanwhile: it returns once the packets in the
- * old rings have been taken, and after 5 s drops those that are left. Not workers.
+/**
+ * Makes the whole of a change, or none of it. The app must keep polling meanwhile, because the call
+ * returns once the packets in the old rings have been taken. After 5 s it drops those that are
+ * left.
+ * @param port The port's number.
+ * @param change The new settings.
+ * @return 0, or a negative errno, which may be one that the app's spw_change_fn gave.
+ * @retval -ENODEV The port does not exist or is not open.
+ * @retval -EINVAL A setting is out of range.
+ * @retval -ENOTSUP This kind of port cannot change while it is open.
+ * @retval -EBUSY Another change is under way, or a flow rule names a queue that would go.
+ * @retval -EAGAIN The port is being recovered.
+ * @retval -EIO The port has failed.
+ * @not_workers
  */
 int spw_port_change(unsigned port, const struct spw_port_change *change);
 
-/*
- * Tells the app which queues to use from now on. New ones exist and have had no traffic yet; those
- * that are to go are empty, and last until it returns. An error refuses the change.
+/**
+ * Tells the app which queues to use from now on. New queues exist, and have had no traffic yet.
+ * Queues that are to go are empty, and last until the function returns.
+ * @param port The port's number.
+ * @param rx_queues How many receive queues to use.
+ * @param tx_queues How many transmit queues to use.
+ * @param arg What was given to spw_port_on_change().
+ * @return 0, or a negative errno to refuse the change.
+ * @threads The control thread calls it.
  */
 typedef int spw_change_fn(unsigned port, uint32_t rx_queues, uint32_t tx_queues, void *arg);
 
-/*
- * Has the control thread call fn when queues come or go, and at the end of every change. With no
- * fn, "spinwire port" cannot change the number of queues. The port need not be open yet. It
- * returns once any call of the function that it replaces has. Not workers.
+/**
+ * Sets the function that is called when a port's queues come or go, and at the end of every change.
+ * Without one, `spinwire port` cannot change the number of queues. The port need not be open yet.
+ * This waits for any running call of the function that it replaces.
+ * @param port The port's number.
+ * @param fn The function, or NULL for none.
+ * @param arg It is passed to `fn`.
+ * @return 0, -ENODEV if there is no such port, or -ECANCELED if the app has ended.
+ * @not_workers
  */
 int spw_port_on_change(unsigned port, spw_change_fn *fn, void *arg);
 
-/*
- * Stop or start one queue of an open port. A stopped receive queue gives nothing, and keeps the
- * frames that fit until it starts. A stopped transmit queue drops what it is given, as
- * SPW_DROP_TX_STOPPED. They return once the queue's worker has finished its turn. Not workers.
+/**
+ * Stops or starts one receive queue. A stopped queue gives nothing, and keeps as many frames as fit
+ * until it starts again. The call returns once the queue's worker has finished its turn.
+ * @param queue The queue.
+ * @param on True to start it.
+ * @return 0, or a negative errno.
+ * @retval -ENODEV The port is closed or detached, or no longer has this queue.
+ * @retval -EIO A worker is stuck.
+ * @not_workers
  */
 int spw_rxq_enable(struct spw_rxq *queue, bool on);
+
+/**
+ * Stops or starts one transmit queue. A stopped queue drops what it is given, as
+ * SPW_DROP_TX_STOPPED. The call returns once the queue's worker has finished its turn.
+ * @param queue The queue.
+ * @param on True to start it.
+ * @return 0, or an error as for spw_rxq_enable().
+ * @not_workers
+ */
 int spw_txq_enable(struct spw_txq *queue, bool on);
 
 SPW_END_DECLS

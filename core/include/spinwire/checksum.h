@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Internet checksums (RFC 1071), whole and incremental. Sums and fields are taken and given as they
- * lie in the frame, with no change of byte order. Any thread.
+/**
+ * @file
+ * Computing and updating Internet checksums (RFC 1071).
+ *
+ * Pass and store sums and fields just as they lie in the frame, with no change of byte order.
  */
 #ifndef SPINWIRE_CHECKSUM_H
 #define SPINWIRE_CHECKSUM_H
@@ -10,9 +12,13 @@
 
 SPW_BEGIN_DECLS
 
-/*
- * Adds bytes to a ones' complement sum, which starts as 0. Only the last piece may have an odd
- * length. A checksum is the complement of the sum.
+/**
+ * Adds bytes to a ones' complement sum. A checksum is the complement of such a sum.
+ * @param sum The sum so far, which starts as 0.
+ * @param bytes The bytes to add.
+ * @param len How many there are. Only the last piece of a sum may have an odd length.
+ * @return The new sum.
+ * @threads Any thread.
  */
 SPW_HOT_ uint16_t spw_sum(uint16_t sum, const void *bytes, size_t len);
 
@@ -23,9 +29,15 @@ static inline uint16_t spw_fold_(uint64_t sum)
     return (uint16_t)((half + (half << 16 | half >> 16)) >> 16);
 }
 
-/*
- * A checksum, mended for an aligned field of 16 or 32 bits that has changed (RFC 1624). For an IPv6
- * address, pass the spw_sum() of each. Leave a UDP checksum of 0 alone, and store 0xffff for a 0.
+/**
+ * Updates a checksum after an aligned field of 16 or 32 bits has changed (RFC 1624). For an IPv6
+ * address, pass the spw_sum() of the old address and of the new one. In UDP, leave a checksum of 0
+ * alone, and store 0xffff if the result is 0.
+ * @param checksum The old checksum.
+ * @param before The field's old value.
+ * @param after The field's new value.
+ * @return The new checksum.
+ * @threads Any thread.
  */
 static inline uint16_t spw_checksum_change(uint16_t checksum, uint32_t before, uint32_t after)
 {
@@ -42,24 +54,46 @@ static inline uint16_t spw_ipv4_sum_(const struct spw_ipv4 *ip)
     return spw_fold_((uint64_t)words[0] + words[1] + words[2] + words[3] + words[4]);
 }
 
-/* These two read the header with its options, which spw_parse() has found to be in the frame. */
+/**
+ * Checks the checksum of an IPv4 header.
+ * @param ip The header. Its options must be in the frame, as they are if spw_parse() found it.
+ * @return True if the checksum is right.
+ * @threads Any thread.
+ */
 static inline bool spw_ipv4_checksum_ok(const struct spw_ipv4 *ip)
 {
     return spw_ipv4_sum_(ip) == UINT16_MAX;
 }
 
+/**
+ * Computes and stores the checksum of an IPv4 header.
+ * @param ip The header. Its options must be in the frame, as they are if spw_parse() found it.
+ * @threads Any thread.
+ */
 static inline void spw_ipv4_set_checksum(struct spw_ipv4 *ip)
 {
     ip->checksum = 0;
     ip->checksum = (uint16_t)~spw_ipv4_sum_(ip);
 }
 
-/*
- * For TCP, UDP, ICMP and ICMPv6 in a frame of one segment. Of anything else, of a fragment and of a
- * packet that is not whole, the first gives UNKNOWN, and the second returns false. UDP over IPv4
- * may have no checksum, which is GOOD.
+/**
+ * Checks the TCP, UDP, ICMP or ICMPv6 checksum of a frame. UDP over IPv4 may have no checksum, and
+ * that counts as good.
+ * @param frame The frame, in one segment.
+ * @param headers What spw_parse() gave for it.
+ * @return The status. It is unknown for other protocols, fragments and packets that are not whole.
+ * @threads Any thread.
  */
 enum spw_checksum spw_l4_check(const uint8_t *frame, const struct spw_headers *headers);
+
+/**
+ * Computes and stores the TCP, UDP, ICMP or ICMPv6 checksum of a frame.
+ * @param frame The frame, in one segment.
+ * @param headers What spw_parse() gave for it.
+ * @return False for other protocols, fragments and packets that are not whole, which stay
+ *     unchanged.
+ * @threads Any thread.
+ */
 bool spw_l4_set_checksum(uint8_t *frame, const struct spw_headers *headers);
 
 SPW_END_DECLS

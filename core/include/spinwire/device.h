@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What a port's device can do, and the settings of its physical link. */
+/**
+ * @file
+ * What a port's device can do, and the settings of its physical link.
+ */
 #ifndef SPINWIRE_DEVICE_H
 #define SPINWIRE_DEVICE_H
 
@@ -7,68 +10,107 @@
 
 SPW_BEGIN_DECLS
 
-/* Each limit holds by itself. Together they may need more memory than there is. */
+/** A port's limits. Each holds by itself, but together they may need more memory than there is. */
 struct spw_port_caps {
-    size_t size;
-    uint8_t mac[SPW_MAC_LEN]; /* the port's address, or the one that it would get */
-    bool strip_vlan;          /* whether these two fields of spw_port_config have any effect */
-    bool rx_chains;
-    uint32_t min_mtu, max_mtu;
-    uint32_t max_rx_queues, max_tx_queues;
-    uint32_t min_descriptors, max_descriptors;
-    uint32_t tx_offloads; /* SPW_TX_ bits */
-    uint32_t max_tso_len;
-    uint32_t max_rss_table;
-    bool timestamps; /* SPW_RX_TIMESTAMP */
-    bool flow_rules;
-    uint16_t reserved;
+    size_t size;               /**< The size of this struct, which the caller sets. */
+    uint8_t mac[SPW_MAC_LEN];  /**< The port's address, or the one that it would get. */
+    bool strip_vlan;           /**< Whether spw_port_config's `strip_vlan` has any effect. */
+    bool rx_chains;            /**< Whether spw_port_config's `rx_chains` has any effect. */
+    uint32_t min_mtu, max_mtu; /**< The range of the MTU. */
+    uint32_t max_rx_queues, max_tx_queues;     /**< The most queues in each direction. */
+    uint32_t min_descriptors, max_descriptors; /**< The range of a queue's size. */
+    uint32_t tx_offloads;                      /**< The SPW_TX_ bits that the port does. */
+    uint32_t max_tso_len;                      /**< The longest packet that may ask for TSO. */
+    uint32_t max_rss_table;                    /**< The most entries in its RSS table. */
+    bool timestamps;                           /**< Whether it can give SPW_RX_TIMESTAMP. */
+    bool flow_rules;                           /**< Whether it takes flow rules. */
+    uint16_t reserved;                         /**< This is reserved, and stays zero. */
 };
 
-/*
- * The port need not be open. A closed card is then brought up just far enough to ask its firmware,
- * which takes about as long as opening it, and can fail for the same reasons. Not workers.
+/**
+ * Reads a port's limits. The port need not be open. A closed card is brought up just far enough to
+ * ask its firmware, which takes about as long as opening it, and can fail for the same reasons.
+ * @param port The port's number.
+ * @param caps Receives the limits.
+ * @return 0, or a negative errno.
+ * @retval -ENODEV There is no such port.
+ * @retval -EIO The device has failed.
+ * @not_workers
  */
 int spw_port_caps(unsigned port, struct spw_port_caps *caps);
 
-/* Zero, in each of these, means "not known" in a result, and "leave it" in a change. */
-enum spw_autoneg { SPW_AUTONEG_OFF = 1, SPW_AUTONEG_ON };
-enum spw_fec { SPW_FEC_AUTO = 1, SPW_FEC_OFF, SPW_FEC_BASER, SPW_FEC_RS, SPW_FEC_LLRS };
+/** Whether the two ends of a link negotiate its speed. */
+enum spw_autoneg {
+    SPW_AUTONEG_OFF = 1, /**< The speed is fixed. */
+    SPW_AUTONEG_ON       /**< The speed is negotiated. */
+};
+
+/** The forward error correction (FEC) of a link. */
+enum spw_fec {
+    SPW_FEC_AUTO = 1, /**< The card chooses. */
+    SPW_FEC_OFF,      /**< There is none. */
+    SPW_FEC_BASER,    /**< BASE-R, which is also called Fire code. */
+    SPW_FEC_RS,       /**< Reed-Solomon. */
+    SPW_FEC_LLRS      /**< Low-latency Reed-Solomon. */
+};
+
+/** What a port does about pause frames. */
 enum spw_pause {
-    SPW_PAUSE_OFF = 1,
-    SPW_PAUSE_RX, /* obey pause frames */
-    SPW_PAUSE_TX, /* send them */
-    SPW_PAUSE_BOTH,
+    SPW_PAUSE_OFF = 1, /**< It neither obeys nor sends them. */
+    SPW_PAUSE_RX,      /**< It obeys them. */
+    SPW_PAUSE_TX,      /**< It sends them. */
+    SPW_PAUSE_BOTH,    /**< It obeys and sends them. */
 };
 
-#define SPW_MAX_SPEEDS 32
-#define SPW_ANY_SPEED 0xffffffff
+#define SPW_MAX_SPEEDS 32        /**< The length of spw_phy's lists of speeds. */
+#define SPW_ANY_SPEED 0xffffffff /**< Allows every speed, and turns autonegotiation on. */
 
+/** The settings of a physical link. Zero means that a setting is not known. */
 struct spw_phy {
-    size_t size;
-    uint32_t supported_mbps[SPW_MAX_SPEEDS]; /* rising, and then zeros */
-    uint32_t allowed_mbps[SPW_MAX_SPEEDS];   /* spw_port_link() has the speed in use */
-    enum spw_autoneg autoneg;
-    enum spw_pause pause;
-    enum spw_fec fec;
-    enum spw_fec active_fec;
-    uint32_t supported_fecs; /* 1 << mode, for each */
-    uint32_t reserved;
+    size_t size; /**< The size of this struct, which the caller sets. */
+    /** The speeds that the port has, in rising order and followed by zeros. */
+    uint32_t supported_mbps[SPW_MAX_SPEEDS];
+    /** Those that it may use. spw_port_link() gives the one in use. */
+    uint32_t allowed_mbps[SPW_MAX_SPEEDS];
+    enum spw_autoneg autoneg; /**< Whether the speed is negotiated. */
+    enum spw_pause pause;     /**< What the port does about pause frames. */
+    enum spw_fec fec;         /**< The FEC that was asked for. */
+    enum spw_fec active_fec;  /**< The FEC in use. */
+    uint32_t supported_fecs;  /**< The bit `1 << mode` for each FEC that the port has. */
+    uint32_t reserved;        /**< This is reserved, and stays zero. */
 };
 
+/** New settings for a physical link. What is zero stays as it is. */
 struct spw_phy_change {
-    size_t size;
-    uint32_t speed_mbps;      /* the one to allow. SPW_ANY_SPEED also turns autonegotiation on */
-    enum spw_autoneg autoneg; /* off needs a single speed */
-    enum spw_fec fec;
-    enum spw_pause pause;
+    size_t size;              /**< The size of this struct, which the caller sets. */
+    uint32_t speed_mbps;      /**< The one speed to allow, or SPW_ANY_SPEED. */
+    enum spw_autoneg autoneg; /**< Whether to negotiate. Turning it off needs a single speed. */
+    enum spw_fec fec;         /**< The FEC to ask for. */
+    enum spw_pause pause;     /**< What to do about pause frames. */
 };
 
-/* For an open port. All is zero but for a card's. Not workers. */
+/**
+ * Reads the settings of a port's physical link. They are all zero unless the port is a card's, and
+ * while that card has failed or is being recovered.
+ * @param port The port's number.
+ * @param phy Receives the settings.
+ * @return 0, or -ENODEV if the port does not exist or is not open.
+ * @not_workers
+ */
 int spw_port_phy(unsigned port, struct spw_phy *phy);
 
-/*
- * For an open PF; other ports give -ENOTSUP. A change is checked whole before any of it is made. A
- * new speed, autonegotiation or FEC drops the link while it trains again. Not workers.
+/**
+ * Changes a physical link. The whole change is checked before any of it is made. A new speed,
+ * autonegotiation or FEC takes the link down while it trains again.
+ * @param port The port's number.
+ * @param change The new settings.
+ * @return 0, or a negative errno.
+ * @retval -ENODEV The port does not exist or is not open.
+ * @retval -ENOTSUP The port is not a card's physical function (PF), or has no queues.
+ * @retval -EINVAL A setting is out of range.
+ * @retval -EAGAIN The port is being recovered.
+ * @retval -EIO The port has failed.
+ * @not_workers
  */
 int spw_port_set_phy(unsigned port, const struct spw_phy_change *change);
 

@@ -1,7 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * A packet: one cache line of metadata, then its buffer. The thread that holds a packet may call
- * anything here. A packet is one segment unless the app chains it or asks a port for chains.
+/**
+ * @file
+ * A packet's data, its metadata, and the work that it asks of the port that sends it.
+ *
+ * A packet is one cache line of metadata, followed by its buffer. It has one segment, unless the
+ * app chains several or asks a port for chains.
+ *
+ * The functions from spw_packet_port() on describe the frame as it was received. Whatever the
+ * port's `rx_metadata` leaves out is either right or absent.
  */
 #ifndef SPINWIRE_PACKET_H
 #define SPINWIRE_PACKET_H
@@ -10,13 +16,15 @@
 
 SPW_BEGIN_DECLS
 
-#define SPW_HEADROOM 128
-#define SPW_NO_PORT 0xffff
+#define SPW_HEADROOM 128   /**< The free bytes in front of a new packet's data. */
+#define SPW_NO_PORT 0xffff /**< Stands for no port, as in a packet that the app allocated. */
 
-/*
- * Use the accessors: the fields are visible only so that those can be inline.
- * Receiving or allocating writes the first half in one go. The second half counts only where a
- * flag says so, which is why chains and references cost nothing to other packets.
+/**
+ * A packet, or one segment of a chain. Its fields are private, and are visible only so that the
+ * functions that read them can be inline.
+ *
+ * Receiving or allocating writes the first half in one go. The second half counts only where a flag
+ * says so, which is why chains and references cost nothing to other packets.
  */
 struct spw_packet {
     uint8_t rx_checksums_;
@@ -40,6 +48,7 @@ struct spw_packet {
     uint64_t user_;
 } __attribute__((aligned(64)));
 
+/** @cond PRIVATE */
 enum {
     /* flags_, whose upper byte is the library's */
     SPW_CHAINED_ = 1 << 0,
@@ -56,25 +65,47 @@ enum {
     SPW_VLAN_STRIPPED_ = 1 << 0,
     SPW_FRAGMENT_ = 1 << 7,
 };
+/** @endcond */
 
-/* The first segment's bytes, starting at the Ethernet header. There is no FCS. */
+/**
+ * Finds a segment's bytes. A frame starts at its Ethernet header, and has no FCS at its end.
+ * @param packet The packet.
+ * @return The first byte of this segment.
+ * @threads The thread that holds the packet.
+ */
 static inline uint8_t *spw_packet_data(const struct spw_packet *packet)
 {
     return (uint8_t *)((uintptr_t)packet + (uintptr_t)packet->offset_);
 }
 
+/**
+ * Measures one segment.
+ * @param packet The packet.
+ * @return The bytes in this segment, without those that are chained to it.
+ * @threads The thread that holds the packet.
+ */
 static inline uint32_t spw_packet_len(const struct spw_packet *packet)
 {
     return packet->len_;
 }
 
-/* The next segment, or NULL. */
+/**
+ * Steps along a chain.
+ * @param packet The packet.
+ * @return The next segment, or NULL after the last.
+ * @threads The thread that holds the packet.
+ */
 static inline struct spw_packet *spw_packet_next(const struct spw_packet *packet)
 {
     return packet->flags_ & SPW_CHAINED_ ? packet->next_ : NULL;
 }
 
-/* The length of all segments together. */
+/**
+ * Measures a whole packet.
+ * @param packet The packet.
+ * @return The bytes in all of its segments together.
+ * @threads The thread that holds the packet.
+ */
 static inline uint32_t spw_packet_total_len(const struct spw_packet *packet)
 {
     uint32_t len = packet->len_;
@@ -84,13 +115,24 @@ static inline uint32_t spw_packet_total_len(const struct spw_packet *packet)
     return len;
 }
 
-/* Free bytes before and after a segment's data. Data outside its own buffer has none. */
+/**
+ * Measures the room in front of a segment's data.
+ * @param packet The packet.
+ * @return The free bytes, or 0 if the data lies outside the segment's own buffer.
+ * @threads The thread that holds the packet.
+ */
 static inline uint32_t spw_packet_headroom(const struct spw_packet *packet)
 {
     return packet->flags_ & SPW_EXTERNAL_ ? 0
                                           : (uint32_t)packet->offset_ - (uint32_t)sizeof(*packet);
 }
 
+/**
+ * Measures the room behind a segment's data.
+ * @param packet The packet.
+ * @return The free bytes, or 0 if the data lies outside the segment's own buffer.
+ * @threads The thread that holds the packet.
+ */
 static inline uint32_t spw_packet_tailroom(const struct spw_packet *packet)
 {
     if (packet->flags_ & SPW_EXTERNAL_)
@@ -114,9 +156,12 @@ static inline uint32_t spw_packet_tailroom(const struct spw_packet *packet)
 
 void spw_packet_unpoison_(const uint8_t *bytes, uint32_t len);
 
-/*
- * Grow the packet at its front or end. They return the new bytes, or NULL if there is no room.
- * Append before you write: to fill in an unknown length, take all the tailroom and then trim.
+/**
+ * Grows a packet at its front.
+ * @param packet The packet.
+ * @param len How many bytes to add.
+ * @return The new bytes, or NULL if there is too little headroom.
+ * @threads The thread that holds the packet.
  */
 static inline uint8_t *spw_packet_prepend(struct spw_packet *packet, uint32_t len)
 {
@@ -127,6 +172,14 @@ static inline uint8_t *spw_packet_prepend(struct spw_packet *packet, uint32_t le
     return spw_packet_data(packet);
 }
 
+/**
+ * Grows a packet's last segment at its end. Append before you write. If you do not know the length
+ * yet, append all the tailroom and trim the rest afterwards.
+ * @param packet The packet.
+ * @param len How many bytes to add.
+ * @return The new bytes, or NULL if there is too little tailroom.
+ * @threads The thread that holds the packet.
+ */
 static inline uint8_t *spw_packet_append(struct spw_packet *packet, uint32_t len)
 {
     while (packet->flags_ & SPW_CHAINED_)
@@ -139,7 +192,12 @@ static inline uint8_t *spw_packet_append(struct spw_packet *packet, uint32_t len
     return spw_packet_data(packet) + packet->len_ - len;
 }
 
-/* Removes bytes from the front. Returns false, and does nothing, if the first segment is shorter.
+/**
+ * Removes bytes from the front of a packet.
+ * @param packet The packet.
+ * @param len How many bytes to remove.
+ * @return False, with nothing changed, if the first segment is shorter than that.
+ * @threads The thread that holds the packet.
  */
 static inline bool spw_packet_trim_front(struct spw_packet *packet, uint32_t len)
 {
@@ -150,64 +208,108 @@ static inline bool spw_packet_trim_front(struct spw_packet *packet, uint32_t len
     return true;
 }
 
-/* Removes bytes from the end, freeing emptied segments. Returns false if the packet is shorter. */
+/**
+ * Removes bytes from the end of a packet, and frees any later segments that this empties.
+ * @param packet The packet.
+ * @param len How many bytes to remove.
+ * @return False, with nothing changed, if the packet is shorter than that.
+ * @threads The thread that holds the packet.
+ */
 bool spw_packet_trim_back(struct spw_packet *packet, uint32_t len);
 
-/* Makes `tail` the end of `packet`, which then owns it. Neither may be shared: -EINVAL. */
+/**
+ * Joins one packet to the end of another.
+ * @param packet The packet that comes first, and then owns `tail`.
+ * @param tail The packet that follows it.
+ * @return 0, or -EINVAL if either is shared or the two are of one chain already.
+ * @threads The thread that holds both packets.
+ */
 int spw_packet_chain(struct spw_packet *packet, struct spw_packet *tail);
 
-/* Copies up to len bytes from `offset` on, across segments, and returns how many. */
+/**
+ * Copies bytes out of a packet, across its segments.
+ * @param packet The packet.
+ * @param offset Where to start, from the packet's first byte.
+ * @param to Receives the bytes.
+ * @param len The most bytes to copy.
+ * @return How many it copied, which is fewer than `len` if the packet ends first.
+ * @threads The thread that holds the packet.
+ */
 uint32_t spw_packet_read(const struct spw_packet *packet, uint32_t offset, void *to, uint32_t len);
 
-/*
- * Adds n references, so that the packet can be sent or freed n more times, from any threads.
- * From then on nobody may change it. Returns -EOVERFLOW past 65535 references.
+/**
+ * Adds references to a packet, so that it can be sent or freed several times, from any threads.
+ * From then on, nobody may change it.
+ * @param packet The packet.
+ * @param n How many more times it is to be sent or freed.
+ * @return 0, or -EOVERFLOW if it would have more than 65535 references.
+ * @threads The thread that holds the packet.
  */
 int spw_packet_share(struct spw_packet *packet, unsigned n);
 
-/* Eight bytes for the app. The library neither reads nor clears them. */
+/**
+ * Finds the eight bytes that each packet has for the app. The library never clears them.
+ * @param packet The packet.
+ * @return Their address.
+ * @threads The thread that holds the packet.
+ */
 static inline uint64_t *spw_packet_user(struct spw_packet *packet)
 {
     return &packet->user_;
 }
 
-/*
- * More of the same: the user_room bytes of the packet's pool, aligned to 64, or NULL if it has
- * none. A new packet's may hold anything.
+/**
+ * Finds the further bytes for the app that the pool's `user_room` gives each packet. In a new
+ * packet they may hold anything.
+ * @param packet The packet.
+ * @return Their address, which is aligned to 64, or NULL if the pool has none.
+ * @threads The thread that holds the packet.
  */
 SPW_HOT_ void *spw_packet_user_room(struct spw_packet *packet);
 
-/*
- * Work for the port to do as it sends. Every port does all of it, in software where its device
- * cannot. Data that is shared or attached is never changed. A packet that a burst leaves to its
- * caller is as it was, except that its checksums may have been set.
+/**
+ * Offloads: the work that a packet can ask a port to do as it sends. Every port does all of it, in
+ * software where its device cannot. Data that is shared or attached is never changed. A packet that
+ * a burst leaves to its caller is as it was, except that its checksums may have been set.
  */
 enum {
-    SPW_TX_VLAN = SPW_INSERT_VLAN_,
-    SPW_TX_TSO = SPW_SEGMENT_TCP_,
-    SPW_TX_INNER = 1 << 5,
-    SPW_TX_L3_CHECKSUM = 1 << 6, /* of an IPv4 header */
-    SPW_TX_L4_CHECKSUM = 1 << 7, /* TCP or UDP; the field may hold anything */
+    SPW_TX_VLAN = SPW_INSERT_VLAN_, /**< Adds a VLAN tag. */
+    SPW_TX_TSO = SPW_SEGMENT_TCP_,  /**< Cuts a TCP packet into frames. */
+    SPW_TX_INNER = 1 << 5,          /**< Works on the packet inside a tunnel. */
+    SPW_TX_L3_CHECKSUM = 1 << 6,    /**< Sets the checksum of an IPv4 header. */
+    SPW_TX_L4_CHECKSUM = 1 << 7,    /**< Sets the TCP or UDP checksum, whatever its field holds. */
 };
 
-/* Asks for SPW_TX_L3_CHECKSUM, SPW_TX_L4_CHECKSUM or both. */
+/**
+ * Asks the port to set a packet's checksums as it sends.
+ * @param packet The packet.
+ * @param which SPW_TX_L3_CHECKSUM, SPW_TX_L4_CHECKSUM or both.
+ * @threads The thread that holds the packet.
+ */
 static inline void spw_packet_offload_checksums(struct spw_packet *packet, unsigned which)
 {
     packet->flags_ |= (uint16_t)(which & (SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM));
 }
 
-/* Asks for an 802.1Q tag in front of any that the frame has. */
+/**
+ * Asks the port to add an 802.1Q tag, in front of any that the frame has.
+ * @param packet The packet.
+ * @param tci The tag's priority, DEI bit and VLAN id, in the host's byte order.
+ * @threads The thread that holds the packet.
+ */
 static inline void spw_packet_offload_vlan(struct spw_packet *packet, uint16_t tci)
 {
     packet->tx_vlan_ = tci;
     packet->flags_ |= SPW_TX_VLAN;
 }
 
-/*
- * Asks for a TCP packet to be cut into frames of `mss` bytes of payload, each with its lengths and
- * checksums. Its headers may take up to 192 bytes. It counts as one packet. One that fits in a
- * frame gets only its checksums, so fill in its IP length, and a tunnel's lengths, as for any
- * other.
+/**
+ * Asks the port to cut a TCP packet into frames, each with its own lengths and checksums (TSO). The
+ * headers may take up to 192 bytes, and the whole counts as one packet. A packet that fits in one
+ * frame gets only its checksums, so fill in its IP length and any tunnel's lengths as usual.
+ * @param packet The packet.
+ * @param mss The bytes of TCP payload in each frame.
+ * @threads The thread that holds the packet.
  */
 static inline void spw_packet_offload_tso(struct spw_packet *packet, uint16_t mss)
 {
@@ -215,55 +317,94 @@ static inline void spw_packet_offload_tso(struct spw_packet *packet, uint16_t ms
     packet->flags_ |= SPW_TX_TSO | SPW_TX_L3_CHECKSUM | SPW_TX_L4_CHECKSUM;
 }
 
-/*
- * Says that the checksums and TSO that it asks for are for the packet inside its tunnel: VXLAN,
- * GENEVE, GTP-U, GRE or IP in IP. SPW_TX_L3_CHECKSUM then covers both IPv4 headers. The tunnel's
- * own UDP checksum is set unless it is 0, and GRE's if there is one.
+/**
+ * Says that the checksums and TSO that a packet asks for are for the packet inside its tunnel. The
+ * tunnel may be VXLAN, GENEVE, GTP-U, GRE or IP in IP. SPW_TX_L3_CHECKSUM then covers both IPv4
+ * headers. The tunnel's own UDP checksum is set unless it is 0, and so is GRE's if there is one.
+ * @param packet The packet.
+ * @threads The thread that holds the packet.
  */
 static inline void spw_packet_offload_inner(struct spw_packet *packet)
 {
     packet->flags_ |= SPW_TX_INNER;
 }
 
-/*
- * What follows describes the frame as it was received. What the port's rx_metadata leaves out is
- * either right or absent.
+/**
+ * Tells where a packet came in.
+ * @param packet The packet.
+ * @return The port's number, or SPW_NO_PORT.
+ * @threads The thread that holds the packet.
  */
-
-/* The port that it came in on, or SPW_NO_PORT. */
 static inline unsigned spw_packet_port(const struct spw_packet *packet)
 {
     return packet->port_;
 }
 
-/* The RSS hash; 0 if there is none. */
+/**
+ * Reads a received packet's RSS hash.
+ * @param packet The packet.
+ * @return The hash, or 0 if there is none.
+ * @threads The thread that holds the packet.
+ */
 static inline uint32_t spw_packet_hash(const struct spw_packet *packet)
 {
     return packet->hash_;
 }
 
-/* The 24-bit mark that steering gave it; 0 if there is none. */
+/**
+ * Reads the mark that a flow rule gave a received packet.
+ * @param packet The packet.
+ * @return The 24-bit mark, or 0 if there is none.
+ * @threads The thread that holds the packet.
+ */
 static inline uint32_t spw_packet_mark(const struct spw_packet *packet)
 {
     return packet->mark_;
 }
 
-/* The TCI of the tag that the port stripped, or -1. */
+/**
+ * Reads the VLAN tag that the port took off a received packet.
+ * @param packet The packet.
+ * @return The tag's priority, DEI bit and VLAN id, or -1 if no tag was taken off.
+ * @threads The thread that holds the packet.
+ */
 static inline int spw_packet_vlan(const struct spw_packet *packet)
 {
     return packet->rx_type_ & SPW_VLAN_STRIPPED_ ? packet->vlan_ : -1;
 }
 
-/* When it arrived, by the port's own clock, or 0. spw_port_time() makes wall time of it. */
+/**
+ * Tells when a packet arrived. spw_port_time() turns the result into the time of day.
+ * @param packet The packet.
+ * @return The time by the port's own clock, or 0 if there is none.
+ * @threads The thread that holds the packet.
+ */
 static inline uint64_t spw_packet_timestamp(const struct spw_packet *packet)
 {
     return packet->rx_flags_ & SPW_RX_TIMED_ ? packet->timestamp_ : 0;
 }
 
-enum spw_l3 { SPW_L3_UNKNOWN, SPW_L3_IPV6, SPW_L3_IPV4 };
-enum spw_l4 { SPW_L4_UNKNOWN, SPW_L4_TCP, SPW_L4_UDP, SPW_L4_FRAGMENT };
+/** A packet's network protocol. */
+enum spw_l3 {
+    SPW_L3_UNKNOWN, /**< It is not IP, or is not known. */
+    SPW_L3_IPV6,    /**< It is IPv6. */
+    SPW_L3_IPV4     /**< It is IPv4. */
+};
 
-/* For a tunnel that it knows, such as VXLAN, a card may give the inner types and checksum status.
+/** A packet's transport protocol. */
+enum spw_l4 {
+    SPW_L4_UNKNOWN, /**< It is none of these, or is not known. */
+    SPW_L4_TCP,     /**< It is TCP. */
+    SPW_L4_UDP,     /**< It is UDP. */
+    SPW_L4_FRAGMENT /**< It is a fragment of an IP packet. */
+};
+
+/**
+ * Reads a received packet's network protocol. For a tunnel that it knows, such as VXLAN, a card may
+ * give the types and the checksum status of the packet inside.
+ * @param packet The packet.
+ * @return The protocol.
+ * @threads The thread that holds the packet.
  */
 static inline enum spw_l3 spw_packet_l3(const struct spw_packet *packet)
 {
@@ -272,6 +413,12 @@ static inline enum spw_l3 spw_packet_l3(const struct spw_packet *packet)
     return (enum spw_l3)types[(size_t)packet->rx_type_ >> 2 & 3];
 }
 
+/**
+ * Reads a received packet's transport protocol. See spw_packet_l3() about tunnels.
+ * @param packet The packet.
+ * @return The protocol.
+ * @threads The thread that holds the packet.
+ */
 static inline enum spw_l4 spw_packet_l4(const struct spw_packet *packet)
 {
     /* A card tells TCP's acknowledgements apart. The second half is for SPW_FRAGMENT_. */
@@ -284,18 +431,27 @@ static inline enum spw_l4 spw_packet_l4(const struct spw_packet *packet)
     return (enum spw_l4)types[(size_t)packet->rx_type_ >> 4];
 }
 
-/* BAD means that the port did not find it good, as it may not behind unusual headers. */
-enum spw_checksum { SPW_CHECKSUM_UNKNOWN, SPW_CHECKSUM_GOOD, SPW_CHECKSUM_BAD };
+/** What is known of a checksum. */
+enum spw_checksum {
+    SPW_CHECKSUM_UNKNOWN, /**< There is none, or it was not checked. */
+    SPW_CHECKSUM_GOOD,    /**< It is right. */
+    /** It was not found to be right. Behind unusual headers, a port may say this of a good one. */
+    SPW_CHECKSUM_BAD
+};
 
-/* A column of the tables below, where 1 is GOOD and 2 is BAD. Mixed traffic would defeat branches.
- */
+/* Picks a column of the tables below, where 1 is good and 2 is bad. Branches would be slower. */
 static inline unsigned spw_packet_checks_(const struct spw_packet *packet)
 {
     return (packet->rx_flags_ & SPW_RX_CHECKED_) |
            (packet->rx_checksums_ & (SPW_L3_OK_ | SPW_L4_OK_));
 }
 
-/* The IPv4 header's checksum. */
+/**
+ * Tells what the port found of a received IPv4 header's checksum.
+ * @param packet The packet.
+ * @return The status, which is unknown for anything but IPv4.
+ * @threads The thread that holds the packet.
+ */
 static inline enum spw_checksum spw_packet_l3_checksum(const struct spw_packet *packet)
 {
     static const uint8_t by_l3[3][8] = {{0}, {0}, {0, 2, 0, 1, 0, 2, 0, 1}};
@@ -303,7 +459,12 @@ static inline enum spw_checksum spw_packet_l3_checksum(const struct spw_packet *
     return (enum spw_checksum)by_l3[spw_packet_l3(packet)][spw_packet_checks_(packet)];
 }
 
-/* The TCP or UDP checksum. */
+/**
+ * Tells what the port found of a received TCP or UDP checksum.
+ * @param packet The packet.
+ * @return The status, which is unknown for fragments and for other protocols.
+ * @threads The thread that holds the packet.
+ */
 static inline enum spw_checksum spw_packet_l4_checksum(const struct spw_packet *packet)
 {
     static const uint8_t by_l4[4][8] = {

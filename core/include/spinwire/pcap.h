@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Reading the Ethernet frames of a capture file: pcap or pcapng, plain or compressed with gzip.
- * These calls wait for the file, and need no spw_init(). One thread at a time for each capture.
+/**
+ * @file
+ * Reading the Ethernet frames of a capture file.
+ *
+ * The file may be pcap or pcapng, plain or compressed with gzip. These calls need no spw_init().
+ * They wait for the file, so keep them off a worker.
  */
 #ifndef SPINWIRE_PCAP_H
 #define SPINWIRE_PCAP_H
@@ -10,30 +13,51 @@
 
 SPW_BEGIN_DECLS
 
+/**
+ * @struct spw_pcap
+ * A capture that is open for reading.
+ */
 struct spw_pcap;
 
+/** One frame of a capture. */
 struct spw_pcap_frame {
-    size_t size;
-    const uint8_t *data; /* until the next call */
-    size_t len;          /* at least 14, and without an FCS that the file declares */
-    uint64_t time_ns;    /* since 1970 */
+    size_t size;         /**< The size of this struct, which the caller sets. */
+    const uint8_t *data; /**< Its bytes, which last until the next call on the capture. */
+    size_t len;       /**< Its length, at least 14. It leaves out an FCS that the file declares. */
+    uint64_t time_ns; /**< When it was captured, in nanoseconds since 1970. */
 };
 
-/*
- * The path "-" is standard input, and a file of no bytes is a capture of no frames. `option` says
- * in messages where the path came from, as in "--replay"; it may be NULL. A file that is also an
- * output of a Spinwire program is refused with -EBUSY. This and spw_pcap_read() fail with
- * -ECANCELED if they are waiting for a pipe when the app stops.
+/**
+ * Opens a capture. A file of no bytes is a capture of no frames.
+ * @param capture Receives the capture.
+ * @param path The file, or "-" for standard input.
+ * @param option Where the path came from, such as `--replay`, for messages. It may be NULL.
+ * @return 0, or a negative errno, such as -ENOENT from opening the file.
+ * @retval -EINVAL The file is not a capture, or `capture` or `path` is NULL.
+ * @retval -EBADMSG The file is damaged.
+ * @retval -EBUSY The file is also an output of a Spinwire program.
+ * @retval -ECANCELED The app stopped while this was waiting for a pipe.
+ * @threads Any thread.
  */
 int spw_pcap_open(struct spw_pcap **capture, const char *path, const char *option);
 
-/*
- * Returns 1 with the next frame, or 0 at the end. -ENOMSG stands for a record that holds no whole
- * Ethernet frame, and reading may go on. After any other failure the rest cannot be read.
+/**
+ * Reads the next frame. After any failure but -ENOMSG, the rest of the file cannot be read.
+ * @param capture The capture.
+ * @param frame Receives the frame.
+ * @return 1 with a frame, 0 at the end, or a negative errno.
+ * @retval -ENOMSG This record holds no whole Ethernet frame. Reading may go on.
+ * @retval -EBADMSG The file is damaged.
+ * @retval -ECANCELED The app stopped while this was waiting for a pipe.
+ * @threads One thread at a time for each capture.
  */
 int spw_pcap_read(struct spw_pcap *capture, struct spw_pcap_frame *frame);
 
-/* NULL is allowed. */
+/**
+ * Closes a capture.
+ * @param capture The capture. NULL does nothing.
+ * @threads Any thread, once no other uses the capture.
+ */
 void spw_pcap_close(struct spw_pcap *capture);
 
 SPW_END_DECLS

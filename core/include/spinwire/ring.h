@@ -1,25 +1,29 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Rings: bounded first-in, first-out queues between threads. They need no spw_init() and no port.
+/**
+ * @file
+ * Rings, which are bounded first-in, first-out queues between threads.
  *
- * Elements are copied in and out, so in a ring of pointers `element` is the address of a pointer.
- * What a thread wrote before a push is visible to the thread that pops that element. The elements
- * of one call stay together, and a full or empty ring is not an error: no message is left.
+ * A ring needs no spw_init() and no port. Elements are copied in and out, so in a ring of pointers,
+ * `element` is the address of a pointer. Whatever a thread wrote before a push is visible to the
+ * thread that pops that element. The elements of one call stay together. A full or empty ring is
+ * not an error, and leaves no message for spw_error().
  *
- * Threads. A ring has two sides, the producers' and the consumers'. Any thread may use a shared
- * side (the default). A single side is faster, and belongs to the first thread that uses it.
+ * **Threads.** A ring has two sides, one for producers and one for consumers. A side is shared by
+ * default, and any thread may use it. A single side is faster, and belongs to the first thread that
+ * uses it.
  *
- * Progress. No push or pop waits for another thread, takes a lock, allocates or enters the kernel.
- * Each reserves a run of slots, copies, and finishes.
- *   - A call on a single side is wait-free: its steps are bounded whatever other threads do.
- *     One that moves one element, close behind the other side, may rest for under a microsecond.
- *   - A call on a shared side is lock-free: it retries only when another has just reserved slots.
- *   - A producer frozen in mid-call hides the elements pushed after its own until it resumes.
- *     Earlier elements still drain, and other producers still fill the rest of the capacity.
- *   - A consumer frozen in mid-call keeps its slots, and those popped after them, reserved until it
- *     resumes. Other consumers still drain the ring, and producers still fill every other slot.
- * So "full" means that `capacity` slots are filled or reserved, and "empty" that the next element
- * in order has not been pushed or is still being copied in.
+ * **Progress.** No push or pop waits for another thread, takes a lock, allocates or enters the
+ * kernel. Each reserves a run of slots, copies, and finishes.
+ * - A call on a single side is wait-free: its steps are bounded whatever other threads do. If it
+ *   moves one element, close behind the other side, it may rest for under a microsecond.
+ * - A call on a shared side is lock-free: it retries only when another has just reserved slots.
+ * - A producer that is suspended in a call hides the elements pushed after its own until it
+ *   resumes. Earlier elements can still be popped, and other producers can still fill the ring.
+ * - A consumer that is suspended in a call keeps its slots reserved until it resumes, and those
+ *   popped after them too. Other consumers can still pop, and producers can fill every other slot.
+ *
+ * So "full" means that `capacity` slots are filled or reserved. "Empty" means that the next element
+ * in order has not been pushed, or is still being copied in.
  */
 #ifndef SPINWIRE_RING_H
 #define SPINWIRE_RING_H
@@ -28,63 +32,164 @@
 
 SPW_BEGIN_DECLS
 
+/**
+ * @struct spw_ring
+ * A ring, from spw_ring_create().
+ */
 struct spw_ring;
 
+/** The options of spw_ring_create(). */
 struct spw_ring_config {
-    size_t size;
-    uint32_t capacity;     /* exactly how many elements fit, from 1 to 2^30; default 1024 */
-    uint32_t element_size; /* in bytes, up to 2^20; default: that of a pointer */
-    bool single_producer;
-    bool single_consumer;
-    const char *name; /* for messages; the first 31 bytes are copied */
+    size_t size;           /**< The size of this struct, which the caller sets. */
+    uint32_t capacity;     /**< Exactly how many elements fit, up to 2^30. The default is 1024. */
+    uint32_t element_size; /**< The bytes in each, up to 2^20. The default fits a pointer. */
+    bool single_producer;  /**< Only one thread pushes. */
+    bool single_consumer;  /**< Only one thread pops. */
+    const char *name;      /**< Its name in messages. The first 31 bytes are copied. */
 };
 
-/* Returns 0, -EINVAL, -E2BIG or -ENOMEM, and leaves *ring NULL on failure. Any thread. */
+/**
+ * Makes an empty ring.
+ * @param ring Receives the ring, or NULL after a failure.
+ * @param config The options, or NULL for the defaults.
+ * @return 0, or a negative errno.
+ * @retval -EINVAL An option is out of range, or `ring` is NULL.
+ * @retval -ENOMEM There is too little memory.
+ * @threads Any thread.
+ */
 int spw_ring_create(struct spw_ring **ring, const struct spw_ring_config *config);
 
-/* Drops the elements that are left; NULL is fine. Any thread, once no other uses the ring. */
+/**
+ * Frees a ring. It forgets any elements that are left, and does not free what they point to.
+ * @param ring The ring. NULL does nothing.
+ * @threads Any thread, once no other uses the ring.
+ */
 void spw_ring_destroy(struct spw_ring *ring);
 
-/* Move one element, or return false. From another language, use a burst of one. */
+/**
+ * Pushes one element. This function is inline, so from another language use a burst of one.
+ * @param ring The ring.
+ * @param element The address of the element to copy in.
+ * @return False if the ring is full.
+ * @threads A producer.
+ */
 static inline bool spw_ring_push(struct spw_ring *ring, const void *element);
+
+/**
+ * Pops one element. This function is inline, so from another language use a burst of one.
+ * @param ring The ring.
+ * @param element Receives the element.
+ * @return False if the ring is empty.
+ * @threads A consumer.
+ */
 static inline bool spw_ring_pop(struct spw_ring *ring, void *element);
 
-/* Move as many as possible of an array of n, from its start, and return how many. */
+/**
+ * Pushes as many elements as fit.
+ * @param ring The ring.
+ * @param elements An array of elements.
+ * @param n How many there are.
+ * @return How many it pushed, from the start of the array.
+ * @threads A producer.
+ */
 unsigned spw_ring_push_burst(struct spw_ring *ring, const void *elements, unsigned n);
+
+/**
+ * Pops as many elements as are ready, up to `n`.
+ * @param ring The ring.
+ * @param elements Receives the elements.
+ * @param n The most to pop.
+ * @return How many it popped.
+ * @threads A consumer.
+ */
 unsigned spw_ring_pop_burst(struct spw_ring *ring, void *elements, unsigned n);
 
-/* Move all n, or move none and return false. */
+/**
+ * Pushes all of the elements, or none.
+ * @param ring The ring.
+ * @param elements An array of elements.
+ * @param n How many there are.
+ * @return False if they do not all fit.
+ * @threads A producer.
+ */
 bool spw_ring_push_bulk(struct spw_ring *ring, const void *elements, unsigned n);
+
+/**
+ * Pops exactly `n` elements, or none.
+ * @param ring The ring.
+ * @param elements Receives the elements.
+ * @param n How many to pop.
+ * @return False if fewer are ready.
+ * @threads A consumer.
+ */
 bool spw_ring_pop_bulk(struct spw_ring *ring, void *elements, unsigned n);
 
-/*
- * Zero copy, for a single side. Reserve points *slots at an array of up to n slots in the ring, to
- * be written (push) or read (pop) in place, and returns its length, or -ENOTSUP on a shared side.
- * The array stops where the ring's storage wraps, so a second round may give more. Slots are
- * aligned for any type of the element's size, up to 64 bytes.
- *
- * Commit pushes or pops the first n of them. It ends the reservation, as does any other push, pop
- * or reserve on that side; slots that were not committed stay as they were, free or filled.
+/**
+ * Lends free slots, so that elements can be written in place with no copy. The slots stop where the
+ * ring's storage wraps, so a second round may give more. They are aligned for any type of the
+ * element's size, up to 64 bytes. A commit ends the loan, and so does any other push or reserve.
+ * @param ring The ring.
+ * @param slots Receives the address of an array of slots.
+ * @param n The most slots to lend.
+ * @return How many it lent, or -ENOTSUP if the producers' side is shared.
+ * @threads The single producer.
  */
 int spw_ring_push_reserve(struct spw_ring *ring, void **slots, unsigned n);
+
+/**
+ * Pushes the first slots that spw_ring_push_reserve() lent. The others stay free.
+ * @param ring The ring.
+ * @param n How many to push, which is at most as many as were lent.
+ * @threads The single producer.
+ */
 void spw_ring_push_commit(struct spw_ring *ring, unsigned n);
+
+/**
+ * Lends filled slots, so that elements can be read in place. They wrap and are aligned as in
+ * spw_ring_push_reserve(). A commit ends the loan, and so does any other pop or reserve.
+ * @param ring The ring.
+ * @param slots Receives the address of an array of slots.
+ * @param n The most slots to lend.
+ * @return How many it lent, or -ENOTSUP if the consumers' side is shared.
+ * @threads The single consumer.
+ */
 int spw_ring_pop_reserve(struct spw_ring *ring, void **slots, unsigned n);
+
+/**
+ * Pops the first slots that spw_ring_pop_reserve() lent. The others stay filled.
+ * @param ring The ring.
+ * @param n How many to pop, which is at most as many as were lent.
+ * @threads The single consumer.
+ */
 void spw_ring_pop_commit(struct spw_ring *ring, unsigned n);
 
-/*
- * Lets other threads take over the single sides, say to drain the ring after its consumer has
- * stopped. The app must order the old thread's last call before this one, and this one before the
- * new thread's first, as a join or a lock does. A side that keeps its thread may stay in use. The
- * checked build stops at any other change of thread. Any thread.
+/**
+ * Lets other threads take over a ring's single sides, for example to drain it after its consumer
+ * has stopped. The app must order the old thread's last call before this one, and this one before
+ * the new thread's first, as a join or a lock does. A side that keeps its thread may stay in use.
+ * The checked library stops the program if a single side changes thread in any other way.
+ * @param ring The ring.
+ * @threads Any thread.
  */
 void spw_ring_hand_over(struct spw_ring *ring);
 
-/* How many elements are ready to pop; an estimate while others push or pop. Any thread. */
+/**
+ * Counts the elements that are ready to pop.
+ * @param ring The ring.
+ * @return The count, which is an estimate while other threads push or pop.
+ * @threads Any thread.
+ */
 unsigned spw_ring_count(const struct spw_ring *ring);
 
-/* The capacity that was asked for. Any thread. */
+/**
+ * Tells how many elements fit in a ring.
+ * @param ring The ring.
+ * @return The capacity that it was made with.
+ * @threads Any thread.
+ */
 unsigned spw_ring_capacity(const struct spw_ring *ring);
 
+/** @cond PRIVATE */
 /*
  * The rest is not for apps. A call into a shared library costs several times what moving a pointer
  * does, so a single side moves one inline. A ring starts with two lanes, producer then consumer,
@@ -129,6 +234,7 @@ static inline bool spw_ring_pop(struct spw_ring *ring, void *element)
     __atomic_store_n(lane->tail, position + 1, __ATOMIC_RELEASE);
     return true;
 }
+/** @endcond */
 
 SPW_END_DECLS
 #endif

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Everything that an app needs. base.h has the conventions. */
+/**
+ * @file
+ * Includes every header but mlx5.h and mkey.h. Read base.h first, for the conventions.
+ */
 #ifndef SPINWIRE_H
 #define SPINWIRE_H
 

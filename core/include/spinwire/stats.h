@@ -1,10 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Counters. Every packet that is lost has a reason, so that for a forwarder, once it has stopped:
- *     frames on the wire in = rx_packets + the SPW_DROP_RX_ reasons
- *     rx_packets = tx_packets + all other reasons
- * A copy that a dont-trap or sniffer rule makes is one more frame in. No counter ever falls, nor
- * starts again when its port is reopened.
+/**
+ * @file
+ * The counters of ports and queues, and the reasons for drops.
+ *
+ * Every packet that is lost has a reason. Once a forwarder has stopped, these sums therefore hold:
+ * @code
+ * frames that came in on the wire = rx_packets + the SPW_DROP_RX_ reasons
+ * rx_packets = tx_packets + all other reasons
+ * @endcode
+ * A copy that a dont-trap or sniffer rule makes counts as one more frame that came in. No counter
+ * ever falls, or starts again when its port is reopened.
  */
 #ifndef SPINWIRE_STATS_H
 #define SPINWIRE_STATS_H
@@ -15,101 +20,148 @@ SPW_BEGIN_DECLS
 
 struct spw_packet;
 
+/** Why a packet was lost. spw_drop_reason_add() gives an app more reasons. */
 enum spw_drop_reason {
-    SPW_DROP_RX_NO_BUFFER, /* the queue was full: the worker was late, or its pool empty */
-    SPW_DROP_RX_OVERSIZE,  /* longer than the MTU allows */
-    SPW_DROP_RX_FILTERED,  /* for an address that the port does not take */
-    SPW_DROP_RX_BAD_FRAME, /* damaged on the wire */
-    SPW_DROP_RX_OVERFLOW,  /* the card's own buffer was full, as when PCIe cannot keep up */
-    SPW_DROP_RX_ERROR,     /* an error completion, or a broken queue */
-    SPW_DROP_RX_STOPPED,   /* the port was down, or stopped with the packet still in its queue */
-    SPW_DROP_TX_FULL,      /* the queue had no room, and the app gave up */
-    SPW_DROP_TX_INVALID,   /* shorter than a header, over the MTU, or otherwise unsendable */
-    SPW_DROP_TX_LINK_DOWN,
-    SPW_DROP_TX_ERROR,   /* an error completion, a broken queue, or a failed write */
-    SPW_DROP_TX_STOPPED, /* the port stopped before the card had sent it */
-    SPW_DROP_RING_FULL,  /* this and the next two are for apps to report */
-    SPW_DROP_POOL_EMPTY,
-    SPW_DROP_APP,     /* the app's own decision; spw_drop_reason_add() gives it a better name */
-    SPW_DROP_RX_RULE, /* a flow rule's drop action */
-    SPW_DROP_TX_RULE,
-    SPW_DROP_RX_MAC_CONTROL, /* a pause frame or the like, which ends at the card */
-    SPW_DROP_LIMIT_ = 511,   /* no reason: it lets the type hold the app's own in C++ too */
+    SPW_DROP_RX_NO_BUFFER,   /**< The queue was full, as its worker was late or its pool empty. */
+    SPW_DROP_RX_OVERSIZE,    /**< The frame was longer than the MTU allows. */
+    SPW_DROP_RX_FILTERED,    /**< It was for an address that the port does not take. */
+    SPW_DROP_RX_BAD_FRAME,   /**< It was damaged on the wire. */
+    SPW_DROP_RX_OVERFLOW,    /**< The card's own buffer was full, as when PCIe is too slow. */
+    SPW_DROP_RX_ERROR,       /**< The device reported an error, or the queue was broken. */
+    SPW_DROP_RX_STOPPED,     /**< The port was down, or stopped with the packet in its queue. */
+    SPW_DROP_TX_FULL,        /**< The queue had no room, and the app gave up. */
+    SPW_DROP_TX_INVALID,     /**< It was too short, too long or otherwise impossible to send. */
+    SPW_DROP_TX_LINK_DOWN,   /**< The link was down. */
+    SPW_DROP_TX_ERROR,       /**< The device, the queue or a write failed. */
+    SPW_DROP_TX_STOPPED,     /**< The port or the queue stopped before it was sent. */
+    SPW_DROP_RING_FULL,      /**< The app reports that one of its rings was full. */
+    SPW_DROP_POOL_EMPTY,     /**< The app reports that it could not allocate a packet. */
+    SPW_DROP_APP,            /**< The app chose to drop it, and gave no reason of its own. */
+    SPW_DROP_RX_RULE,        /**< A flow rule dropped it as it came in. */
+    SPW_DROP_TX_RULE,        /**< A flow rule dropped it as it went out. */
+    SPW_DROP_RX_MAC_CONTROL, /**< It was a pause frame or the like, which ends at the card. */
+    SPW_DROP_LIMIT_ = 511,   /* This lets the type hold the app's reasons in C++ too. */
 };
 
-#define SPW_MAX_DROP_REASONS 32      /* the library's, with room to grow */
-#define SPW_MAX_APP_DROP_REASONS 256 /* the app's own, whose numbers come after those */
+#define SPW_MAX_DROP_REASONS 32 /**< The room for the library's reasons, some of it unused. */
+#define SPW_MAX_APP_DROP_REASONS                                     \
+    256 /**< The most reasons of the app's, which are numbered next. \
+         */
 
+/** A port's totals since spw_init(). */
 struct spw_port_stats {
-    size_t size;
-    uint64_t rx_packets; /* given to the app */
-    uint64_t rx_bytes;
-    uint64_t tx_packets; /* known to have been sent, which takes a card some milliseconds */
-    uint64_t tx_bytes;   /* taken from the app, lost or not */
-    uint64_t dropped;    /* the sum of drops[] */
-    /* SPW_DROP_APP includes all the app's own reasons here; spw_port_drops() tells them apart. */
+    size_t size;         /**< The size of this struct, which the caller sets. */
+    uint64_t rx_packets; /**< The packets that were given to the app. */
+    uint64_t rx_bytes;   /**< The bytes of those packets. */
+    /** The packets known to be sent. A card takes some milliseconds to tell. */
+    uint64_t tx_packets;
+    uint64_t tx_bytes; /**< The bytes that were taken from the app, whether sent or lost. */
+    uint64_t dropped;  /**< The sum of `drops`. */
+    /**
+     * The drops for each reason. Here SPW_DROP_APP includes all of the app's own reasons, which
+     * spw_port_drops() tells apart.
+     */
     uint64_t drops[SPW_MAX_DROP_REASONS];
 };
 
-/* Of a port's receive queue and its transmit queue of one index. Drops are counted by port. */
+/** The totals of the receive queue and the transmit queue of one index. Only ports count drops. */
 struct spw_queue_stats {
-    size_t size;
-    uint64_t rx_packets;
-    uint64_t rx_bytes;
-    uint64_t tx_packets; /* that left the queue, with any that the card then dropped */
-    uint64_t tx_bytes;
+    size_t size;         /**< The size of this struct, which the caller sets. */
+    uint64_t rx_packets; /**< The packets that were given to the app. */
+    uint64_t rx_bytes;   /**< The bytes of those packets. */
+    /** The packets that left the queue, even if the card then dropped them. */
+    uint64_t tx_packets;
+    uint64_t tx_bytes; /**< The bytes that were taken from the app. */
 };
 
-/* One of a device's own counters, or a reason's drops. The name lasts until spw_cleanup(). */
+/** One of a device's own counters, or the drops for one reason. */
 struct spw_counter {
-    const char *name;
-    uint64_t value;
+    const char *name; /**< Its name, which lasts until spw_cleanup(). */
+    uint64_t value;   /**< Its count. */
 };
 
-/*
- * Gives the app a reason of its own for spw_drop(), which lasts until spw_cleanup():
- *     static enum spw_drop_reason no_route;
- *     spw_drop_reason_add("no_route", &no_route);
- * A name is up to 31 lower-case letters, digits and underscores, and starts with a letter; it is
- * copied. Adding it again gives the same reason. It fails with -EEXIST for "all" and for the
- * library's names, which include any that starts with rx_ or tx_, and with -ENOSPC past
- * SPW_MAX_APP_DROP_REASONS. After spw_init(), under traffic too. Not workers.
+/**
+ * Gives the app a reason of its own for spw_drop(), which lasts until spw_cleanup(). It works under
+ * traffic too, and adding a name again gives the same reason.
+ * @code
+ * static enum spw_drop_reason no_route;
+ * spw_drop_reason_add("no_route", &no_route);
+ * @endcode
+ * @param name Up to 31 lower-case letters, digits and underscores, with a letter first. It is
+ *     copied.
+ * @param reason Receives the reason.
+ * @return 0, or a negative errno.
+ * @retval -EINVAL The name is not of that form, or an argument is NULL.
+ * @retval -EEXIST The name is `all` or one of the library's, or starts with `rx_` or `tx_`.
+ * @retval -ENOSPC The app has SPW_MAX_APP_DROP_REASONS already.
+ * @not_workers
  */
 int spw_drop_reason_add(const char *name, enum spw_drop_reason *reason);
 
-/*
- * Frees n packets and counts them against a port, or against SPW_NO_PORT. "spinwire capture
- * --drops" shows them as they are now. Any thread.
+/**
+ * Frees packets, and counts them as dropped. `spinwire capture --drops` shows them as they are at
+ * this call.
+ * @param port The port to count them on, or SPW_NO_PORT.
+ * @param reason Why they are dropped.
+ * @param packets The packets.
+ * @param n How many there are.
+ * @threads Any thread.
  */
 void spw_drop(unsigned port, enum spw_drop_reason reason, struct spw_packet *const *packets,
               unsigned n);
 
-/*
- * Such as "rx_no_buffer"; NULL for a number that is no reason. Counting from 0 to the first NULL
- * gives the library's reasons, and never leaves drops[]. Any thread.
+/**
+ * Names a reason. Counting from 0 up to the first NULL lists the library's reasons, and stays
+ * within the `drops` of struct spw_port_stats.
+ * @param reason The reason's number.
+ * @return A name such as `rx_no_buffer`, or NULL if the number is no reason.
+ * @threads Any thread.
  */
 const char *spw_drop_name(unsigned reason);
 
-/*
- * Totals since spw_init(), with what the card dropped: as of this call, or as last read if the card
- * is held up. SPW_NO_PORT has only drops. Not workers.
+/**
+ * Reads a port's totals, including what its card dropped. The card's part is read during this call,
+ * or is the last reading if the card is held up.
+ * @param port The port's number, or SPW_NO_PORT, which has only drops.
+ * @param stats Receives the totals.
+ * @return 0, or -ENODEV if there is no such port.
+ * @not_workers
  */
 int spw_port_stats(unsigned port, struct spw_port_stats *stats);
 
-/*
- * The same drops by name: the library's reasons, and then the app's in the order of their adding.
- * Each packet is under one name, so "app" has only what was dropped as SPW_DROP_APP. Fills in up to
- * n, and returns how many reasons there are. Not workers.
+/**
+ * Reads a port's drops by name. The library's reasons come first, and then the app's in the order
+ * that they were added. Each packet is under one name, so `app` has only what was dropped as
+ * SPW_DROP_APP.
+ * @param port The port's number, or SPW_NO_PORT.
+ * @param drops Receives up to `n` reasons.
+ * @param n The room in `drops`.
+ * @return How many reasons there are, which may be more than `n`, or -ENODEV for no such port.
+ * @not_workers
  */
 int spw_port_drops(unsigned port, struct spw_counter *drops, unsigned n);
 
-/*
- * Totals since spw_init(). A queue that the port does not have at present gives what it had
- * counted, or zeros. It asks no device. Not workers.
+/**
+ * Reads the totals of a port's queues since spw_init(), without asking the device. A queue that the
+ * port does not have at present gives what it had counted, or zeros.
+ * @param port The port's number.
+ * @param index The queues' number, from 0.
+ * @param stats Receives the totals.
+ * @return 0, or a negative errno.
+ * @retval -ENODEV There is no such port.
+ * @retval -EINVAL The index is 512 or more.
+ * @not_workers
  */
 int spw_port_queue_stats(unsigned port, unsigned index, struct spw_queue_stats *stats);
 
-/* Fills in up to n of the device's own counters, and returns how many it has. Not workers. */
+/**
+ * Reads the counters that a port's device keeps itself.
+ * @param port The port's number.
+ * @param counters Receives up to `n` counters.
+ * @param n The room in `counters`.
+ * @return How many the device has, which may be more than `n`, or -ENODEV if the port is not open.
+ * @not_workers
+ */
 int spw_port_counters(unsigned port, struct spw_counter *counters, unsigned n);
 
 SPW_END_DECLS

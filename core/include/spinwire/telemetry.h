@@ -1,16 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * An app's own figures and commands, for "spinwire stats", "top" and "call", Prometheus and
- * --stats-json. They last until they are removed, or until spw_cleanup().
+/**
+ * @file
+ * An app's own metrics and commands.
+ *
+ * Metrics appear in `spinwire stats`, `spinwire top`, Prometheus and `--stats-json`, and
+ * `spinwire call` runs commands. Both can be added under traffic, and last until they are removed
+ * or until spw_cleanup(). Their names, labels and help are copied.
  *
  * The app's functions are called on threads that are not workers, so they may block. Each has one
  * caller at a time, but different ones may run at once. spw_cleanup() waits for them, so one that
- * blocks should watch spw_stopping(); to end the app, call spw_stop() and return. For --stats-json,
- * the thread that waits for the workers to end calls each metric's function once they have.
+ * blocks should watch spw_stopping(). To end the app from one, call spw_stop() and return. For
+ * `--stats-json`, the thread that waits for the workers calls each metric's function once they have
+ * ended.
  *
- * Names, labels and help are copied. A second of the same name and labels is refused with -EEXIST.
- * Removing waits for a call that is under way, so that `arg` can then be freed; do not remove from
- * the control thread, for which that call may be waiting.
+ * Removing a metric or a command waits for any call that is under way, so its `arg` can then be
+ * freed. Do not remove one from the control thread, because that call may be waiting for it.
  */
 #ifndef SPINWIRE_TELEMETRY_H
 #define SPINWIRE_TELEMETRY_H
@@ -21,73 +25,149 @@
 
 SPW_BEGIN_DECLS
 
+/** How a metric behaves. */
 enum spw_metric_type {
-    SPW_METRIC_COUNTER, /* only grows, and is also shown as a rate */
-    SPW_METRIC_GAUGE,
+    SPW_METRIC_COUNTER, /**< It only grows, and is also shown as a rate. */
+    SPW_METRIC_GAUGE,   /**< It may rise and fall. */
 };
 
-/* Gives the present value, quickly. What workers write should be read with a relaxed atomic. */
+/**
+ * Reads a metric, and should be quick. Use a relaxed atomic load for what workers write.
+ * @param arg What was given with the function.
+ * @return The present value.
+ * @threads A thread that is not a worker calls it.
+ */
 typedef int64_t spw_metric_fn(void *arg);
 
-#define SPW_MAX_LABELS 8
+#define SPW_MAX_LABELS 8 /**< The most labels that a metric can have. */
 
+/** A label, which tells apart the metrics that share a name. */
 struct spw_label {
-    const char *name;  /* spelt like a metric's */
-    const char *value; /* up to 128 bytes of UTF-8 */
+    const char *name;  /**< Its name, which is spelt as a metric's is. */
+    const char *value; /**< Its value, of up to 128 bytes of UTF-8. */
 };
 
+/** The options of spw_metric_create(). */
 struct spw_metric_config {
-    size_t size;
-    /*
-     * Up to 128 lower-case letters, digits and underscores, with a letter first. Prometheus has it
-     * after spinwire_app_, and a counter's before _total, so it may not end in that.
+    size_t size; /**< The size of this struct, which the caller sets. */
+    /**
+     * Up to 128 lower-case letters, digits and underscores, with a letter first. Prometheus shows
+     * it after `spinwire_app_`, and adds `_total` to a counter's name, so leave that ending out.
      */
     const char *name;
-    const char *help; /* up to 1024 bytes of UTF-8. Default: that of the name's first metric */
-    enum spw_metric_type type;
-    /* Metrics that share a name have one type, and the same labels with different values. */
+    /** Up to 1024 bytes of UTF-8. The default is the help of the first metric with this name. */
+    const char *help;
+    enum spw_metric_type type; /**< Whether it is a counter or a gauge. */
+    /**
+     * Its labels. Metrics that share a name need the same type and labels, with different values.
+     */
     struct spw_label labels[SPW_MAX_LABELS];
-    spw_metric_fn *fn; /* optional: what it gives is added to what has been counted */
-    void *arg;
+    spw_metric_fn *fn; /**< An optional function, whose result is added to what has been counted. */
+    void *arg;         /**< It is passed to `fn`. */
 };
 
+/**
+ * @struct spw_metric
+ * A metric, from spw_metric_create().
+ */
 struct spw_metric;
 
-/*
- * Makes a metric that starts at 0:
- *     struct spw_metric_config config = {
- *         .size = sizeof(config), .name = "lookups", .labels = {{"family", "ipv4"}}};
- *     spw_metric_create(&lookups, &config);
- * Leave it to spw_cleanup() if --stats-json should have it. Nobody may be counting on one that is
- * destroyed; NULL is ignored. After spw_init(), under traffic too. Not workers.
+/**
+ * Makes a metric that starts at 0.
+ * @code
+ * struct spw_metric_config config = {
+ *     .size = sizeof(config), .name = "lookups", .labels = {{"family", "ipv4"}}};
+ * spw_metric_create(&lookups, &config);
+ * @endcode
+ * @param metric Receives the metric.
+ * @param config Its name and other options.
+ * @return 0, or a negative errno.
+ * @retval -EINVAL An option is wrong, or does not agree with another metric of this name.
+ * @retval -EEXIST A metric has the same name and labels.
+ * @not_workers
  */
 int spw_metric_create(struct spw_metric **metric, const struct spw_metric_config *config);
+
+/**
+ * Removes a metric, which no thread may still be using. If `--stats-json` should have it, leave it
+ * to spw_cleanup() instead.
+ * @param metric The metric. NULL does nothing.
+ * @return 0, or -EDEADLK as for spw_metric_remove().
+ * @threads Any thread but a worker.
+ */
 int spw_metric_destroy(struct spw_metric *metric);
 
-/*
- * Adds n, which only for a gauge may be negative. Each worker has a cache line of its own for this,
- * and needs no locked instruction. Any thread.
+/**
+ * Adds to a metric. Each worker has a cache line of its own for this, and needs no locked
+ * instruction.
+ * @param metric The metric.
+ * @param n The amount, which may be negative only for a gauge.
+ * @threads Any thread.
  */
 SPW_HOT_ void spw_metric_count(struct spw_metric *metric, int64_t n);
 
-/* The sum of what all threads have counted. It calls no function. Any thread. */
+/**
+ * Reads what has been counted on a metric, without calling its function.
+ * @param metric The metric.
+ * @return The sum over all threads.
+ * @threads Any thread.
+ */
 int64_t spw_metric_value(const struct spw_metric *metric);
 
-/*
- * The short way to a metric that has only a function. Its name is any 1 to 128 bytes of UTF-8, as
- * in Prometheus it is a label's value. After spw_init(). Not workers.
+/**
+ * Makes a metric that has only a function. This is shorter than spw_metric_create().
+ * @param name Any 1 to 128 bytes of UTF-8. Prometheus shows it as the value of a label.
+ * @param type Whether it is a counter or a gauge.
+ * @param fn The function that reads it.
+ * @param arg It is passed to `fn`.
+ * @return 0, or a negative errno.
+ * @retval -EINVAL The name or the type is wrong, or `fn` is NULL.
+ * @retval -EEXIST A metric has this name already.
+ * @not_workers
  */
 int spw_metric_add(const char *name, enum spw_metric_type type, spw_metric_fn *fn, void *arg);
+
+/**
+ * Removes a metric that spw_metric_add() made.
+ * @param name Its name.
+ * @return 0, or a negative errno.
+ * @retval -ENOENT No metric has this name.
+ * @retval -EDEADLK The caller is a worker. Or the metric's function is running, and the caller is
+ *     that function or the control thread.
+ * @threads Any thread but a worker.
+ */
 int spw_metric_remove(const char *name);
 
-/*
- * Called like main(), with the command's name in argv[0]. It writes its answer, of up to 1 MiB, to
- * `out` and returns 0; or writes the cause and the remedy there, and returns anything else.
+/**
+ * Carries out a command. It is called as main() is.
+ * @param argc How many words there are.
+ * @param argv The command's name, and then its arguments.
+ * @param out Takes an answer of up to 1 MiB, or the cause of a failure and its remedy.
+ * @param arg What was given to spw_command_add().
+ * @return 0, or anything else for a failure.
+ * @threads A thread that is not a worker calls it.
  */
 typedef int spw_command_fn(int argc, char **argv, FILE *out, void *arg);
 
-/* A name is 1 to 128 bytes of UTF-8, and `help` one line or NULL. After spw_init(). Not workers. */
+/**
+ * Adds a command for `spinwire call`.
+ * @param name Any 1 to 128 bytes of UTF-8.
+ * @param help One line that describes it, or NULL.
+ * @param fn The function that carries it out.
+ * @param arg It is passed to `fn`.
+ * @return 0, or a negative errno.
+ * @retval -EINVAL The name is wrong, or `fn` is NULL.
+ * @retval -EEXIST A command has this name already.
+ * @not_workers
+ */
 int spw_command_add(const char *name, const char *help, spw_command_fn *fn, void *arg);
+
+/**
+ * Removes a command.
+ * @param name Its name.
+ * @return 0, -ENOENT if no command has this name, or -EDEADLK as for spw_metric_remove().
+ * @threads Any thread but a worker.
+ */
 int spw_command_remove(const char *name);
 
 SPW_END_DECLS

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * A transmit buffer gathers packets for each of an app's outputs, so that they leave in bursts.
- * The worker sends what it holds at the end of the turn, so between turns it is always empty. Like
- * a queue, it is for one thread at a time and may pass from one to another. A thread that is not a
- * worker has no turns, and sends each packet at once.
+/**
+ * @file
+ * Gathering packets for each of an app's outputs, so that they leave in bursts.
+ *
+ * A worker sends what a transmit buffer holds at the end of the turn, so the buffer is always empty
+ * between turns. Like a queue, it is for one thread at a time, and may pass from one to another. A
+ * thread that is not a worker has no turns, and so sends each packet at once.
  */
 #ifndef SPINWIRE_TX_BUFFER_H
 #define SPINWIRE_TX_BUFFER_H
@@ -12,10 +14,13 @@
 
 SPW_BEGIN_DECLS
 
-#define SPW_TX_BUFFER_OUTPUTS 64 /* enough to number them as the ports are */
-#define SPW_TX_BUFFER_BURST 64   /* an output sends early rather than hold more */
+#define SPW_TX_BUFFER_OUTPUTS 64 /**< The outputs of a buffer: one for each possible port. */
+#define SPW_TX_BUFFER_BURST 64   /**< An output sends early rather than hold more than this. */
 
-/* The app supplies the memory, zeroed, and keeps it to the end of any turn that adds to it. */
+/**
+ * A transmit buffer. The app supplies its memory, zeroed, and keeps it until the end of any turn
+ * that adds to it.
+ */
 struct spw_tx_buffer {
     struct spw_packet **next_[SPW_TX_BUFFER_OUTPUTS];
     struct spw_packet **end_[SPW_TX_BUFFER_OUTPUTS];
@@ -27,18 +32,27 @@ struct spw_tx_buffer {
     struct spw_packet *packets_[SPW_TX_BUFFER_OUTPUTS][SPW_TX_BUFFER_BURST];
 };
 
-/*
- * Leads an output to a queue. With NULL, as at first, its packets are dropped as
- * SPW_DROP_TX_STOPPED. Any thread, under traffic too.
+/**
+ * Connects an output to a queue. An output has none at first, and then drops its packets as
+ * SPW_DROP_TX_STOPPED.
+ * @param buffer The transmit buffer.
+ * @param output The output's number.
+ * @param queue The transmit queue, or NULL for none.
+ * @return 0, or -EINVAL if `output` is not below SPW_TX_BUFFER_OUTPUTS.
+ * @threads Any thread, even under traffic.
  */
 int spw_tx_buffer_set_output(struct spw_tx_buffer *buffer, unsigned output, struct spw_txq *queue);
 
 SPW_HOT_ void spw_tx_buffer_add_slowly_(struct spw_tx_buffer *buffer, unsigned output,
                                         struct spw_packet *packet);
 
-/*
- * Takes a packet for an output, which must be below SPW_TX_BUFFER_OUTPUTS. Each output keeps its
- * packets in order, and sends them as spw_tx_burst_or_drop() does.
+/**
+ * Takes a packet for an output. Each output keeps its packets in order, and sends them as
+ * spw_tx_burst_or_drop() does.
+ * @param buffer The transmit buffer.
+ * @param output The output's number. It must be below SPW_TX_BUFFER_OUTPUTS, which is not checked.
+ * @param packet The packet, which is no longer the caller's.
+ * @threads One thread at a time for each buffer.
  */
 static inline void spw_tx_buffer_add(struct spw_tx_buffer *buffer, unsigned output,
                                      struct spw_packet *packet)
@@ -53,7 +67,11 @@ static inline void spw_tx_buffer_add(struct spw_tx_buffer *buffer, unsigned outp
     }
 }
 
-/* Sends everything now, and not at the end of the turn. The memory may then be freed. */
+/**
+ * Sends all that a buffer holds now, and not at the end of the turn. Its memory may then be freed.
+ * @param buffer The transmit buffer.
+ * @threads The thread that added the packets.
+ */
 SPW_HOT_ void spw_tx_buffer_flush(struct spw_tx_buffer *buffer);
 
 SPW_END_DECLS

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What a worker does all day. While it spins, nothing here locks or allocates, and it calls the
- * kernel only to wake a thread that waits for it.
+ * A worker's loop. Most turns only call the pollers and count the time, with no lock, allocation
+ * or system call. When a chore is due, the turn also serves the worker's devices, runs its timers
+ * and other threads' jobs, and under --idle sleep may go to sleep. Chores can enter the kernel.
  */
 #include "base/error.h"
 #include "manual.h"

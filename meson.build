@@ -103,6 +103,10 @@ if find_program('help2man', required: man).found()
   custom_target('man', output: 'man1', command: [files('tools/man'), '@OUTPUT@', programs],
                 install: true, install_dir: get_option('mandir'))
 endif
+# The API's pages are made as they are installed, so no build waits for them.
+if find_program('doxygen', required: man).found()
+  meson.add_install_script('tools/docs/man3', get_option('mandir') / 'man3')
+endif
 
 cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(not is_main))
 if cmocka.found() and pcap.found()

@@ -1,6 +1,7 @@
 """Tends the links of the manual's site.
 
-links.py copy PAGES   copies into PAGES the repository's files that those pages link to
+links.py copy PAGES   copies into PAGES the repository's files that those pages link to, and
+                      turns links to public headers into links to the API reference
 links.py check SITE   names each link that leads nowhere, and each page that the menu lacks
 """
 
@@ -15,6 +16,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 ROOT = Path(__file__).resolve().parents[2]
+HEADER_LINK = re.compile(r"(\]\([./]*)core/include/spinwire/(\w+)\.h\)")
 
 
 class Page(HTMLParser):
@@ -38,8 +40,14 @@ class Page(HTMLParser):
 read_page = functools.cache(Page)
 
 
+def reference_page(header: re.Match[str]) -> str:
+    """Doxygen's page of a public header."""
+    return f"{header[1]}api/{header[2].replace('_', '__')}_8h.html)"
+
+
 def copy_linked_files(pages: Path) -> None:
     for page in list(pages.glob("**/*.md")):
+        page.write_text(HEADER_LINK.sub(reference_page, page.read_text()))
         for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
             target = Path(os.path.normpath(page.parent / link))
             source = ROOT / target.relative_to(pages)

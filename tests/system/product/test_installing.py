@@ -34,6 +34,19 @@ def test_the_library_has_a_soname_and_exports_its_headers(prefix):
     assert exported - {"SPINWIRE_0"} == {f"{name}@@SPINWIRE_0" for name in declared}
 
 
+def test_every_function_has_a_man_page_and_no_stray_name_has(prefix):
+    if not shutil.which("doxygen"):
+        pytest.skip("the API's man pages need Doxygen")
+    library = next(prefix.rglob("libspinwire.so"))
+    manual = prefix / "share/man"
+    for name in re.findall(r" T (spw_\w*[^_])@", check("nm", "-D", "--defined-only", library)):
+        link = (manual / f"man3/{name}.3").read_text()
+        assert re.search(rf"^\.SS .*\b{name} \(", (manual / link.split()[1]).read_text(), re.M)
+    names = {page.stem for page in manual.glob("man3/*")}
+    assert {"spw_rx_burst", "spw_packet_len", "spw_port_config", "spinwire-port.h"} <= names
+    assert [name for name in names if not re.fullmatch(r"spw_\w*[^_]|spinwire.*\.h", name)] == []
+
+
 def test_pkg_config_serves_c_and_cplusplus(prefix, tmp_path):
     pc = next(prefix.rglob("spinwire.pc"))
     flags = check("pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", pc)

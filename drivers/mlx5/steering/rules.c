@@ -46,9 +46,10 @@ static int compare_keys(const void *a, const void *b)
 }
 
 /* The tunnels that a rule needs an entry for, or 0 if its one entry is for any frame. */
-static unsigned tunnels_of(const struct flow_spec *spec)
+static unsigned tunnels_of(const struct device *device, const struct flow_spec *spec)
 {
-    return flow_matches_inside(&spec->rule) ? spec->tunnels : 0;
+    return flow_matches_inside(&spec->rule) && !mlx5_parses_only_built_in(device) ? spec->tunnels
+                                                                                  : 0;
 }
 
 /* For the first of `tunnels`, if there are any. */
@@ -109,7 +110,7 @@ static int validate(struct port *port, const struct flow_spec *spec)
 
     if (trouble)
         return mlx5_lacks(device, type, trouble);
-    int err = describe_key(device, spec, tunnels_of(spec), &key);
+    int err = describe_key(device, spec, tunnels_of(device, spec), &key);
     if (!err)
         err = mlx5_check_changes(device, type, spec);
     if (err || !rules || !tfind(&key, &rules->by_key, compare_keys))
@@ -228,7 +229,7 @@ static int add_sniffer(struct device *device, struct rules *rules, struct rule *
 static int add_twin(struct device *device, const struct flow_spec *spec, struct chain *chain,
                     struct rule *rule)
 {
-    const unsigned second = tunnels_of(spec) & (tunnels_of(spec) - 1);
+    const unsigned second = tunnels_of(device, spec) & (tunnels_of(device, spec) - 1);
 
     if (!second)
         return 0;
@@ -307,7 +308,7 @@ static int add(struct port *port, const struct flow_spec *spec, struct flow_coun
     if (!rule)
         return fail_no_memory();
     device->steering->rules->count++;
-    err = describe_key(device, spec, tunnels_of(spec), &rule->key);
+    err = describe_key(device, spec, tunnels_of(device, spec), &rule->key);
     if (!err && !tsearch(rule, &device->steering->rules->by_key, compare_keys))
         err = fail_no_memory();
     if (!err)

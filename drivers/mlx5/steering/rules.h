@@ -170,7 +170,10 @@ int mlx5_describe_match(const struct device *device, const struct flow_spec *spe
 /* The card shows inner headers alike for every tunnel that it parses. This leaves the key one. */
 void mlx5_narrow_to_tunnel(struct rule_key *key, enum flow_tunnel tunnel);
 
-/* tunnels.c: says which firmware setting the rule's headers need, if the card lacks it. */
+/* tunnels.c: whether inner headers can only be those of VXLAN or GRE. */
+bool mlx5_parses_only_built_in(const struct device *device);
+
+/* Says which firmware setting the rule's headers need, if the card lacks it. */
 int mlx5_check_parser(const struct device *device, const struct flow_spec *spec);
 
 /* changes.c: the actions that change a frame. */

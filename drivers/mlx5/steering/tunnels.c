@@ -5,6 +5,8 @@
  */
 #include "rules.h"
 
+#include <netinet/in.h>
+
 #include "base/log.h"
 #include "base/text.h"
 
@@ -34,6 +36,12 @@ unsigned mlx5_parsed_tunnels(const struct device *device)
     return tunnels;
 }
 
+bool mlx5_parses_only_built_in(const struct device *device)
+{
+    return !general_cap(device, flex_parser_protocols) &&
+           !(mlx5_parsed_tunnels(device) & ~(unsigned)FLOW_UNNAMED_TUNNELS);
+}
+
 static int lacks_profile(const struct device *device, const char *header, const char *profile)
 {
     return fail(ENOTSUP,
@@ -52,6 +60,21 @@ static unsigned needed_tunnels(const struct flow_spec *spec)
     return flow_matches_inside(&spec->rule) || spec->rule.rss_inner ? spec->tunnels : 0;
 }
 
+static bool lacks_carried_label(const struct device *device, const struct flow_layer *outer)
+{
+    const uint8_t *supported = supported_fields(device, TABLE_RX);
+    bool reads_label = false;
+
+    for (enum spw_flow_field field = SPW_FLOW_MPLS_LABEL; field <= SPW_FLOW_MPLS_TTL; field++)
+        reads_label |= flow_layer_reads(outer, field);
+    if (!reads_label)
+        return false;
+    if (flow_layer_has(outer, SPW_FLOW_IP_PROTO, IPPROTO_UDP))
+        return !prm_get(supported, flow_table_fields_supported, outer_first_mpls_over_udp);
+    return flow_layer_has(outer, SPW_FLOW_IP_PROTO, IPPROTO_GRE) &&
+           !prm_get(supported, flow_table_fields_supported, outer_first_mpls_over_gre);
+}
+
 int mlx5_check_parser(const struct device *device, const struct flow_spec *spec)
 {
     const unsigned needed = needed_tunnels(spec);
@@ -66,6 +89,8 @@ int mlx5_check_parser(const struct device *device, const struct flow_spec *spec)
          flow_layer_reads(&spec->outer, SPW_FLOW_ICMP_CODE)) &&
         !(general_cap(device, flex_parser_protocols) & (is_v6 ? FLEX_ICMPV6 : FLEX_ICMP)))
         return lacks_profile(device, is_v6 ? "ICMPv6" : "ICMP", "2");
+    if (lacks_carried_label(device, &spec->outer))
+        return lacks_profile(device, "MPLS in UDP or GRE", "1");
     return spec->rule.rss_inner ? mlx5_check_inner_rss(device) : 0;
 }
 

@@ -67,6 +67,7 @@ def test_bad_options(tmp_path):
 
 @pytest.mark.parametrize("card, rule, expected", [
     ("cx4lx", "mpls.label=1 => drop", "cannot match mpls.label"),
+    ("cx4lx", "ip.proto=47 mpls.label=1 => drop", "FLEX_PARSER_PROFILE_ENABLE=1"),
     ("cx4lx", "udp.dst=1 => set udp.dst=2", "cannot set header fields"),
     ("cx5", "=> vlan-push 1", "cannot vlan-push on received frames"),
     ("cx6dx", "egress vxlan.vni=1 => vxlan-decap", "cannot vxlan-decap on egress frames")])

@@ -55,6 +55,13 @@ def test_a_rule_that_names_none_looks_inside_vxlan_and_gre(tmp_path, nic, option
     assert [counts[rule] for rule in rules] == ([0, 1, 1, 6] if option else [1, 0, 1, 6])
 
 
+def test_a_card_with_no_other_tunnel_needs_one_entry_for_both(tmp_path):
+    """Two entries for each rule would pass the limit on dont-trap pairs."""
+    rules = [f"priority {number} dont-trap inner.tcp.dst={number + 1} => queue 0"
+             for number in range(30)]
+    assert len(record(tmp_path, rules, [], "card=cx4lx").rules) == 30
+
+
 def test_a_rule_for_both_tunnels_is_hidden_only_if_both_are_taken(tmp_path):
     rules = ["udp.dst=4789 => drop", "inner.tcp.dst=80 => count",
              "inner.tcp.dst=80 inner.tcp.src=1 ip.proto=47 => mark 1"]

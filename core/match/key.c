@@ -9,7 +9,6 @@
 
 static_assert(sizeof(union key) == KEY_WORDS * sizeof(uint64_t), "the words cover a key");
 
-enum { TYPE_MPLS_MULTICAST = 0x8848 };
 enum { GRE_HAS_CHECKSUM = 0x80, GRE_HAS_KEY = 0x20 };
 
 /* How far into a chain headers are looked for. */
@@ -92,7 +91,7 @@ static void read_gre(struct rest gre, uint32_t header_len, struct key_carried *c
     carried->has_gre_key = !!(gre.start[0] & GRE_HAS_KEY);
     if (carried->has_gre_key)
         read_word(gre, gre.start[0] & GRE_HAS_CHECKSUM ? 8 : 4, carried->id);
-    if (read_u16(carried->gre_proto) == FLOW_MPLS_TYPE)
+    if (read_u16(carried->gre_proto) == TYPE_MPLS)
         read_word(gre, header_len, carried->mpls);
 }
 
@@ -102,7 +101,7 @@ static void read_other(const uint8_t *frame, const struct spw_headers *outer, st
 {
     const uint8_t icmp = outer->l3 == SPW_L3_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
 
-    if (outer->l4 == SPW_L4_UDP && read_u16(frame + outer->l4_offset + 2) == FLOW_MPLS_PORT)
+    if (outer->l4 == SPW_L4_UDP && read_u16(frame + outer->l4_offset + 2) == MPLS_PORT)
         read_word(rest, 0, carried->mpls);
     else if (outer->proto == IPPROTO_ESP ||
              (outer->proto == icmp && rest.len >= sizeof(struct spw_icmp)))
@@ -128,7 +127,7 @@ static void read_deep(const uint8_t *frame, uint32_t len, const struct spw_heade
     key->carried = (struct key_carried){.must_be_named = tunnel.kind != TUNNEL_NONE &&
                                                          tunnel.kind != TUNNEL_VXLAN &&
                                                          tunnel.kind != TUNNEL_GRE};
-    if (outer->eth_type == FLOW_MPLS_TYPE || outer->eth_type == TYPE_MPLS_MULTICAST)
+    if (outer->eth_type == TYPE_MPLS || outer->eth_type == TYPE_MPLS_MULTICAST)
         read_first_label((struct rest){frame, len}, &key->carried);
     else if (tunnel.kind == TUNNEL_GRE)
         read_gre(rest, tunnel.inner_offset - tunnel.offset, &key->carried);

@@ -8,7 +8,7 @@
 
 #define STEP static inline __attribute__((always_inline))
 
-enum { TYPE_MPLS = 0x8847, TYPE_MPLS_MULTICAST = 0x8848, TAG_LEN = 4, EXTENSION_UNIT = 8 };
+enum { TAG_LEN = 4, EXTENSION_UNIT = 8 };
 
 STEP uint32_t parse_l2(const uint8_t *frame, uint32_t len, uint32_t at, struct spw_headers *found)
 {

@@ -7,6 +7,7 @@
 
 /* The type that a tunnel gives to a whole Ethernet frame. */
 enum { TYPE_BRIDGED = 0x6558 };
+enum { TYPE_MPLS = 0x8847, TYPE_MPLS_MULTICAST = 0x8848 };
 
 static inline uint16_t read_u16(const uint8_t *bytes)
 {

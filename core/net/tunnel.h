@@ -6,7 +6,7 @@
 #include "headers.h"
 
 enum tunnel_kind { TUNNEL_NONE, TUNNEL_VXLAN, TUNNEL_GENEVE, TUNNEL_GTP, TUNNEL_GRE, TUNNEL_IP };
-enum { VXLAN_PORT = 4789, GENEVE_PORT = 6081, GTP_PORT = 2152 };
+enum { VXLAN_PORT = 4789, GENEVE_PORT = 6081, GTP_PORT = 2152, MPLS_PORT = 6635 };
 
 /* Offsets count from the frame's start. */
 struct tunnel {

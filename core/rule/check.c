@@ -18,7 +18,7 @@ static int check_number(const struct spw_flow_item *item)
         return fail(EINVAL, "%s cannot be %u; give 0 to %u", field->name, item->value.number, max);
     if ((item->field == SPW_FLOW_VLAN_TPID || item->field == SPW_FLOW_VLAN2_TPID) &&
         (mask != max || (item->value.number && item->value.number != ETHERTYPE_VLAN &&
-                         item->value.number != FLOW_QINQ_TYPE)))
+                         item->value.number != SPW_ETH_QINQ)))
         return fail(EINVAL,
                     "%s is one of two types, and takes no mask; give 0x8100 for 802.1Q, 0x88a8 "
                     "for 802.1ad, or 0 for no tag",
@@ -197,7 +197,7 @@ static int check_changes(const struct flow_spec *spec, const void **culprit)
     const struct flow_layer *layer = rule->vxlan_decap ? &spec->inner : &spec->outer;
     const char *inner = rule->vxlan_decap ? "inner." : "";
 
-    if (rule->vxlan_decap && !flow_layer_has(&spec->outer, SPW_FLOW_UDP_DST, FLOW_VXLAN_PORT))
+    if (rule->vxlan_decap && !flow_layer_has(&spec->outer, SPW_FLOW_UDP_DST, VXLAN_PORT))
         return blame(&rule->vxlan_decap, "vxlan-decap would meet frames that are not VXLAN; match "
                                          "vxlan.vni or udp.dst=4789");
     if (rule->vlan_pop && !layer->tagged)

@@ -49,10 +49,10 @@ const struct flow_field flow_fields[FLOW_FIELDS] = {
 };
 
 const struct flow_tunnel_kind flow_tunnels[FLOW_TUNNELS] = {
-    [FLOW_VXLAN] = {"VXLAN", IPPROTO_UDP, FLOW_VXLAN_PORT, true, false, false},
+    [FLOW_VXLAN] = {"VXLAN", IPPROTO_UDP, VXLAN_PORT, true, false, false},
     [FLOW_GRE] = {"GRE", IPPROTO_GRE, 0, true, true, true},
-    [FLOW_GENEVE] = {"GENEVE", IPPROTO_UDP, FLOW_GENEVE_PORT, true, true, true},
-    [FLOW_GTP] = {"GTP-U", IPPROTO_UDP, FLOW_GTP_PORT, false, true, true},
+    [FLOW_GENEVE] = {"GENEVE", IPPROTO_UDP, GENEVE_PORT, true, true, true},
+    [FLOW_GTP] = {"GTP-U", IPPROTO_UDP, GTP_PORT, false, true, true},
     [FLOW_IPV4_IN_IP] = {"IP-in-IP", IPPROTO_IPIP, 0, false, true, false},
     [FLOW_IPV6_IN_IP] = {"IPv6-in-IP", IPPROTO_IPV6, 0, false, false, true},
 };

@@ -8,8 +8,6 @@
 
 #include "internal.h"
 
-enum { TYPE_MPLS_MULTICAST = 0x8848 };
-
 static uint32_t whole(enum spw_flow_field field)
 {
     return flow_prefix(&flow_fields[field], flow_fields[field].bits).number;
@@ -85,14 +83,14 @@ static bool imply_tag(struct flow_layer *layer, enum spw_flow_field field, enum 
 static bool imply_mpls(struct flow_layer *layer)
 {
     if (flow_layer_has(layer, SPW_FLOW_IP_PROTO, IPPROTO_UDP))
-        return imply(layer, SPW_FLOW_UDP_DST, FLOW_MPLS_PORT);
+        return imply(layer, SPW_FLOW_UDP_DST, MPLS_PORT);
     if (flow_layer_has(layer, SPW_FLOW_IP_PROTO, IPPROTO_GRE))
-        return imply(layer, SPW_FLOW_GRE_PROTO, FLOW_MPLS_TYPE);
+        return imply(layer, SPW_FLOW_GRE_PROTO, TYPE_MPLS);
     for (enum spw_flow_field field = SPW_FLOW_IP_PROTO; field <= SPW_FLOW_IP_FRAGMENT; field++)
         if (flow_layer_reads(layer, field))
             return false;
     return !layer->ip_version && (flow_layer_has(layer, SPW_FLOW_ETH_TYPE, TYPE_MPLS_MULTICAST) ||
-                                  imply(layer, SPW_FLOW_ETH_TYPE, FLOW_MPLS_TYPE));
+                                  imply(layer, SPW_FLOW_ETH_TYPE, TYPE_MPLS));
 }
 
 static bool imply_udp_port(struct flow_layer *layer, uint32_t port)
@@ -130,11 +128,11 @@ static bool imply_header(struct flow_layer *layer, enum spw_flow_field field)
     case IN_UDP:
         return imply_protocol(layer, IPPROTO_UDP);
     case IN_VXLAN:
-        return imply_udp_port(layer, FLOW_VXLAN_PORT);
+        return imply_udp_port(layer, VXLAN_PORT);
     case IN_GTP:
-        return imply_udp_port(layer, FLOW_GTP_PORT);
+        return imply_udp_port(layer, GTP_PORT);
     case IN_GENEVE:
-        return imply_udp_port(layer, FLOW_GENEVE_PORT);
+        return imply_udp_port(layer, GENEVE_PORT);
     case IN_ICMP:
         return imply_icmp(layer);
     case IN_GRE:

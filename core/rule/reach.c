@@ -5,8 +5,6 @@
 
 #include "internal.h"
 
-enum { TYPE_BRIDGED = 0x6558 };
-
 static bool reads_any(const struct flow_layer *layer, enum flow_header first, enum flow_header last)
 {
     for (enum spw_flow_field field = SPW_FLOW_ETH_SRC; field < (unsigned)FLOW_FIELDS; field++)
@@ -157,7 +155,7 @@ int flow_check_reach(const struct flow_spec *spec, const struct spw_flow_item *i
                     "eth.type is the type after the VLAN tags; match any 802.1Q tag with "
                     "%svlan.id=0/0",
                     inner);
-    if (item->field == SPW_FLOW_ETH_TYPE && flow_layer_has(layer, item->field, FLOW_QINQ_TYPE))
+    if (item->field == SPW_FLOW_ETH_TYPE && flow_layer_has(layer, item->field, SPW_ETH_QINQ))
         return fail(EINVAL,
                     "eth.type is the type after the VLAN tags; match any 802.1ad tag with "
                     "%svlan.tpid=0x88a8",

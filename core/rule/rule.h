@@ -5,9 +5,9 @@
 
 #include <spinwire/flow.h>
 
+#include "net/tunnel.h"
+
 enum { FLOW_FIELDS = SPW_FLOW_ICMP_CODE + 1 };
-enum { FLOW_VXLAN_PORT = 4789, FLOW_MPLS_PORT = 6635, FLOW_MPLS_TYPE = 0x8847 };
-enum { FLOW_QINQ_TYPE = 0x88a8, FLOW_GTP_PORT = 2152, FLOW_GENEVE_PORT = 6081 };
 
 /* What `inner` looks inside. A set of tunnels has bit N for tunnel N. */
 enum flow_tunnel {

@@ -108,7 +108,7 @@ static struct spot find_spot(const struct flow_layer *layer, enum spw_flow_field
     if (flow_field_header(field) == IN_ICMP && layer->ip_version == 6)
         return (struct spot){field == SPW_FLOW_ICMP_TYPE ? MISC3(icmpv6_type) : MISC3(icmpv6_code),
                              spots[field][0].capability};
-    if (is_tag_type(field) && flow_layer_has(layer, field, FLOW_QINQ_TYPE))
+    if (is_tag_type(field) && flow_layer_has(layer, field, SPW_ETH_QINQ))
         return (field == SPW_FLOW_VLAN_TPID ? first_service_tag : second_service_tag)[inner];
     return spots[field][inner];
 }

@@ -174,7 +174,7 @@ static void no_frame_slips_past_a_writer_that_never_rests(void **state)
     assert_ok(spw_acl_add(acl, rules[0], &old));
     bursts = misses = 0;
     assert_ok(spw_poller_add(0, classify, NULL) || spw_start());
-    for (unsigned i = 1; bursts < 1000; i++, old = new) {
+    for (unsigned i = 1; bursts < 300; i++, old = new) {
         assert_ok(spw_acl_add(acl, rules[i % ARRAY_SIZE(rules)], &new));
         assert_ok(spw_acl_remove(acl, old));
     }

@@ -323,7 +323,7 @@ static int isolate(struct rte_eth_dev *dev, int set, struct rte_flow_error *erro
     return relay(error, err);
 }
 
-/* In the language of docs/flows.md. */
+/* In the language of docs/reference/flows.md. */
 static int dump(struct rte_eth_dev *dev, struct rte_flow *only, FILE *file,
                 struct rte_flow_error *error)
 {

@@ -29,7 +29,7 @@ def against(flaw, *own):
 
 @pytest.mark.alone  # Pacing within 1% needs a CPU.
 def test_the_documented_command_gives_a_zero_loss_table():
-    page = (ROOT / "docs" / "pktgen.md").read_text()
+    page = (ROOT / "docs/tasks/pktgen.md").read_text()
     (command,) = [block for block in page.split("```\n")[1::2] if "spinwire-l2fwd" in block]
     done = run("sh", "-c", command, env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"})
     assert done.returncode == 0, done.stderr

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A worker's loop. Most turns only call the pollers and count the time, with no lock, allocation
- * or system call. When a chore is due, the turn also serves the worker's devices, runs its timers
- * and other threads' jobs, and under --idle sleep may go to sleep. Chores can enter the kernel.
+ * or system call. Some turns also do chores: they poll the events of the worker's devices, run its
+ * timers and other threads' jobs, and may sleep under --idle sleep. Chores can take a lock in
+ * libmlx5, and can enter the kernel.
  */
 #include "base/error.h"
 #include "manual.h"

@@ -3,10 +3,10 @@
  * @file
  * Adding and removing ports while the app runs. Other ports keep their numbers, and lose nothing.
  *
- * A detached port stays below spw_port_count(), as a closed port that cannot be opened, until a
- * later port takes its number. The counters belong to the number, and carry on. The detached port's
- * queues stay safe to use until spw_cleanup(), and never lead to another device. They receive
- * nothing, and what is sent on them is dropped as SPW_DROP_TX_STOPPED and counted on SPW_NO_PORT.
+ * spw_port_count() still counts a detached port, which looks closed and cannot be opened. A later
+ * port may take its number, and then continues its counters. The detached port's queues stay safe
+ * to use until spw_cleanup(), and never reach another device. They receive nothing, and what is
+ * sent on them is dropped as SPW_DROP_TX_STOPPED and counted on SPW_NO_PORT.
  */
 #ifndef SPINWIRE_ATTACH_H
 #define SPINWIRE_ATTACH_H
@@ -22,9 +22,9 @@ enum spw_port_event {
 };
 
 /**
- * The app's function that is told of a port that comes or goes. If it refuses, whoever asked gets
- * its error, with the message of its last failed call. A new port that is refused is detached with
- * no further call.
+ * The app's function that is called when a port is attached or detached. If it returns an error,
+ * whoever asked for the change gets that error, with the message of the last call that failed in
+ * the function. A new port that it refuses is detached without calling it again.
  * @param port The port's number.
  * @param event What is happening to it.
  * @param arg What was given to spw_on_ports().

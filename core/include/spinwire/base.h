@@ -18,8 +18,8 @@
  *
  * **Threads.** Each function names the threads that may call it. A worker is a thread that handles
  * packets, and it must never block. A function that may block is marked \@not_workers in the
- * headers. It gives a worker -EDEADLK, and gives any thread -EINVAL before spw_init(). A worker can
- * hand such a job to spw_control_call().
+ * headers. Such a function fails with -EDEADLK on a worker, and with -EINVAL before spw_init(). A
+ * worker can use spw_control_call() to have another thread make the call.
  *
  * **Private names.** Names that end in an underscore belong to the library. Do not use them.
  */

@@ -15,9 +15,7 @@ SPW_BEGIN_DECLS
 struct spw_port_change {
     size_t size;  /**< The size of this struct, which the caller sets. */
     uint32_t mtu; /**< The MTU. */
-    /**
-     * How many receive queues there are. An RSS table that lists all queues in turn follows this.
-     */
+    /** How many receive queues there are. The default RSS table changes to match. */
     uint32_t rx_queues;
     uint32_t tx_queues;        /**< How many transmit queues there are. */
     uint32_t rx_descriptors;   /**< The packets in each receive queue. */
@@ -28,16 +26,16 @@ struct spw_port_change {
 };
 
 /**
- * Makes the whole of a change, or none of it. The app must keep polling meanwhile, because the call
- * returns once the packets in the old rings have been taken. After 5 s it drops those that are
- * left.
+ * Makes the whole of a change, or none of it. A queue may get a new ring of descriptors, and the
+ * call returns once the old ring is empty, so the app must keep polling meanwhile. After 5 s the
+ * call drops the packets that are left.
  * @param port The port's number.
  * @param change The new settings.
  * @return 0, or a negative errno, which may be one that the app's spw_change_fn gave.
  * @retval -ENODEV The port does not exist or is not open.
  * @retval -EINVAL A setting is out of range.
  * @retval -ENOTSUP This kind of port cannot change while it is open.
- * @retval -EBUSY Another change is under way, or a flow rule names a queue that would go.
+ * @retval -EBUSY Another change is under way, or a flow rule names a queue to be removed.
  * @retval -EAGAIN The port is being recovered.
  * @retval -EIO The port has failed.
  * @not_workers
@@ -46,7 +44,7 @@ int spw_port_change(unsigned port, const struct spw_port_change *change);
 
 /**
  * Tells the app which queues to use from now on. New queues exist, and have had no traffic yet.
- * Queues that are to go are empty, and last until the function returns.
+ * Queues that are being removed are empty, and last until the function returns.
  * @param port The port's number.
  * @param rx_queues How many receive queues to use.
  * @param tx_queues How many transmit queues to use.

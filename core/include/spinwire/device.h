@@ -10,7 +10,7 @@
 
 SPW_BEGIN_DECLS
 
-/** A port's limits. Each holds by itself, but together they may need more memory than there is. */
+/** A port's limits. Using several to the full may need more memory than there is. */
 struct spw_port_caps {
     size_t size;               /**< The size of this struct, which the caller sets. */
     uint8_t mac[SPW_MAC_LEN];  /**< The port's address, or the one that it would get. */

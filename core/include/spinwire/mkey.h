@@ -197,7 +197,7 @@ struct spw_mkey_entry {
     struct spw_mkey *key; /**< The key that holds the piece. */
     uint64_t offset;      /**< Where the piece starts in that key. */
     uint32_t len;         /**< Its length in bytes. */
-    uint32_t skip; /**< In an interleaved layout, the bytes to leave out before its next turn. */
+    uint32_t skip;        /**< In an interleaved layout, the bytes to skip before the next round. */
 };
 
 /**
@@ -216,9 +216,7 @@ struct spw_mkey_layout {
     size_t size;                          /**< The size of this struct, which the caller sets. */
     const struct spw_mkey_entry *entries; /**< The pieces, in order. */
     uint32_t count;                       /**< How many there are. */
-    /**
-     * With 0 the pieces form a list. Otherwise they are interleaved, and each has this many turns.
-     */
+    /** With 0 the pieces form a list. Otherwise they are interleaved, for this many rounds. */
     uint32_t repeat;
     unsigned access;                       /**< Bits of enum spw_mkey_access. */
     const struct spw_signature *signature; /**< The signatures, or NULL for none. */
@@ -300,10 +298,10 @@ struct spw_copy {
 };
 
 /**
- * Posts copies. It stops where spw_mkey_configure() would give -EAGAIN, except that a key with no
- * signature may be in many copies at once. A wrong copy is taken too, and only its own result
- * fails. The card may overlap copies, so poll one before you post another that reads what it
- * writes.
+ * Posts copies. It stops early if the queue is full or recovering, or if another queue is changing
+ * a key. A key with a signature also takes only one copy at a time. An invalid copy is taken like
+ * any other, and its result gives the error. The card may run several copies at once, so wait for
+ * the result of one before you post another that reads what it writes.
  * @param queue The queue.
  * @param copies The copies.
  * @param n How many there are.

@@ -49,8 +49,8 @@ struct spw_mlx5_channel;
 int spw_mlx5_open(unsigned port);
 
 /**
- * Gives the descriptor that becomes readable when the firmware has events for libmlx5. Only poll
- * it, because the library reads and serves it.
+ * Gives the descriptor that becomes readable when the firmware has events for libmlx5. You may
+ * poll it, but do not read it, because the library does that.
  * @param port The port's number.
  * @return The descriptor, or a shared error of mlx5.h.
  * @not_workers
@@ -268,8 +268,8 @@ int spw_mlx5_channel_destroy(struct spw_mlx5_channel *channel);
 int spw_mlx5_channel_fd(const struct spw_mlx5_channel *channel);
 
 /**
- * Subscribes a channel to all of the given events, or to none if it fails. Each subscription fires,
- * even if it repeats another, and it ends when its object is destroyed.
+ * Subscribes a channel to all of the given events, or to none if it fails. Subscribing twice
+ * gives each event twice. A subscription ends when its object is destroyed.
  * @param channel The channel.
  * @param object The object whose events are wanted, or NULL for the port's.
  * @param events The card's numbers for the types of event.

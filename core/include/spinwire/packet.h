@@ -6,8 +6,8 @@
  * A packet is one cache line of metadata, followed by its buffer. It has one segment, unless the
  * app chains several or asks a port for chains.
  *
- * The functions from spw_packet_port() on describe the frame as it was received. Whatever the
- * port's `rx_metadata` leaves out is either right or absent.
+ * Functions such as spw_packet_hash() and spw_packet_l3() describe the frame as it was received. If
+ * the port's `rx_metadata` does not ask for an item, that item may be absent, but is never wrong.
  */
 #ifndef SPINWIRE_PACKET_H
 #define SPINWIRE_PACKET_H
@@ -23,8 +23,8 @@ SPW_BEGIN_DECLS
  * A packet, or one segment of a chain. Its fields are private, and are visible only so that the
  * functions that read them can be inline.
  *
- * Receiving or allocating writes the first half in one go. The second half counts only where a flag
- * says so, which is why chains and references cost nothing to other packets.
+ * Receiving or allocating writes only the first half of the struct. A field of the second half is
+ * read only if a flag says so, which is why chains and references do not slow other packets.
  */
 struct spw_packet {
     uint8_t rx_checksums_;
@@ -270,7 +270,7 @@ SPW_HOT_ void *spw_packet_user_room(struct spw_packet *packet);
 /**
  * Offloads: the work that a packet can ask a port to do as it sends. Every port does all of it, in
  * software where its device cannot. Data that is shared or attached is never changed. A packet that
- * a burst leaves to its caller is as it was, except that its checksums may have been set.
+ * a burst does not take is unchanged, except that its checksums may have been set.
  */
 enum {
     SPW_TX_VLAN = SPW_INSERT_VLAN_, /**< Adds a VLAN tag. */
@@ -435,7 +435,7 @@ static inline enum spw_l4 spw_packet_l4(const struct spw_packet *packet)
 enum spw_checksum {
     SPW_CHECKSUM_UNKNOWN, /**< There is none, or it was not checked. */
     SPW_CHECKSUM_GOOD,    /**< It is right. */
-    /** It was not found to be right. Behind unusual headers, a port may say this of a good one. */
+    /** It is wrong, or the port could not verify it because the packet's headers are unusual. */
     SPW_CHECKSUM_BAD
 };
 

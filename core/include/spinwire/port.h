@@ -4,8 +4,8 @@
  * Opening ports, and receiving and sending packets on their queues.
  *
  * Ports are numbered from 0. Cards come first, by PCI address, and then the `--vdev` ports in the
- * order given. A queue is for one thread at a time, and may pass from one thread to another. It is
- * cheapest on a worker, which also frees the queue's sent packets between bursts.
+ * order given. A queue is for one thread at a time, and may pass from one thread to another. Using
+ * it is fastest on a worker, which also frees the queue's sent packets between bursts.
  */
 #ifndef SPINWIRE_PORT_H
 #define SPINWIRE_PORT_H
@@ -49,8 +49,8 @@ enum {
 };
 
 /**
- * What a port does, in its device or in software. spw_port_info() tells which. It names both if the
- * device leaves some packets to software.
+ * What a port does. spw_port_info() tells whether the device or software does each of these. A
+ * feature is listed under both if the device leaves some packets to software.
  */
 enum {
     SPW_FEATURE_RULES = 1 << 0,       /**< It applies flow rules. */
@@ -88,11 +88,11 @@ struct spw_port_config {
     uint32_t rx_descriptors;
     /** The same for each transmit queue. The default is twice `rx_descriptors`. */
     uint32_t tx_descriptors;
-    /** How many packets the app keeps, as in its rings. The pool allows for them. */
+    /** How many packets the app keeps, as in its rings. The port's pool is that much larger. */
     uint32_t held_packets;
     /** The pool for received packets. By default the port makes one of the right size. */
     struct spw_pool *pool;
-    /** On how many ports that pool's packets may wait to be sent. The default is all. */
+    /** How many ports these packets are sent to, which sizes the pool. The default is all. */
     uint32_t outputs;
     uint32_t reserved; /**< This is reserved, and stays zero. */
     /** In place of `pool`, one pool for each receive queue. All need buffers of one size. */
@@ -114,8 +114,8 @@ struct spw_port_info {
     uint32_t tx_offloads;     /**< The SPW_TX_ bits that its device and software do between them. */
     uint32_t max_tso_len;     /**< The longest packet that may ask for TSO. */
     /**
-     * The pool that it receives into. A pool that a port made for itself gives no more packets once
-     * no port uses it and all of its packets are back.
+     * The pool that it receives into. If the port made this pool itself, allocating from the pool
+     * fails once no port uses it and all of its packets have been freed.
      */
     struct spw_pool *pool;
     const char *rx_path; /**< The name of the receive code that was picked, such as "avx2". */
@@ -318,8 +318,8 @@ int spw_port_add_address(unsigned port, const uint8_t mac[SPW_MAC_LEN]);
 int spw_port_remove_address(unsigned port, const uint8_t mac[SPW_MAC_LEN]);
 
 /**
- * Finds a receive queue of an open port. If the port was detached while the app had no
- * spw_ports_fn to be told by, this and spw_port_txq() give a detached queue. See attach.h.
+ * Finds a receive queue of an open port. An app that has not called spw_on_ports() cannot know that
+ * a port was detached, so this and spw_port_txq() then give it a harmless queue. See attach.h.
  * @param port The port's number.
  * @param index The queue's number, from 0.
  * @return The queue, or NULL if there is none. spw_error() then says why.

@@ -15,7 +15,7 @@
  * **Progress.** No push or pop waits for another thread, takes a lock, allocates or enters the
  * kernel. Each reserves a run of slots, copies, and finishes.
  * - A call on a single side is wait-free: its steps are bounded whatever other threads do. If it
- *   moves one element, close behind the other side, it may rest for under a microsecond.
+ *   moves one element, close behind the other side, it may spin for under a microsecond.
  * - A call on a shared side is lock-free: it retries only when another has just reserved slots.
  * - A producer that is suspended in a call hides the elements pushed after its own until it
  *   resumes. Earlier elements can still be popped, and other producers can still fill the ring.

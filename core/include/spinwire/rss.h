@@ -49,7 +49,7 @@ struct spw_rss {
  * @return 0, or a negative errno.
  * @retval -ENODEV The port does not exist or is not open.
  * @retval -ENOTSUP The port was opened without queues, by spw_mlx5_open().
- * @retval -EINVAL The fields or the table are wrong, or the key or the fields defeat `symmetric`.
+ * @retval -EINVAL A setting is wrong, or the key or the fields conflict with `symmetric`.
  * @not_workers
  */
 int spw_port_set_rss(unsigned port, const struct spw_rss *rss);

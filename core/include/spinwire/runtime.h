@@ -24,8 +24,8 @@ enum spw_log_level {
 };
 
 /**
- * The options of spw_init(). The fields from `cards` on serve in place of a command line, or beside
- * one. Each list ends with NULL, and all the text must last until spw_cleanup().
+ * The options of spw_init(). `cards`, `vdevs`, `lcores` and `options` can replace a command line or
+ * add to one. Each list ends with NULL, and all the text must last until spw_cleanup().
  */
 struct spw_config {
     size_t size; /**< The size of this struct, which the caller sets. */

@@ -3,7 +3,8 @@
  * @file
  * The counters of ports and queues, and the reasons for drops.
  *
- * Every packet that is lost has a reason. Once a forwarder has stopped, these sums therefore hold:
+ * Each lost packet is counted under one reason, unless the card never reports it, as while the card
+ * is dead or its link is down. Once a forwarder has stopped, these sums hold:
  * @code
  * frames that came in on the wire = rx_packets + the SPW_DROP_RX_ reasons
  * rx_packets = tx_packets + all other reasons
@@ -39,21 +40,20 @@ enum spw_drop_reason {
     SPW_DROP_APP,            /**< The app chose to drop it, and gave no reason of its own. */
     SPW_DROP_RX_RULE,        /**< A flow rule dropped it as it came in. */
     SPW_DROP_TX_RULE,        /**< A flow rule dropped it as it went out. */
-    SPW_DROP_RX_MAC_CONTROL, /**< It was a pause frame or the like, which ends at the card. */
+    SPW_DROP_RX_MAC_CONTROL, /**< It was a pause frame or another MAC control frame. */
     SPW_DROP_LIMIT_ = 511,   /* This lets the type hold the app's reasons in C++ too. */
 };
 
 #define SPW_MAX_DROP_REASONS 32 /**< The room for the library's reasons, some of it unused. */
-#define SPW_MAX_APP_DROP_REASONS                                     \
-    256 /**< The most reasons of the app's, which are numbered next. \
-         */
+/** The most reasons that an app can add. Their numbers start at SPW_MAX_DROP_REASONS. */
+#define SPW_MAX_APP_DROP_REASONS 256
 
 /** A port's totals since spw_init(). */
 struct spw_port_stats {
     size_t size;         /**< The size of this struct, which the caller sets. */
     uint64_t rx_packets; /**< The packets that were given to the app. */
     uint64_t rx_bytes;   /**< The bytes of those packets. */
-    /** The packets known to be sent. A card takes some milliseconds to tell. */
+    /** The packets that are known to be sent. A card reports them some milliseconds late. */
     uint64_t tx_packets;
     uint64_t tx_bytes; /**< The bytes that were taken from the app, whether sent or lost. */
     uint64_t dropped;  /**< The sum of `drops`. */
@@ -121,7 +121,7 @@ const char *spw_drop_name(unsigned reason);
 
 /**
  * Reads a port's totals, including what its card dropped. The card's part is read during this call,
- * or is the last reading if the card is held up.
+ * unless the card is slow to answer. The last reading is then used.
  * @param port The port's number, or SPW_NO_PORT, which has only drops.
  * @param stats Receives the totals.
  * @return 0, or -ENODEV if there is no such port.

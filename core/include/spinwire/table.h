@@ -92,7 +92,7 @@ SPW_HOT_ unsigned spw_table_insert(struct spw_table *table, const void *keys, un
 unsigned spw_table_remove(struct spw_table *table, const void *keys, unsigned n);
 
 /**
- * Decides whether an idle flow is to go. It may use the table, but must not remove this flow.
+ * Decides whether to remove an idle flow. It may use the table, but must not remove this flow.
  * @param key The flow's key.
  * @param value The flow's value.
  * @param idle The time since the flow was last used.
@@ -103,8 +103,8 @@ unsigned spw_table_remove(struct spw_table *table, const void *keys, unsigned n)
 typedef bool spw_table_expire_fn(const void *key, void *value, uint64_t idle, void *arg);
 
 /**
- * Removes idle flows, a few at a time. Each call goes on round the table from where the last one
- * stopped, and looks at no flow twice.
+ * Removes idle flows, a few at a time. Each call continues through the table from where the last
+ * one stopped, and looks at no flow twice.
  * @param table The table.
  * @param now The present time.
  * @param timeout How long a flow must have been unused. With 0, every flow counts as idle.

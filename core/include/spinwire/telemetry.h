@@ -14,7 +14,7 @@
  * ended.
  *
  * Removing a metric or a command waits for any call that is under way, so its `arg` can then be
- * freed. Do not remove one from the control thread, because that call may be waiting for it.
+ * freed. Do not do this on the control thread, which that call may itself be waiting for.
  */
 #ifndef SPINWIRE_TELEMETRY_H
 #define SPINWIRE_TELEMETRY_H

@@ -26,7 +26,7 @@ struct spw_timer {
 };
 
 /**
- * Starts a timer, or sets a pending one anew. A periodic timer that is late fires once, and not
+ * Starts a timer, or restarts a pending one. A periodic timer that is late fires once, and not
  * once for each period that it missed.
  * @param timer The timer.
  * @param worker The worker that is to call `fn`.

@@ -4,9 +4,12 @@
  * Workers, which are the threads that handle packets, and the pollers that they call.
  *
  * Each lcore becomes one pinned worker. Worker 0 is the main lcore, and the others follow in the
- * order of their ids. After them come the places for the app's own threads, if spw_config asks for
- * any. In each pass of its loop, which is called a turn, a worker calls its pollers and then serves
- * the devices that it owns. A worker with no poller, loop, timer or device uses no CPU.
+ * order of their ids. If spw_config has `own_workers`, that many more numbers follow. These are
+ * called places, and the app's own threads can take them to become workers.
+ *
+ * One pass of a worker's loop is called a turn. In it, the worker calls its pollers and then polls
+ * the events of the devices that it owns. A worker with no poller, loop, timer or device uses no
+ * CPU.
  */
 #ifndef SPINWIRE_WORKER_H
 #define SPINWIRE_WORKER_H
@@ -16,9 +19,8 @@
 SPW_BEGIN_DECLS
 
 #define SPW_MAX_POLLERS 128 /**< The most pollers that one worker can have. */
-#define SPW_NO_LCORE                                                            \
-    0xffffffff /**< The lcore of a worker that is one of the app's own threads. \
-                */
+/** The lcore of a worker that is one of the app's own threads. */
+#define SPW_NO_LCORE 0xffffffff
 
 /**
  * A poller, which does a bounded piece of work without blocking.
@@ -69,8 +71,8 @@ int spw_poller_add(unsigned worker, spw_poller_fn *fn, void *arg);
 int spw_poller_remove(unsigned worker, spw_poller_fn *fn, void *arg);
 
 /**
- * Moves a poller, and so the use of its queues, to another worker at the end of the first one's
- * turn. The two never run it at once, and there is no pause in between.
+ * Moves a poller, and so the use of its queues, to another worker when the first worker ends its
+ * turn. The two workers never run it at once, and there is no pause in between.
  * @param from The worker that has the poller.
  * @param to The worker that is to have it.
  * @param fn The function that was added.
@@ -106,8 +108,8 @@ int spw_worker_set_loop(unsigned worker, void (*loop)(void *arg), void *arg);
 SPW_HOT_ bool spw_service(unsigned work);
 
 /**
- * Makes the calling thread a worker, in a free one of spw_config's `own_workers` places. The thread
- * must then call spw_service() after each turn, and must not block. Spinwire does not pin it.
+ * Makes the calling thread a worker, in one of the places that spw_config's `own_workers` gives.
+ * The thread must then call spw_service() after each turn, and must not block. It is not pinned.
  * @code
  * spw_worker_register();
  * while (spw_service(forward(arg))) {}

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Reading a receive CQ. To spare PCIe, the card may describe a run of like packets by one title CQE
- * and eight bytes each. A run of n takes n places in the CQ, though few of them are written:
+ * Reading a receive CQ. To save PCIe bandwidth, the card may compress a run of similar packets. One
+ * whole CQE, the title, then has what they share, and each packet has a mini-CQE of eight bytes. A
+ * run of n packets takes n places in the CQ, but the card writes only a few of them.
  *
- *   basic layout     Place 0 is the title, and holds n. Mini-CQEs follow, eight to a place, in
- *                    places 1, 8, 16 and so on. An entry is known to be new by its owner bit.
- *   enhanced layout  Place 0 holds up to seven mini-CQEs. The title is the last plain CQE. An
- *                    entry is known to be new by its lap byte.
+ * In the basic layout, place 0 is the title and holds n. The mini-CQEs follow, eight to a place, in
+ * places 1, 8, 16 and so on. An entry's owner bit shows whether it is new.
+ *
+ * In the enhanced layout, place 0 holds up to seven mini-CQEs, and the title is the last plain CQE
+ * before them. An entry's lap byte, which counts the laps of the ring, shows whether it is new.
  */
 #ifndef MLX5_RX_CQ_H
 #define MLX5_RX_CQ_H

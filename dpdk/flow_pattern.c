@@ -8,6 +8,7 @@
 
 /* An item lies above the one before it, or else starts the packet inside a tunnel. */
 enum level { NOTHING, ETHERNET, TAG, SECOND_TAG, NETWORK, TRANSPORT, TUNNEL, KEY, LABEL };
+#define VXLAN_HAS_VNI 0x08000000U
 enum { GRE_HAS_KEY = 0x2000, FRAGMENT_BITS = 0x3fff, MOST_FIELDS = 7 };
 
 struct place {
@@ -424,12 +425,24 @@ static bool goes_without_saying(const struct place *place, uint32_t number)
     return !number || (place->field == SPW_FLOW_IP_PROTO && number == IPPROTO_UDP);
 }
 
+/* In what no field of a rule holds. Lengths, checksums and other types follow from the rest. */
+static bool is_unusual(const struct kind *kind, const union header *header)
+{
+    if (kind->type == RTE_FLOW_ITEM_TYPE_ETH)
+        return header->eth.hdr.ether_type == RTE_BE16(RTE_ETHER_TYPE_QINQ);
+    if (kind->type == RTE_FLOW_ITEM_TYPE_IPV4)
+        return header->ipv4.hdr.packet_id || header->ipv4.hdr.fragment_offset;
+    return kind->type == RTE_FLOW_ITEM_TYPE_VXLAN &&
+           number_at(header->bytes, 0, 32) & ~VXLAN_HAS_VNI;
+}
+
 int flow_read_tunnel(struct draft *draft, const struct rte_flow_item *definition)
 {
     struct reader reader = {.draft = draft, .item = definition};
     size_t used = 0;
 
-    for (enum level level = NOTHING; reader.item->type != RTE_FLOW_ITEM_TYPE_END; reader.item++) {
+    for (enum level level = NOTHING; definition && reader.item->type != RTE_FLOW_ITEM_TYPE_END;
+         reader.item++) {
         const struct kind *kind = find_kind(reader.item->type, level);
         union header header = {.bytes = {0}};
 
@@ -443,10 +456,11 @@ int flow_read_tunnel(struct draft *draft, const struct rte_flow_item *definition
                           name_of(reader.item));
         level = kind->level;
         memcpy(&header, reader.item->spec, kind->size);
-        if (kind->type == RTE_FLOW_ITEM_TYPE_IPV4 &&
-            (header.ipv4.hdr.packet_id || header.ipv4.hdr.fragment_offset))
+        if (is_unusual(kind, &header))
             return refuse(&reader, ENOTSUP, ACTION_CONF,
-                          "VXLAN_ENCAP cannot write IPv4's id or flags; leave them 0");
+                          "VXLAN_ENCAP cannot write an 802.1ad tag, IPv4's id or flags, or VXLAN's "
+                          "other flags; leave those of %s 0",
+                          name_of(reader.item));
         /* The default of DPDK's own driver for these cards. */
         if (kind->type == RTE_FLOW_ITEM_TYPE_IPV6 && !header.ipv6.hdr.hop_limits)
             header.ipv6.hdr.hop_limits = UINT8_MAX;

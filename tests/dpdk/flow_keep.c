@@ -41,6 +41,16 @@ static uint64_t hits(struct rte_flow *flow, bool reset)
     return count.hits;
 }
 
+static struct rte_flow_error last;
+
+static int encap_fails(struct rte_flow_item *definition)
+{
+    const struct rte_flow_action_vxlan_encap conf = {definition};
+    const struct rte_flow_action encap[] = {{RTE_FLOW_ACTION_TYPE_VXLAN_ENCAP, &conf}, actions[3]};
+
+    return -rte_flow_validate(0, &(struct rte_flow_attr){.egress = 1}, anything, encap, &last);
+}
+
 int main(int argc, char **argv)
 {
     const struct rte_flow_action no_conf[] = {{RTE_FLOW_ACTION_TYPE_QUEUE, NULL}, actions[3]};
@@ -56,6 +66,12 @@ int main(int argc, char **argv)
     assert(rte_flow_validate(0, &ingress, anything, no_conf, &error) == -EINVAL);
     assert(rte_errno == EINVAL && error.type == RTE_FLOW_ERROR_TYPE_ACTION_CONF);
     assert(error.cause == no_conf);
+    assert(encap_fails(NULL) == EINVAL);
+    assert(
+        encap_fails((struct rte_flow_item[]){{.type = RTE_FLOW_ITEM_TYPE_VXLAN,
+                                              .spec = &(struct rte_flow_item_vxlan){.flags = 0x88}},
+                                             anything[0]}) == ENOTSUP &&
+        strstr(last.message, "other flags"));
     assert(rte_flow_destroy(0, NULL, NULL) == -EINVAL);
     struct rte_flow *flow = rte_flow_create(0, &ingress, anything, actions, NULL);
 

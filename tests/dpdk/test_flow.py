@@ -134,9 +134,10 @@ def test_frames_are_changed(echo):
 
 
 def test_vxlan_is_put_on(echo):
-    echo.command("set vxlan-tos-ttl ip-version ipv4 vni 4660 udp-src 0 udp-dst 4789 ip-tos 184 "
-                 f"ip-ttl 9 ip-src 198.18.0.1 ip-dst 198.19.0.1 eth-src {OTHER} "
-                 f"eth-dst {DESTINATION}")
+    headers = ("set vxlan-tos-ttl ip-version ipv4 vni 4660 udp-src {} udp-dst 4789 ip-tos 184 "
+               f"ip-ttl 9 ip-src 198.18.0.1 ip-dst 198.19.0.1 eth-src {OTHER} eth-dst {DESTINATION}")
+    assert "cannot write udp.src" in echo.command(
+        headers.format(4), spelled("egress : eth => vxlan_encap"), headers.format(0))
     add(echo, "egress : eth => vxlan_encap")
     (sent,) = echo.forward([PLAIN])
     assert sent == bytes(eth(src=OTHER) / ip4(id=0, tos=184, ttl=9)

@@ -94,6 +94,7 @@ def packets_in(log):
 # A pattern, the headers of a frame that it matches, and those of frames that differ a little.
 MATCHES = [
     (f"eth src is {OTHER}", eth(src=OTHER) / ip4(), eth(dst=OTHER) / ip4()),
+    ("eth type is 0x0800", eth() / ip4(), eth() / Dot1Q(vlan=5) / ip4(), eth() / ip6()),
     ("eth / vlan tci is 0xb123", eth() / Dot1Q(vlan=0x123, prio=5, id=1) / ip4(),
      eth() / Dot1Q(vlan=0x123, prio=5) / ip4(), eth() / Dot1Q(vlan=0x123, prio=4, id=1) / ip4()),
     ("eth type is 0x88a8 / vlan vid is 100", eth() / Dot1AD(vlan=100) / Dot1Q(vlan=7) / ip4(),

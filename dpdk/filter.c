@@ -52,9 +52,14 @@ int filter_set_own(struct rte_eth_dev *dev, struct rte_ether_addr *address)
 {
     const struct device *device = device_of(dev);
     struct spw_port_change wanted = {.size = sizeof(wanted)};
+    struct spw_port_info info = {.size = sizeof(info)};
 
+    /* DPDK gives the address again after every start. */
+    if (!device->is_open ||
+        (!spw_port_info(device->port, &info) && !memcmp(info.mac, address, SPW_MAC_LEN)))
+        return 0;
     memcpy(wanted.mac, address, SPW_MAC_LEN);
-    return device->is_open ? logged(dev, spw_port_change(device->port, &wanted)) : 0;
+    return logged(dev, spw_port_change(device->port, &wanted));
 }
 
 int filter_add(struct rte_eth_dev *dev, struct rte_ether_addr *address, uint32_t index,

@@ -87,11 +87,11 @@ int link_update(struct rte_eth_dev *dev, int waits)
         link = read_link(device);
     }
     do {
-        const struct rte_eth_link theirs = {
-            .link_speed = link.up && !link.speed_mbps ? RTE_ETH_SPEED_NUM_UNKNOWN : link.speed_mbps,
-            .link_duplex = RTE_ETH_LINK_FULL_DUPLEX,
-            .link_autoneg = !is_fixed,
-            .link_status = link.up};
+        const uint32_t speed = link.speed_mbps ? link.speed_mbps : RTE_ETH_SPEED_NUM_UNKNOWN;
+        const struct rte_eth_link theirs = {.link_speed = link.up ? speed : RTE_ETH_SPEED_NUM_NONE,
+                                            .link_duplex = RTE_ETH_LINK_FULL_DUPLEX,
+                                            .link_autoneg = !is_fixed,
+                                            .link_status = link.up};
 
         rte_eth_linkstatus_set(dev, &theirs);
         stored = link;

@@ -231,6 +231,7 @@ void runtime_detach(struct device *device)
     if (device->port != SPW_NO_PORT)
         runtime.devices[device->port] = NULL;
     pthread_mutex_unlock(&list);
+    spw_port_on_change(device->port, NULL, NULL);
     /* If the host is taking the card just now, this fails once that is done. */
     if (spw_port_detach(device->port) && !device->is_gone)
         logged(device->dev, -EIO);

@@ -22,6 +22,7 @@
 #include "steer.h"
 
 #define LOOK_NS (10 * NS_PER_MS)
+#define DEFAULT_WAIT_MS 5000
 
 /* What can be changed. */
 struct shape {
@@ -174,11 +175,11 @@ static int remove_queues(struct change *change, const struct spw_port_config *no
 
     if (fewest.rx_queues < now->rx_queues && !(err = lead_traffic(change, wanted)) &&
         !(err = change_await_late_frames(change)))
-        err = rings_await_empty(port, QUEUE_RX, fewest.rx_queues, now->rx_queues);
+        err = rings_await_empty(port, QUEUE_RX, fewest.rx_queues, now->rx_queues, change->wait_ms);
     if (!err)
         err = tell_of_end(change, &fewest);
     if (!err)
-        err = rings_await_empty(port, QUEUE_TX, fewest.tx_queues, now->tx_queues);
+        err = rings_await_empty(port, QUEUE_TX, fewest.tx_queues, now->tx_queues, change->wait_ms);
     if (!err)
         err = close_spare_queues(change, &fewest);
     FOR_EACH_DIRECTION(direction)
@@ -284,6 +285,7 @@ static int check_change(struct change *change, const struct spw_port_change *ask
         return fail(EINVAL, "port %u: spw_port_change's reserved field is set; leave it 0",
                     port->id);
     change->opening = port->handles.openings;
+    change->wait_ms = asked->wait_ms ? asked->wait_ms : DEFAULT_WAIT_MS;
     change->sets_rss = asked->rss;
     change->rss = port->rss;
     *before = (struct shape){.config = port->config, .rss = port->rss};

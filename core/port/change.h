@@ -15,6 +15,7 @@ struct change {
     struct port *port;
     uint64_t opening;
     bool sets_rss, is_undoing;
+    unsigned wait_ms;   /* for rings to empty */
     struct spw_rss rss; /* the port's, unless somebody else has set it meanwhile */
     struct queue_use *fresh[QUEUE_DIRECTIONS][PORT_MAX_QUEUES];
 };

@@ -121,9 +121,9 @@ static int check_pool(const struct port *port, const struct spw_port_config *con
                     "port %u: %s has %u packets, but needs at least %" PRIu64 " (%" PRIu64
                     " in receive queues + %" PRIu64 " in the app's hands + %" PRIu64
                     " in workers' caches); make it larger, with more again "
-                    "for transmit queues, or leave .pool NULL",
+                    "for transmit queues%s",
                     port->id, pool->name, pool->packets, queued + held + cached, queued, held,
-                    cached);
+                    cached, pool_is_foreign(pool) ? "" : ", or leave .pool NULL");
     if (port_rx_segments(config, pool->data_room) > (config->rx_chains ? MAX_SEGMENTS : 1))
         return fail(EINVAL,
                     "port %u: %s has buffers of %u bytes, but MTU %u needs %u; make them larger, "

@@ -183,7 +183,7 @@ static int retire_old_rings(const struct change *change)
     struct port *port = change->port;
 
     change_await_late_frames(change); /* if it fails, so will the resuming below */
-    const int err = rings_await_old(port);
+    const int err = rings_await_old(port, change->wait_ms);
 
     if (err)
         return err;

@@ -11,7 +11,6 @@
 #include "steer.h"
 
 /* Looks are counted and not timed, so that a worker that was held up still gets its turns. */
-enum { MOST_LOOKS = 5000 };
 #define LOOK_NS NS_PER_MS
 
 static bool rx_is_empty(const struct spw_rxq *ring)
@@ -150,15 +149,17 @@ static bool is_worth_waiting(const struct port *port)
            !port_is_recovering(port) && !spw_stopping() && !is_manual();
 }
 
-/* Returns 1 once `look` has said yes, or else 0 or an error. */
+/* Returns 1 once `look` has said yes, or else 0 or an error. Each nap uses up one of *looks. */
 static int keep_looking(struct port *port, enum direction_of_queue direction, uint32_t index,
                         queue_look_fn *look, unsigned *looks)
 {
     int result;
 
     while (!(result = queue_look(port->handles.all[direction][index], direction, look)) &&
-           is_worth_waiting(port) && ++*looks < MOST_LOOKS)
+           is_worth_waiting(port) && *looks) {
         nap(LOOK_NS);
+        --*looks;
+    }
     return result;
 }
 
@@ -177,9 +178,9 @@ static int await_old(struct port *port, enum direction_of_queue direction, uint3
     return 0;
 }
 
-int rings_await_old(struct port *port)
+int rings_await_old(struct port *port, unsigned wait_ms)
 {
-    unsigned looks = 0;
+    unsigned looks = wait_ms;
     int err = 0;
 
     for (uint32_t i = 0; !err && i < PORT_MAX_QUEUES; i++)
@@ -194,9 +195,9 @@ int rings_await_old(struct port *port)
 }
 
 int rings_await_empty(struct port *port, enum direction_of_queue direction, uint32_t first,
-                      uint32_t end)
+                      uint32_t end, unsigned wait_ms)
 {
-    unsigned looks = 0;
+    unsigned looks = wait_ms;
     int result = 0;
 
     for (uint32_t i = first; result >= 0 && i < end; i++)

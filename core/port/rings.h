@@ -47,9 +47,9 @@ void rings_switch(struct port *port, enum direction_of_queue direction, struct q
  * With no lock. The first waits until the old rings are empty, or have had their time, and no
  * worker uses them. The second waits likewise for the queues from `first` up to `end`.
  */
-int rings_await_old(struct port *port);
+int rings_await_old(struct port *port, unsigned wait_ms);
 int rings_await_empty(struct port *port, enum direction_of_queue direction, uint32_t first,
-                      uint32_t end);
+                      uint32_t end, unsigned wait_ms);
 
 /* Under the port's lock: every ring in turn, old ones too, and then NULL. *at starts at 0. */
 void *rings_next(const struct port *port, enum direction_of_queue direction, uint32_t *at);

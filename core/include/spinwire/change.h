@@ -21,14 +21,15 @@ struct spw_port_change {
     uint32_t rx_descriptors;   /**< The packets in each receive queue. */
     uint32_t tx_descriptors;   /**< The packets in each transmit queue. */
     uint8_t mac[SPW_MAC_LEN];  /**< The port's own address, which must be unicast. */
-    uint8_t reserved[6];       /**< This is reserved, and stays zero. */
+    uint16_t wait_ms;          /**< How long the old rings get to empty. The default is 5,000. */
+    uint8_t reserved[4];       /**< This is reserved, and stays zero. */
     const struct spw_rss *rss; /**< The settings of RSS. */
 };
 
 /**
  * Makes the whole of a change, or none of it. A queue may get a new ring of descriptors, and the
- * call returns once the old ring is empty, so the app must keep polling meanwhile. After 5 s the
- * call drops the packets that are left.
+ * call returns once the old ring is empty, so the app must keep polling meanwhile. After `wait_ms`
+ * the call drops the packets that are left.
  * @param port The port's number.
  * @param change The new settings.
  * @return 0, or a negative errno, which may be one that the app's spw_change_fn gave.

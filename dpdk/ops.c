@@ -9,6 +9,8 @@
 /* DPDK counts the FCS in the longest frame. A buffer holds a VLAN tag in its place. */
 #define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN)
 #define DEFAULT_DESCRIPTORS 1024
+/* The thread that changes the MTU may be the one that polls, and the old rings then never empty. */
+#define CHANGE_WAIT_MS 100
 
 static uint16_t narrow(uint32_t value)
 {
@@ -258,7 +260,8 @@ static int is_removed(struct rte_eth_dev *dev)
 static int set_mtu(struct rte_eth_dev *dev, uint16_t mtu)
 {
     const struct device *device = device_of(dev);
-    const struct spw_port_change change = {.size = sizeof(change), .mtu = mtu};
+    const struct spw_port_change change = {
+        .size = sizeof(change), .mtu = mtu, .wait_ms = CHANGE_WAIT_MS};
 
     if (!device->is_open)
         return 0;

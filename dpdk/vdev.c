@@ -16,6 +16,10 @@ static int translate_keys(const struct rte_eth_dev *dev, char *keys, char *devar
 
     *others = '\0';
     for (char *key = strtok_r(keys, ",", &rest); key; key = strtok_r(NULL, ",", &rest)) {
+        /* The library passes over a key that it lacks, but this one names another port. */
+        if (!strncmp(key, "representor=", strlen("representor=")))
+            return REFUSE(dev, ENOTSUP,
+                          "it has no representors; give pci= the address of a PF or a VF itself");
         if (strncmp(key, "pci=", 4) != 0)
             snprintf(others + strlen(others), room - strlen(others), ",%s", key);
         else if (address)

@@ -135,7 +135,8 @@ def test_frames_are_changed(echo):
 
 def test_vxlan_is_put_on(echo):
     headers = ("set vxlan-tos-ttl ip-version ipv4 vni 4660 udp-src {} udp-dst 4789 ip-tos 184 "
-               f"ip-ttl 9 ip-src 198.18.0.1 ip-dst 198.19.0.1 eth-src {OTHER} eth-dst {DESTINATION}")
+               "ip-ttl 9 ip-src 198.18.0.1 ip-dst 198.19.0.1 "
+               f"eth-src {OTHER} eth-dst {DESTINATION}")
     assert "cannot write udp.src" in echo.command(
         headers.format(4), spelled("egress : eth => vxlan_encap"), headers.format(0))
     add(echo, "egress : eth => vxlan_encap")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -87,6 +88,38 @@ def test_a_full_queue_counts_as_missed_and_a_queue_can_be_stopped(folder):
         assert counts["rx_missed_errors"] == counts["drop_rx_no_buffer"]
 
 
+def test_a_new_mtu_does_not_wait_for_an_app_that_is_not_polling(folder):
+    """The library's own wait is 5 s at least. A busy host may need more than one try."""
+    def is_prompt():
+        testpmd.wait_for_count(0, "rx_missed_errors", testpmd.xstats(0)["rx_missed_errors"] + 1)
+        began = time.monotonic()
+        mtus.append(1400 - len(mtus))
+        testpmd(f"port config mtu 0 {mtus[-1]}")
+        return time.monotonic() - began < 5
+
+    mtus = []
+    with console(folder, nics("gen=64,pps=5000"), ["--rxd=64"], ONE) as testpmd:
+        wait_until(is_prompt)
+        assert f"MTU: {mtus[-1]}" in testpmd("show port info 0")
+        assert testpmd.xstats(0)["drop_rx_stopped"] == 64 * len(mtus)
+        testpmd("port stop 0")
+        assert testpmd.free_mbufs() == (16384, 16384)
+
+
+@pytest.mark.core
+def test_a_card_is_still_serviced_once_the_app_has_stopped_polling(folder):
+    with console(folder, playing(folder, traffic(40)), ["--rxd=64"], ONE) as testpmd:
+        testpmd("start")
+        testpmd.wait_for_count(0, "tx_good_packets", 40)
+        testpmd("stop")
+        start = len(testpmd.output)
+        assert spinwire(folder, "port", 0, "--link", "down").returncode == 0
+        testpmd.wait_for("Port 0: link state change event", start)
+        wait_until(lambda: link_of(testpmd) == "down")
+        # All but those in the receive queue: what was sent has been freed.
+        wait_until(lambda: testpmd.free_mbufs()[0] >= 16384 - 64)
+
+
 def test_the_link_its_speed_and_its_callback(folder):
     with console(folder, nics(""), [], ONE) as testpmd:
         wait_until(lambda: link_of(testpmd) == "up")
@@ -106,6 +139,7 @@ def test_the_link_its_speed_and_its_callback(folder):
     assert (port["pause_rx"], port["pause_tx"]) == (True, False)
 
 
+@pytest.mark.core
 def test_a_card_is_recovered_while_the_app_does_not_poll(folder):
     with console(folder, nics("gen=64,pps=5000,fault=reset@0.2"), [], ONE) as testpmd:
         testpmd.wait_for("Port 0: error recovering event")
@@ -114,6 +148,15 @@ def test_a_card_is_recovered_while_the_app_does_not_poll(folder):
         testpmd.wait_for_count(0, "tx_good_packets", 2000)
         testpmd("stop", "port stop 0")
         assert testpmd.free_mbufs() == (16384, 16384)
+
+
+def test_the_app_hears_of_a_card_that_cannot_be_recovered(folder):
+    sim = nics("gen=64,pps=5000,fault=unplug@0.2")
+    with console(folder, sim, ["--auto-start"], eal_options(1, ",recovery=1")) as testpmd:
+        testpmd.wait_for("Port 0: error recovery failed event")
+        assert link_of(testpmd) == "down"
+        testpmd("stop", "port stop 0")
+        assert re.search("net_spinwire0: .*; .*\nFail to start", testpmd("port start 0"))
 
 
 def test_the_host_takes_a_card_and_the_other_port_goes_on(folder):
@@ -142,6 +185,7 @@ def test_ports_come_and_go(folder):
             assert spinwire(folder, "health").returncode != 0
 
 
+@pytest.mark.core
 def test_the_spinwire_command_sees_the_app(folder):
     with console(folder, nics("gen=100,pps=2000"), ["--auto-start"], ONE) as testpmd:
         testpmd.wait_for_count(0, "rx_good_packets", 10)
@@ -188,6 +232,7 @@ def test_what_it_lacks_is_refused_with_a_reason(folder):
             (f"port attach net_spinwire1,pci={PCI[1]},pci={PCI[2]}", "pci= is given twice"),
             (f"port attach net_spinwire1,pci={PCI[0]}", f"{PCI[0]} is port 0 already"),
             (f"port attach net_spinwire1,pci={PCI[1]},mprq_en=maybe", "mprq_en"),
+            (f"port attach net_spinwire1,pci={PCI[1]},representor=[0,1]", "no representors"),
             ("vlan set strip on 0", "stop the port first"),
             ("set flow_ctrl autoneg on 0", "only the mode can be set"),
             (f"port config 0 rss-hash-key ipv4 {'00' * 40}", "key of zeros"),
@@ -199,7 +244,9 @@ def test_what_it_lacks_is_refused_with_a_reason(folder):
         assert "no loopback mode" in testpmd("port start 0")
         testpmd("port config 0 loopback 0", "port config mtu 0 9000")
         assert "ask for the SCATTER offload" in testpmd("port start 0")
-        testpmd("port config 0 rx_offload scatter on", "port start 0")
+        testpmd("port config 0 rx_offload scatter on", "port config all rxd 16384")
+        assert re.search("mb_pool_0 has 16384 .* transmit queues$", testpmd("port start 0"), re.M)
+        testpmd("port config all rxd 512", "port start 0")
         wait_until(lambda: link_of(testpmd) == "up")
 
 

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("guest", "testpmd", "programs", "captures", "hosts")
+pytest.register_assert_rewrite("guest", "testpmd", "programs", "captures", "hosts",
+                               "rte_flow_cases")
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import stat
+import tempfile
 from pathlib import Path, PurePosixPath
 
 from programs import BUILD, ROOT, SIM, check, run
@@ -86,6 +87,21 @@ def add_dpdk(archive):
         source = LIBRARIES / path.name if path.name.startswith("ld-") else path
         archive.file(f"/dpdk/{path.name}", source.read_bytes())
     archive.file("/etc/libibverbs.d/mlx5.driver", b"driver mlx5\n")
+
+
+@functools.cache
+def dpdk_driver():
+    """Ours, for the guest's DPDK. That is not installed, so pkg-config cannot find it."""
+    installed = [f"-isystem{DPDK}/usr/include/{each}" for each in ("dpdk", "x86_64-linux-gnu/dpdk")]
+    private = [f"-idirafter{CACHE}/dpdk-headers/{each}"
+               for each in ("lib/ethdev", "lib/eal/include", "drivers/bus/vdev")]
+    sources = [path for path in ROOT.glob("dpdk/*.c") if path.name != "loader.c"]
+    with tempfile.TemporaryDirectory() as folder:
+        check("cc", "-shared", "-fPIC", "-O2", "-march=corei7", "-Wno-psabi",
+              "-D_GNU_SOURCE", "-DALLOW_INTERNAL_API", "-DALLOW_EXPERIMENTAL_API",
+              "-include", "rte_config.h", installed, private, "-I", ROOT / "core/include",
+              sources, "-L", BUILD, "-lspinwire", "-o", f"{folder}/driver")
+        return Path(folder, "driver").read_bytes()
 
 
 def add_modules(archive, names):

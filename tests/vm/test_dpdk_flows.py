@@ -1,70 +1,31 @@
 """Flow rules that DPDK and Linux's mlx5_ib write, with scapy's frames as the expected ones.
 
+The same commands run over DPDK's mlx5 driver and over ours, and must give the same frames.
 The model has no software steering, so all rules are in group 0, which DPDK leaves to firmware.
 """
 
 import contextlib
-import re
 
 import pytest
-from scapy.contrib.mpls import MPLS
-from scapy.layers.inet import IP, TCP, UDP
-from scapy.layers.inet6 import IPv6
-from scapy.layers.ipsec import ESP
-from scapy.layers.l2 import GRE, Dot1AD, Dot1Q, Ether
+from scapy.layers.l2 import Dot1Q, Ether
 from scapy.layers.vxlan import VXLAN
 
-from testpmd import booted
+from rte_flow_cases import (DESTINATION, MATCHES, NOT_IP, OTHER, PLAIN, SETTINGS, add, counts, eth,
+                            frame, ip4, ip6, udp, vxlan)
+from testpmd import DRIVERS, booted
 
-SOURCE, DESTINATION, OTHER = "02:00:00:00:00:0a", "02:00:00:00:00:0b", "02:00:00:00:00:0c"
-PAYLOAD = bytes(range(64))
-
-
-def eth(**fields):
-    return Ether(**{"src": SOURCE, "dst": DESTINATION} | fields)
-
-
-def ip4(**fields):
-    return IP(**{"src": "198.18.0.1", "dst": "198.19.0.1"} | fields)
-
-
-def ip6(**fields):
-    return IPv6(**{"src": "2001:2::1", "dst": "2001:2::2"} | fields)
-
-
-def udp(**fields):
-    return UDP(**{"sport": 1024, "dport": 9} | fields)
-
-
-def tcp(**fields):
-    return TCP(**{"sport": 1024, "dport": 9, "flags": "A"} | fields)
-
-
-def vxlan(vni=7):
-    return eth() / ip4() / udp(dport=4789) / VXLAN(flags=8, vni=vni)
-
-
-def gre(**fields):
-    return eth() / ip4() / GRE(**fields)
-
-
-def frame(headers):
-    return bytes(headers / PAYLOAD)
-
-
-PLAIN = frame(eth() / ip4() / udp())
-NOT_IP = frame(eth(type=0x88b5))
+dpdks_alone = pytest.mark.parametrize("running", ["mlx5"], indirect=True)
 
 
 @pytest.fixture(scope="module")
 def machine(tmp_path_factory):
-    with booted(tmp_path_factory.mktemp("flows"), "card=cx6dx") as made:
+    with booted(tmp_path_factory.mktemp("flows"), "card=cx6dx", ours="card=cx6dx") as made:
         yield made
 
 
-@pytest.fixture(scope="module")
-def running(machine):
-    with machine.testpmd(options="--rxq=4 --txq=4") as testpmd:
+@pytest.fixture(scope="module", params=DRIVERS)
+def running(machine, request):
+    with machine.testpmd(options="--rxq=4 --txq=4", card=DRIVERS[request.param]) as testpmd:
         testpmd.command("set verbose 1")
         yield testpmd
 
@@ -77,29 +38,10 @@ def testpmd(running):
     assert running.guest.report_so_far()["violations"][before:] == []
 
 
-def add(testpmd, *rules):
-    """Each is "[ATTRIBUTES :] PATTERN => ACTIONS". Gives the rules' numbers."""
-    lines = []
-    for rule in rules:
-        attributes, pattern, actions = re.fullmatch("(?:(.*) : )?(.*) => (.*)", rule).groups()
-        lines.append(f"flow create 0 {attributes or 'ingress'} pattern {pattern} / end "
-                     f"actions {actions} / end")
-    answer = testpmd.command(*lines)
-    numbers = re.findall(r"Flow rule #(\d+) created", answer)
-    assert len(numbers) == len(rules), answer
-    return numbers
-
-
 def fates(testpmd):
     """The queue and mark of each packet that has a mark."""
     return [(packet["queue"], packet["mark"]) for packet in testpmd.packets()
             if packet["mark"] is not None]
-
-
-def counts(testpmd, numbers):
-    answer = testpmd.command(*(f"flow query 0 {number} count" for number in numbers))
-    found = re.findall(r"hits: (\d+)\s+bytes: (\d+)", answer)
-    return [(int(hits), int(size)) for hits, size in found]
 
 
 def await_counts(testpmd, numbers, expected):
@@ -107,50 +49,6 @@ def await_counts(testpmd, numbers, expected):
     with contextlib.suppress(TimeoutError):
         testpmd.guest.wait_until(lambda: counts(testpmd, numbers) == expected)
     assert counts(testpmd, numbers) == expected
-
-
-# A pattern, the headers of a frame that it matches, and those of frames that differ a little.
-MATCHES = [
-    (f"eth src is {OTHER}", eth(src=OTHER) / ip4(), eth(dst=OTHER) / ip4()),
-    ("eth / vlan tci is 0xb123", eth() / Dot1Q(vlan=0x123, prio=5, id=1) / ip4(),
-     eth() / Dot1Q(vlan=0x123, prio=5) / ip4(), eth() / Dot1Q(vlan=0x123, prio=4, id=1) / ip4()),
-    ("eth type is 0x88a8 / vlan vid is 100", eth() / Dot1AD(vlan=100) / Dot1Q(vlan=7) / ip4(),
-     eth() / Dot1Q(vlan=100) / ip4(), eth() / Dot1AD(vlan=7) / Dot1Q(vlan=100) / ip4()),
-    ("eth / ipv4 dst spec 198.19.1.0 dst prefix 24", eth() / ip4(dst="198.19.1.9"),
-     eth() / ip4(src="198.19.1.9")),
-    ("eth / ipv4 tos is 0xb9", eth() / ip4(tos=0xb9), eth() / ip4(tos=0xba), eth() / ip4(tos=0xbd)),
-    ("eth / ipv4 ttl is 9", eth() / ip4(ttl=9), eth() / ip4(ttl=8)),
-    ("eth / ipv4 fragment_offset spec 1 fragment_offset last 0x3fff fragment_offset mask 0x3fff",
-     eth() / ip4(flags="MF") / udp(), eth() / ip4(flags="DF") / udp()),
-    ("eth / ipv6 src is 2001:2::5", eth() / ip6(src="2001:2::5"), eth() / ip6(dst="2001:2::5")),
-    ("eth / ipv6 tc is 0xb9 hop is 9", eth() / ip6(tc=0xb9, hlim=9), eth() / ip6(tc=0xb8, hlim=9),
-     eth() / ip6(tc=0xb9)),
-    ("eth / ipv6 flow is 0x12345", eth() / ip6(fl=0x12345), eth() / ip6(fl=0x12344)),
-    ("eth / ipv4 / tcp dst is 80 flags spec 2 flags mask 0x12",
-     eth() / ip4() / tcp(dport=80, flags="S"), eth() / ip4() / tcp(dport=80, flags="SA"),
-     eth() / ip4() / udp(dport=80)),
-    ("eth / ipv4 / udp / vxlan vni is 0x123456", vxlan(0x123456) / eth() / ip4(),
-     vxlan(0x563412) / eth() / ip4()),
-    (f"eth / ipv4 / udp / vxlan / eth src is {OTHER} / vlan vid is 5",
-     vxlan() / eth(src=OTHER) / Dot1Q(vlan=5) / ip4(), vxlan() / eth() / Dot1Q(vlan=5) / ip4(),
-     vxlan() / eth(src=OTHER) / Dot1Q(vlan=6) / ip4()),
-    ("eth / ipv4 / udp / vxlan / eth / ipv4 src is 198.18.0.5 / udp dst is 7",
-     vxlan() / eth() / ip4(src="198.18.0.5") / udp(dport=7), vxlan() / eth() / ip4() / udp(dport=7),
-     eth() / ip4(src="198.18.0.5") / udp(dport=7)),
-    ("eth / ipv4 / udp / vxlan / eth / ipv6 flow is 5 / tcp src is 7",
-     vxlan() / eth() / ip6(fl=5) / tcp(sport=7), vxlan() / eth() / ip6(fl=4) / tcp(sport=7)),
-    ("eth / ipv4 / gre protocol is 0x6558", gre(proto=0x6558) / eth() / ip4(), gre() / ip4()),
-    ("eth / ipv4 / gre / gre_key value is 0x12345678", gre(key_present=1, key=0x12345678) / ip4(),
-     gre(key_present=1, key=0x12345679) / ip4(), gre() / ip4()),
-    ("eth / ipv4 / gre / ipv4 dst is 198.19.0.5", gre() / ip4(dst="198.19.0.5"), gre() / ip4()),
-    ("eth / ipv4 / udp / mpls label is 0x12345",
-     eth() / ip4() / udp(dport=6635) / MPLS(label=0x12345) / ip4(),
-     eth() / ip4() / udp(dport=6635) / MPLS(label=0x12344) / ip4()),
-    ("eth / ipv4 / gre / mpls label is 0x12345", gre(proto=0x8847) / MPLS(label=0x12345) / ip4(),
-     gre(proto=0x8847) / MPLS(label=0x12344) / ip4()),
-    ("eth / ipv4 / esp spi is 0x1234", eth() / ip4() / ESP(spi=0x1234),
-     eth() / ip4() / ESP(spi=0x1235)),
-]
 
 
 @pytest.mark.parametrize("row", MATCHES, ids=lambda row: row[0])
@@ -180,11 +78,11 @@ def test_the_lower_priority_wins(testpmd):
 
 
 def test_counters_of_one_bulk_count_apart_and_are_read_together(machine, testpmd):
-    before = machine.guest.report_so_far()["nics"][0]["commands"]
+    before = machine.guest.report_so_far()["nics"][testpmd.number]["commands"]
     ports = range(1, 10)
     numbers = add(testpmd, *(f"eth / ipv4 / udp dst is {port} => count / "
                              f"{'queue index 1' if port % 2 else 'drop'}" for port in ports))
-    after = machine.guest.report_so_far()["nics"][0]["commands"]
+    after = machine.guest.report_so_far()["nics"][testpmd.number]["commands"]
     assert after["ALLOC_FLOW_COUNTER"] - before.get("ALLOC_FLOW_COUNTER", 0) <= 1
     assert "fall-back" not in testpmd.start_log
 
@@ -201,29 +99,6 @@ def test_egress_rules_drop_and_count(testpmd):
     frames = [frame(eth() / ip4() / udp(dport=7))] * 3 + [PLAIN] * 2 + [NOT_IP]
     assert testpmd.forward(frames, 3) == frames[3:]
     await_counts(testpmd, numbers, [(3, 3 * len(PLAIN)), (2, 2 * len(PLAIN))])
-
-
-# A pattern and actions, the headers of a frame, and what they become. scapy mends the checksums.
-SETTINGS = [
-    (f"eth => set_mac_src mac_addr {OTHER} / set_mac_dst mac_addr 02:01:02:03:04:05",
-     eth() / ip4(), eth(src=OTHER, dst="02:01:02:03:04:05") / ip4()),
-    ("eth / vlan => of_set_vlan_vid vlan_vid 0x321", eth() / Dot1Q(vlan=5, prio=3) / ip4(),
-     eth() / Dot1Q(vlan=0x321, prio=3) / ip4()),
-    ("eth / ipv4 => set_ipv4_src ipv4_addr 198.18.1.2 / set_ipv4_dst ipv4_addr 198.19.3.4",
-     eth() / ip4() / tcp(), eth() / ip4(src="198.18.1.2", dst="198.19.3.4") / tcp()),
-    ("eth / ipv6 => set_ipv6_src ipv6_addr 2001:2:0:1:2:3:4:5 / "
-     "set_ipv6_dst ipv6_addr 2001:2:0:6:7:8:9:a", eth() / ip6() / udp(),
-     eth() / ip6(src="2001:2:0:1:2:3:4:5", dst="2001:2:0:6:7:8:9:a") / udp()),
-    ("eth / ipv4 => set_ttl ttl_value 9 / set_ipv4_dscp dscp_value 46",
-     eth() / ip4(tos=1) / udp(), eth() / ip4(ttl=9, tos=46 << 2 | 1) / udp()),
-    ("eth / ipv6 => set_ttl ttl_value 9 / set_ipv6_dscp dscp_value 46",
-     eth() / ip6(tc=1, fl=0xfffff) / udp(),
-     eth() / ip6(hlim=9, tc=46 << 2 | 1, fl=0xfffff) / udp()),
-    ("eth / ipv4 / udp => set_tp_src port 258 / set_tp_dst port 772", eth() / ip4() / udp(),
-     eth() / ip4() / udp(sport=258, dport=772)),
-    ("eth / ipv6 / tcp => set_tp_src port 258 / set_tp_dst port 772", eth() / ip6() / tcp(),
-     eth() / ip6() / tcp(sport=258, dport=772)),
-]
 
 
 @pytest.mark.parametrize("egress", [False, True], ids=["ingress", "egress"])
@@ -259,6 +134,7 @@ def test_vxlan_is_put_on(testpmd, first, version):
                          / VXLAN(flags=8, vni=4660) / eth() / ip4(ttl=9 if first else 64) / udp())
 
 
+@dpdks_alone
 def test_an_entry_gains_and_loses_a_destination(testpmd):
     """Linux joins rules that have one match, by changing the first one's entry."""
     first, _ = add(testpmd, *(f"eth / ipv4 => mark id 5 / queue index {queue}" for queue in (1, 2)))
@@ -281,6 +157,7 @@ def verbs_rule(machine):
     return start
 
 
+@dpdks_alone
 def test_a_sniffer_copies_frames_before_the_ingress_rules_and_after_the_egress_ones(
         testpmd, verbs_rule):
     dropped = frame(eth() / ip4() / udp(dport=7))
@@ -293,6 +170,7 @@ def test_a_sniffer_copies_frames_before_the_ingress_rules_and_after_the_egress_o
     assert copies() == [dropped, PLAIN, *sent]
 
 
+@dpdks_alone
 def test_a_dont_trap_rule_takes_a_copy_and_lets_the_frame_go_on(testpmd, verbs_rule):
     add(testpmd, "eth type is 0x88b5 => mark id 5 / queue index 2")
     copies = verbs_rule("dont-trap", 1)

@@ -8,7 +8,8 @@ from scapy.layers.inet import ICMP, TCP
 from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest
 
 from offload_cases import TOEPLITZ
-from test_dpdk_flows import add, eth, fates, frame, ip4, ip6, tcp, udp
+from rte_flow_cases import add, eth, frame, ip4, ip6, tcp, udp
+from test_dpdk_flows import fates
 from testpmd import booted
 from tunnels import GENEVE, OUTER4, WRAP, gtp, wrapped
 

@@ -1,5 +1,7 @@
 """Debian's dpdk-testpmd on a simulated card, with DPDK's own mlx5 driver over Linux's mlx5_ib.
 
+With `ours`, `booted` adds a last card under vfio-pci, on which the same testpmd uses our driver.
+
     with booted(folder, "card=cx6dx") as machine:
         with machine.testpmd("rxq_cqe_comp_en=0", "--rxq=2 --txq=2") as testpmd:
             testpmd.command("flow create 0 ingress pattern eth / end actions queue index 1 / end")
@@ -11,25 +13,26 @@ import contextlib
 import re
 import time
 
+import initramfs
 from cable import Cable
 from guest import POLL_SECONDS, Guest
 from hosts import Network
 from programs import TIMEOUT
+from rte_flow_cases import packets_in
 
 PROMPT = "testpmd> "
+DRIVERS = {"mlx5": 0, "spinwire": -1}  # and a card for each
 # A TAP wire drops for a receiver that is slow, but never while its RQ has room.
 RING, WINDOW = 1024, 384
 COMMAND = (
     "_STDBUF_O=L /dpdk/ld-linux-x86-64.so.2 --library-path /dpdk --preload /dpdk/libstdbuf.so "
     "/dpdk/dpdk-testpmd -d /dpdk/librte_mempool_ring.so.* -l 0,1 --in-memory --no-telemetry "
-    "--force-max-simd-bitwidth=128 -a {device} -- -i --no-flush-rx --total-num-mbufs=12000 "
+    "--force-max-simd-bitwidth=128 {device} -- -i --no-flush-rx --total-num-mbufs=12000 "
     f"--port-topology=loop --rxd={RING} --txd={RING} --disable-link-check {{options}}"
 )
 
 # Each write to the shared directory waits for the host.
 IN_BULK = "dd bs=1M 2>/dev/null"
-FACTS = {"length": r"length=(\d+)", "hash": r"RSS hash=(\w+)", "mark": r"matched ID=(\w+)",
-         "timestamp": r"timestamp (\d+)", "vlan": r"VLAN tci=(\w+)"}
 
 
 def difference(after, before):
@@ -44,9 +47,8 @@ class Testpmd:
 
     __test__ = False
 
-    def __init__(self, guest, cable, number, arguments, options):
+    def __init__(self, guest, cable, number, device, options):
         self.guest, self.cable, self.number = guest, cable, number
-        device = f"{guest.pci[number]},{arguments}".rstrip(",")
         self.script = COMMAND.format(device=device, options=options)
         self.job, self.moved, self.read = None, None, 0
 
@@ -122,22 +124,8 @@ class Testpmd:
         return back + self.cable.take()
 
     def packets(self):
-        """After `set verbose 1`, what the driver said of each packet in the last `forward`.
-
-        `number` is the end of the source address.
-        """
-        found, queue = [], None
-        for line in self.log.splitlines():
-            if burst := re.search(r"port \d+/queue (\d+): received", line):
-                queue = int(burst[1])
-            elif line.startswith("  src="):
-                facts = {name: re.search(pattern, line) for name, pattern in FACTS.items()}
-                found.append({name: fact and int(fact[1], 0) for name, fact in facts.items()})
-                found[-1].update(queue=queue, number=int(line[18:23].replace(":", ""), 16),
-                                 type=re.search(r"hw ptype: (.*?) +-", line)[1])
-            elif line.startswith("  ol_flags:"):
-                found[-1]["flags"] = set(re.findall(r"RTE_MBUF_F_RX_(\w+)", line))
-        return found
+        """Those of the last `forward`."""
+        return packets_in(self.log)
 
     def counters(self):
         found = re.findall(r"^(\w+): (\d+)$", self.command("show port xstats 0"), re.M)
@@ -145,32 +133,48 @@ class Testpmd:
 
 
 class Machine:
-    def __init__(self, guest, cables):
-        self.guest, self.cables = guest, cables
+    def __init__(self, guest, cables, devices):
+        self.guest, self.cables, self.devices = guest, cables, devices
 
     def testpmd(self, arguments="", options="", card=0):
-        """`arguments` are the mlx5 driver's, and `options` testpmd's own."""
-        return Testpmd(self.guest, self.cables[card], card, arguments, options)
+        """`arguments` are the driver's, and `options` testpmd's own."""
+        device = f"{self.devices[card]},{arguments}".rstrip(",")
+        return Testpmd(self.guest, self.cables[card], card, device, options)
+
+
+def prepare_ours(guest):
+    """Gives the last card to vfio-pci, and returns the options that put our driver on it."""
+    pci, name = guest.pci[-1], "librte_net_spinwire.so"
+    (guest.share / name).write_bytes(initramfs.dpdk_driver())
+    guest.check(f"""
+        cp /share/{name} /dpdk
+        modprobe -a vfio-pci vfio_iommu_type1
+        echo vfio-pci >/sys/bus/pci/devices/{pci}/driver_override
+        echo {pci} >/sys/bus/pci/drivers_probe""")
+    return f"-d /dpdk/{name} --no-pci --vdev net_spinwire0,pci={pci}"
 
 
 @contextlib.contextmanager
-def booted(folder, *cards):
-    """Each of `cards` is the keys of a --nic, less the wire."""
+def booted(folder, *cards, ours=None):
+    """Each of `cards`, like `ours`, is the keys of a --nic, less the wire."""
     # DPDK's vector code crashes on a compressed run that goes round the end of its ring.
     keys = [f"{card},wrap-runs=off,tap=tap{number}" for number, card in enumerate(cards)]
+    keys += [f"{ours},tap=tap{len(cards)}"] if ours else []
     with Network() as network, Guest(folder, *keys, prefix=network.prefix, dpdk=True) as guest:
-        cables = [Cable(network.prefix, f"tap{number}") for number in range(len(cards))]
+        cables = [Cable(network.prefix, f"tap{number}") for number in range(len(keys))]
+        theirs = guest.pci[:len(cards)]
+        devices = [f"-a {pci}" for pci in theirs] + ([prepare_ours(guest)] if ours else [])
         # The model has no table of RoCE addresses, which mlx5_ib would fill.
         guest.check(f"""
             chmod 755 /; mkdir -p /var/run /var/tmp
             echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6
             echo 64 >/proc/sys/vm/nr_hugepages
             modprobe mlx5_core
-            for card in {" ".join(guest.pci)}; do
+            for card in {" ".join(theirs)}; do
                 devlink dev param set pci/$card name enable_roce value false cmode driverinit
                 devlink dev reload pci/$card
                 ip link set $(ls /sys/bus/pci/devices/$card/net) up
             done
             modprobe mlx5_ib
             while grep -qv up /sys/class/net/eth*/operstate; do sleep 0.05; done""")
-        yield Machine(guest, cables)
+        yield Machine(guest, cables, devices)

@@ -1,7 +1,8 @@
 """Gets the source of DPDK from this host's Debian mirror, with no root and no change to its apt.
 
 As a program, it unpacks the headers that a driver needs and libdpdk-dev lacks:
-    python3 tools/dpdk/debian_source.py FOLDER
+    python3 tools/dpdk/debian_source.py FOLDER [SUITE]
+They are those of the installed DPDK, or of the one in that suite, such as trixie.
 It ends with status 77 if the mirror has no source package of the installed release.
 """
 
@@ -98,8 +99,13 @@ def unpack_installed(folder: Path, patterns: Sequence[str]) -> bool:
     return bool(fitting)
 
 
-def main(folder: Path) -> int:
+def main(folder: Path, suite: str = "") -> int:
     try:
+        if suite:
+            with tempfile.TemporaryDirectory() as state:
+                sources = Sources(Path(state), [suite])
+                sources.unpack(sources.versions()[0], folder, DRIVER_HEADERS)
+            return 0
         if unpack_installed(folder, DRIVER_HEADERS):
             return 0
     except SourceError as error:
@@ -111,4 +117,4 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(Path(sys.argv[1]), *sys.argv[2:]))

@@ -97,6 +97,11 @@ sim_launcher = executable('spinwire-sim', sim_launcher_sources, c_args: strict_a
 meson.override_find_program('spinwire-sim', sim_launcher)
 programs += sim_launcher
 
+foreach program : is_main ? programs : []
+  install_data('tools/completion.bash', rename: program.name(),
+               install_dir: get_option('datadir') / 'bash-completion/completions')
+endforeach
+
 # help2man runs the programs itself, and knows of no emulator.
 man = get_option('man').disable_auto_if(not is_main or meson.is_cross_build())
 if find_program('help2man', required: man).found()

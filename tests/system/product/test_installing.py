@@ -10,6 +10,7 @@ from captures import assert_same_frames, random_frames, read_pcap, write_pcap
 from programs import BUILD, ONE_WORKER, PCI, ROOT, SIM, check, is_sanitized, nics, run
 
 FLOOD = ROOT / "apps/examples/flood"
+BASH_COMPLETION = "/usr/share/bash-completion/bash_completion"
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +126,45 @@ def test_what_is_compiled_once_for_both_libraries_has_no_checks():
     listing = check("readelf", "--syms", "--wide", BUILD / "libspinwire-common.a")
     asking = [part.split()[0] for part in listing.split("File: ") if "is_checked_library" in part]
     assert asking == [], "add these to checked_sources in their folder's meson.build"
+
+
+COMPLETIONS = {
+    "spinwire un": "unbind",
+    "spinwire --v": "--version",
+    "spinwire bind --d": "--dry-run",
+    "spinwire doctor --d": "--d",
+    "spinwire nonsense --h": "--h",
+    "spinwire capture 0 -Q in": "in inout",
+    "spinwire capture 0 -w se": "sent.pcap",
+    "spinwire capture --drops --pi": "--pid",
+    "spinwire port 0 --link=d": "--link=down",
+    "spinwire doctor -l -": "-",
+    "spinwire-l2fwd --po": "--po",
+    "spinwire-l2fwd -a 0000:3b:00.0 --du": "--duration",
+    "spinwire-l2fwd -- --po": "--portmap",
+    "spinwire-l2fwd -- --du": "--du",
+    "spinwire-l3fwd -- --kern": "--kernel --kernel-rate",
+    "spinwire-pktgen -- --dst-": "--dst-ip --dst-mac --dst-port",
+    "spinwire-bridge --idle sl": "sleep",
+    "spinwire-sim --ve": "--version",
+    "spinwire-sim --nic 0000:7f:00.0,gen=64 -- spinwire-l2": "spinwire-l2fwd",
+    "spinwire-sim --nic 0000:7f:00.0,gen=64 -- spinwire-l2fwd --du": "--duration",
+    "spinwire-sim --nic 0000:7f:00.0,gen=64 -- spinwire-l2fwd -- --po": "--portmap",
+}
+
+
+def test_bash_completes_commands_options_and_values(prefix, tmp_path):
+    if not os.path.exists(BASH_COMPLETION):
+        pytest.skip("it needs bash-completion")
+    (tmp_path / "sent.pcap").touch()
+    # Escape and * insert every completion. Control-A goes back, so that the line is only echoed.
+    keys = "".join(f"{line}\x1b*\x01echo \n" for line in COMPLETIONS)
+    environment = {"PATH": f"{prefix}/bin:/usr/bin:/bin", "XDG_DATA_DIRS": f"{prefix}/share",
+                   "HOME": str(tmp_path), "INPUTRC": "/dev/null", "TERM": "dumb"}
+    echoed = check("bash", "--norc", "-i", input=f". {BASH_COMPLETION}\n{keys}", cwd=tmp_path,
+                   env=environment, start_new_session=True)
+    assert echoed.splitlines() == [f"{line.rpartition(' ')[0]} {words}"
+                                   for line, words in COMPLETIONS.items()]
 
 
 def test_every_program_has_help_a_version_and_a_man_page(prefix):

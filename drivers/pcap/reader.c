@@ -167,8 +167,10 @@ static bool knows_its_queues(struct reader *reader, const struct spw_rxq *queue)
 
     if (likely(reader->spreads))
         return true;
-    if (queue->use.index || port->steerer->is_asked || port_queue_count(port, QUEUE_RX) == 1)
-        return reader->spreads = true;
+    if (queue->use.index || port->steerer->is_asked || port_queue_count(port, QUEUE_RX) == 1) {
+        reader->spreads = true;
+        return true;
+    }
     if (!reader->first_poll_ns)
         reader->first_poll_ns = now_ns();
     return now_ns() - reader->first_poll_ns >= POLLERS_WAIT_NS;

@@ -93,7 +93,9 @@ static inline bool skip_clock(struct worker *worker, unsigned work)
     return true;
 }
 
-static inline bool end_clocked_turn(struct worker *worker, unsigned work)
+/* Every idle turn ends here, and a call would add a twentieth to its cost. */
+static inline __attribute__((always_inline)) bool end_clocked_turn(struct worker *worker,
+                                                                   unsigned work)
 {
     const uint64_t now = read_cycles();
 

@@ -128,7 +128,8 @@ void worker_rouse(struct worker *worker);
 
 static inline bool worker_is_awake(const struct worker *worker)
 {
-    return worker->running || (worker->wanted && worker->occupied);
+    return worker->running ||
+           (worker->is_guest ? !worker->is_away : worker->wanted && worker->occupied);
 }
 
 /* On the worker: asks for its flush hook. That is a chore, so other turns pay nothing. */

@@ -191,6 +191,7 @@ def test_the_spinwire_command_sees_the_app(folder):
         testpmd.wait_for_count(0, "rx_good_packets", 10)
         shown = spinwire(folder, "top", "-n", 1, "-d", 0.2).stdout
         assert "dpdk-testpmd" in shown and PCI[0] in shown and len(shown.splitlines()) < 30, shown
+        assert "parked" not in shown
         assert spinwire(folder, "health").returncode == 0
         done = spinwire(folder, "capture", 0, "-c", 5, "-w", folder / "seen.pcapng")
         assert done.returncode == 0, done.stderr

@@ -24,7 +24,7 @@ static int check(const struct spw_foreign_config *config)
                     "a headroom of %u bytes and a data room of %u are too large; give at most %d "
                     "together",
                     config->headroom, config->data_room, UINT16_MAX);
-    if (config->reserved)
+    if (config->reserved[0] || config->reserved[1] || config->reserved[2])
         return fail(EINVAL, "spw_foreign_config's reserved field is set; leave it 0");
     return 0;
 }
@@ -41,7 +41,7 @@ int spw_pool_create_foreign(struct spw_pool **result, const struct spw_foreign_c
 
     if (!pool)
         return fail_no_memory();
-    pool->foreign = (struct allocator){config.get, config.put, config.arg};
+    pool->foreign = (struct allocator){config.get, config.put, config.arg, config.skip_rx_tailroom};
     pool->region.memory = config.memory;
     pool->region.size = config.memory_size;
     if ((err = pool_add(pool, config.name)))
@@ -56,7 +56,7 @@ const struct spw_packet *spw_pool_blank(const struct spw_pool *pool)
 }
 
 /* A raw buffer's second half has its size. The allocator's other users may have overwritten it. */
-bool foreign_get(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
+bool foreign_get(struct spw_pool *pool, struct spw_packet **buffers, size_t n, bool sets_size)
 {
     const uint16_t size = pool->fresh.buffer_size_;
 
@@ -64,6 +64,8 @@ bool foreign_get(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
         atomic_fetch_add_explicit(&pool->empty_events, 1, memory_order_relaxed);
         return false;
     }
+    if (!sets_size)
+        return true;
 #pragma GCC unroll 8
     for (size_t i = 0; i < n; i++)
         buffers[i]->buffer_size_ = size;

@@ -37,6 +37,7 @@ struct allocator {
     bool (*get)(void *arg, struct spw_packet **buffers, unsigned n);
     void (*put)(void *arg, struct spw_packet *const *buffers, unsigned n);
     void *arg;
+    bool skips_rx_tailroom;
 };
 
 struct spw_pool {
@@ -104,13 +105,14 @@ static inline struct spw_packet *pool_lender(const struct spw_pool *pool, const 
     return pool_buffer(pool, pool_number(pool, (uintptr_t)data - 1));
 }
 
-/* From pool_store.c: the slow halves of the two calls below. */
+/* From pool_store.c: the slow halves of the three calls below. */
+bool pool_take_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n);
 bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n);
 void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n);
 void pool_store(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n);
 
-/* From foreign.c: pool_get_slow() for a foreign pool. */
-bool foreign_get(struct spw_pool *pool, struct spw_packet **buffers, size_t n);
+/* From foreign.c: the first two of those, for a foreign pool. */
+bool foreign_get(struct spw_pool *pool, struct spw_packet **buffers, size_t n, bool sets_size);
 
 /* On that worker, or in its stead. It takes a new share when it next uses the pool. */
 void pool_give_up_cache(struct spw_pool *pool, const struct worker *worker);
@@ -133,8 +135,8 @@ void packets_poison_tailroom(struct spw_packet *const *packets, size_t n);
 void packets_unpoison_tailroom(struct spw_packet *const *packets, size_t n);
 
 /*
- * Takes n raw buffers and returns the list of them, or takes none and returns NULL. The list is in
- * `room`, or else in the worker's cache, where it lasts until the pool's next use.
+ * Takes n raw buffers to receive into and returns the list of them, or takes none and returns NULL.
+ * The list is in `room`, or else in the worker's cache, where it lasts until the pool's next use.
  */
 static inline struct spw_packet *const *pool_take(struct spw_pool *pool, struct spw_packet **room,
                                                   size_t n)
@@ -146,7 +148,7 @@ static inline struct spw_packet *const *pool_take(struct spw_pool *pool, struct 
     if (likely(cache && cache->count >= n)) {
         cache->count -= n;
         list = &cache->buffers[cache->count];
-    } else if (!pool_get_slow(pool, room, n)) {
+    } else if (!pool_take_slow(pool, room, n)) {
         return NULL;
     }
     if (SPW_CHECKED)

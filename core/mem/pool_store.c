@@ -199,9 +199,16 @@ __attribute__((noinline)) static void put_stored(struct spw_pool *pool,
     push(pool, &cache->buffers[cache->count], POOL_BATCH);
 }
 
+bool pool_take_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
+{
+    return pool_is_foreign(pool) ? foreign_get(pool, buffers, n, !pool->foreign.skips_rx_tailroom)
+                                 : get_stored(pool, buffers, n);
+}
+
 bool pool_get_slow(struct spw_pool *pool, struct spw_packet **buffers, size_t n)
 {
-    return pool_is_foreign(pool) ? foreign_get(pool, buffers, n) : get_stored(pool, buffers, n);
+    return pool_is_foreign(pool) ? foreign_get(pool, buffers, n, true)
+                                 : get_stored(pool, buffers, n);
 }
 
 void pool_put_slow(struct spw_pool *pool, struct spw_packet *const *buffers, size_t n)

@@ -413,6 +413,37 @@ static void a_class_tells_what_the_accessors_do(void **state)
     }
 }
 
+/* The library appends to packets that it allocates, so those must know their size all the same. */
+static void only_received_packets_may_skip_their_tailroom(void **state)
+{
+    static struct framework framework;
+    struct spw_packet *packet;
+
+    (void)state;
+    init_embedded(CABLED);
+    open_framework(&framework);
+    struct spw_foreign_config config = config_of(&framework);
+
+    config.skip_rx_tailroom = true;
+    assert_ok(spw_pool_destroy(framework.pool));
+    assert_ok(spw_pool_create_foreign(&framework.pool, &config));
+    open_port(0, port_config(framework.pool));
+    open_port(1, port_config(framework.pool));
+    assert_ok(spw_start());
+    assert_non_null(packet = spw_packet_alloc(framework.pool));
+    assert_int_equal(spw_packet_tailroom(packet), ROOM);
+    write_frame(spw_packet_append(packet, 100), 100, 1);
+    send_packet(0, packet);
+    wait_until(spw_rx_burst(spw_port_rxq(1, 0), &packet, 1));
+    spw_packet_adopt(packet, spw_pool_blank(framework.pool), spw_packet_data(packet),
+                     spw_packet_len(packet));
+    assert_frame(packet, 100, 1);
+    assert_int_equal(spw_packet_tailroom(packet), ROOM - 100);
+    spw_packet_free(packet);
+    close_ports();
+    close_framework(&framework);
+}
+
 static void a_bad_config_is_refused(void **state)
 {
     static struct framework framework;
@@ -443,6 +474,7 @@ int main(void)
         cmocka_unit_test(threads_share_a_queue_and_then_hold_nothing_up),
         cmocka_unit_test_teardown(reclaiming_frees_what_a_burst_left, clean_up),
         cmocka_unit_test(a_class_tells_what_the_accessors_do),
+        cmocka_unit_test_teardown(only_received_packets_may_skip_their_tailroom, clean_up),
         cmocka_unit_test_teardown(a_bad_config_is_refused, clean_up),
     };
 

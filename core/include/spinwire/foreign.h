@@ -35,7 +35,12 @@ struct spw_foreign_config {
     uint32_t headroom;
     /** The bytes from there on, at least 256. With `headroom`, they add up to at most 65535. */
     uint32_t data_room;
-    uint32_t reserved; /**< This is reserved, and stays zero. */
+    /**
+     * Saves a store for each received packet. Such a packet must then go through
+     * spw_packet_adopt() before it is appended to, or asked for its tailroom.
+     */
+    bool skip_rx_tailroom;
+    uint8_t reserved[3]; /**< This is reserved, and stays zero. */
     /** Gives `n` free buffers, or gives none and returns false. */
     bool (*get)(void *arg, struct spw_packet **buffers, unsigned n);
     /** Takes back any number of buffers. */

@@ -129,6 +129,8 @@ static const struct rx_mode *choose_mode(const struct device *device, const stru
         return vector ? &mlx5_rx_vector_strides[plan->enhanced] : &mlx5_rx_strides;
     if (plan->segments > 1)
         return &mlx5_rx_chains;
+    if (vector && pool_is_foreign(device->port->config.pool))
+        return &mlx5_rx_vector_foreign;
     return vector ? &mlx5_rx_vector[plan->enhanced] : &mlx5_rx_single;
 }
 

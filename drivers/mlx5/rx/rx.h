@@ -42,7 +42,7 @@ struct rx_mode {
     const struct shuffles *shuffles; /* by format / 2; NULL for scalar code */
 };
 
-extern const struct rx_mode mlx5_rx_single, mlx5_rx_chains, mlx5_rx_strides;
+extern const struct rx_mode mlx5_rx_single, mlx5_rx_chains, mlx5_rx_strides, mlx5_rx_vector_foreign;
 
 /* By whether the CQ's layout is the enhanced one. */
 extern const struct rx_mode mlx5_rx_vector[2], mlx5_rx_vector_strides[2];

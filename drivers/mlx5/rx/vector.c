@@ -133,12 +133,11 @@ SIMD_INLINE unsigned end_poll(struct rxq *queue, unsigned count)
  * CQ is also its buffer's in the RQ.
  */
 SIMD_INLINE unsigned take_burst(struct rxq *queue, struct spw_packet **packets, unsigned n,
-                                bool enhanced)
+                                bool enhanced, ptrdiff_t data_offset)
 {
     const uint32_t slot = rx_next_place(queue) & (queue->cq.size - 1);
     const size_t room = min_u32(n, rx_outstanding(queue));
-    struct placement to = {packets, &queue->buffers[slot], queue->model.offset_, vec_zero(),
-                           vec_zero()};
+    struct placement to = {packets, &queue->buffers[slot], data_offset, vec_zero(), vec_zero()};
     enum walk_end end;
 
     if (unlikely(!room))
@@ -159,18 +158,26 @@ SIMD_INLINE unsigned take_burst(struct rxq *queue, struct spw_packet **packets, 
 SIMD __attribute__((noinline)) static unsigned take_basic(struct rxq *queue,
                                                           struct spw_packet **packets, unsigned n)
 {
-    return take_burst(queue, packets, n, false);
+    return take_burst(queue, packets, n, false, PACKET_DATA_OFFSET);
 }
 
 SIMD __attribute__((noinline)) static unsigned
 take_enhanced(struct rxq *queue, struct spw_packet **packets, unsigned n)
 {
-    return take_burst(queue, packets, n, true);
+    return take_burst(queue, packets, n, true, PACKET_DATA_OFFSET);
+}
+
+/* A foreign pool has a headroom of its own, which other pools are spared the loading of. */
+SIMD __attribute__((noinline)) static unsigned take_foreign(struct rxq *queue,
+                                                            struct spw_packet **packets, unsigned n)
+{
+    return queue->enhanced ? take_burst(queue, packets, n, true, queue->model.offset_)
+                           : take_burst(queue, packets, n, false, queue->model.offset_);
 }
 
 /* The short way, for an entry of which is_lone() is true. */
 SIMD_INLINE unsigned take_lone(struct rxq *queue, struct spw_packet **packets, unsigned n,
-                               struct glance first, bool plain, bool enhanced)
+                               struct glance first, bool plain, bool enhanced, bool foreign)
 {
     const struct shuffles *shuffles = &queue->shuffles;
 
@@ -186,7 +193,7 @@ SIMD_INLINE unsigned take_lone(struct rxq *queue, struct spw_packet **packets, u
         return end_with_care(queue, packets, n, 0);
     struct spw_packet *packet = packets[0] = queue->buffers[first.slot];
 
-    __builtin_prefetch((uint8_t *)packet + PACKET_DATA_OFFSET);
+    __builtin_prefetch((uint8_t *)packet + (foreign ? queue->model.offset_ : PACKET_DATA_OFFSET));
     vec_store(packet, head);
     if (enhanced && plain)
         vec_store(&queue->run.title, head);
@@ -200,28 +207,37 @@ SIMD_INLINE unsigned take_lone(struct rxq *queue, struct spw_packet **packets, u
 
 /* A core that keeps up mostly finds one packet or none. */
 SIMD_INLINE unsigned poll_cq(struct rxq *queue, struct spw_packet **packets, unsigned n,
-                             bool enhanced)
+                             bool enhanced, bool foreign)
 {
     const struct glance first = glance_at(&queue->cq, enhanced);
 
     if (!is_new(first.kind))
         return end_poll(queue, 0);
     if (!is_lone(&queue->cq, first, enhanced))
-        return enhanced ? take_enhanced(queue, packets, n) : take_basic(queue, packets, n);
+        return (foreign ? take_foreign : enhanced ? take_enhanced : take_basic)(queue, packets, n);
     if (enhanced && first.kind == KIND_RUN)
-        return take_lone(queue, packets, n, first, false, true);
-    return take_lone(queue, packets, n, first, true, enhanced);
+        return take_lone(queue, packets, n, first, false, true, foreign);
+    return take_lone(queue, packets, n, first, true, enhanced, foreign);
 }
 
 SIMD static unsigned receive_basic(struct spw_rxq *base, struct spw_packet **packets, unsigned n)
 {
-    return poll_cq((struct rxq *)base, packets, n, false);
+    return poll_cq((struct rxq *)base, packets, n, false, false);
 }
 
 SIMD static unsigned receive_enhanced(struct spw_rxq *base, struct spw_packet **packets, unsigned n)
 {
-    return poll_cq((struct rxq *)base, packets, n, true);
+    return poll_cq((struct rxq *)base, packets, n, true, false);
 }
 
+SIMD static unsigned receive_foreign(struct spw_rxq *base, struct spw_packet **packets, unsigned n)
+{
+    struct rxq *queue = (struct rxq *)base;
+
+    return queue->enhanced ? poll_cq(queue, packets, n, true, true)
+                           : poll_cq(queue, packets, n, false, true);
+}
+
+const struct rx_mode mlx5_rx_vector_foreign = {SIMD_NAME, receive_foreign, refill, formats};
 const struct rx_mode mlx5_rx_vector[] = {{SIMD_NAME, receive_basic, refill, formats},
                                          {SIMD_NAME, receive_enhanced, refill, formats}};

@@ -20,9 +20,6 @@ extern int queue_log_type;
 #define QUEUE_LOG(level, format, ...) \
     rte_log(RTE_LOG_##level, (uint32_t)queue_log_type, "net_spinwire: " format "\n", ##__VA_ARGS__)
 
-/* A port's own thread refills a rebuilt queue, and frees what an idle one has sent. */
-#define ONE_THREAD_FLAGS (RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET)
-
 /* A mempool that the driver has met. The struct outlasts it, and may later be another's. */
 struct known_pool {
     struct spw_packet model;        /* for data that starts at the mbuf's buffer */
@@ -33,6 +30,7 @@ struct known_pool {
     uint32_t packet_offset; /* from the mbuf */
     uint16_t packet_end;    /* from its buffer, as data_off counts */
     atomic_bool has_chains; /* some that come back may still be linked */
+    bool is_for_any_thread; /* a port's own refills a rebuilt queue, and empties an idle one */
     char obstacle[256];     /* why `pool` is NULL */
 };
 
@@ -48,6 +46,7 @@ struct rx_queue {
     struct queue_settings settings;
     struct spw_rxq *ring;
     const struct rx_class *classes;
+    uint64_t *lacked; /* the port's rx_nombuf */
     uint32_t packet_offset;
     bool has_vectors;
 };
@@ -78,7 +77,7 @@ static inline struct rte_mbuf *mbuf_of(const struct spw_packet *packet, size_t p
 void rx_describe_classes(struct rx_class classes[SPW_RX_CLASSES], struct rx_class common,
                          bool hashes, bool checksums);
 
-/* From memory.c. They may block the first time that they meet some memory. */
+/* From mempools.c. Those that make a pool block while they do. */
 
 /* Matches no mempool. */
 extern struct known_pool no_pool;
@@ -89,10 +88,20 @@ struct known_pool *pool_know(struct rte_mempool *mempool);
 /* NULL if it could not be made. */
 struct spw_pool *pool_of_pointers(struct port_pools *pools);
 
-/* Points a new packet at a segment, and has it free that. False if no card can reach its data. */
-bool packet_attach_segment(struct spw_packet *packet, struct rte_mbuf *segment);
-
-/* Frees packets, and leaves their mbufs as they are. */
+/* Frees packets, and leaves their mbufs as they are. The flag is set meanwhile. */
 void packets_forget(struct spw_packet *const *packets, unsigned n);
+extern _Thread_local bool is_forgetting __attribute__((tls_model("initial-exec")));
+
+/* How many mbufs this thread has asked for in vain, until it next receives. */
+extern _Thread_local uint32_t mbufs_lacked __attribute__((tls_model("initial-exec")));
+
+int mempools_follow(void);
+void mempools_finish(void);
+
+/*
+ * From memory.c: points a new packet at a segment, and has it free that. False if no card can reach
+ * its data. It blocks the first time that it meets some memory.
+ */
+bool packet_attach_segment(struct spw_packet *packet, struct rte_mbuf *segment);
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Giving DPDK's memory to the cards: each mempool as a foreign pool, and as regions whatever else
- * is sent from. Both are made when first met, and go when DPDK says that their memory does.
+ * The memory of shared, indirect and external mbufs, as regions. Each is registered when first met,
+ * and goes when DPDK says that its memory does.
  */
 #include <pthread.h>
 
@@ -10,7 +10,7 @@
 
 #include "datapath.h"
 
-enum { MAX_POOLS = 96, MAX_RANGES = 96, PUT_CHUNK = 128, POINTER_ROOM = 64 };
+enum { MAX_RANGES = 96 };
 
 /* DPDK's heap is pinned in windows of this size, which overlap by the longest segment. */
 #define WINDOW ((uintptr_t)256 << 20)
@@ -21,221 +21,11 @@ struct range {
     struct spw_region *region; /* NULL if it could not be registered */
 };
 
-struct known_pool no_pool = {.obstacle = "the driver has too many mempools; use fewer"};
-
-static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct known_pool pools[MAX_POOLS];
-
 /* The first lock is held over registering. The second, which bursts share, is never held long. */
 static pthread_mutex_t changing_ranges = PTHREAD_MUTEX_INITIALIZER;
 static rte_rwlock_t ranges_lock = RTE_RWLOCK_INITIALIZER;
 static struct range ranges[MAX_RANGES];
 static atomic_uint losses; /* of memory */
-
-static _Thread_local bool is_forgetting __attribute__((tls_model("initial-exec")));
-
-void packets_forget(struct spw_packet *const *packets, unsigned n)
-{
-    is_forgetting = true;
-    spw_packet_free_bulk(packets, n);
-    is_forgetting = false;
-}
-
-/* Mempools. */
-
-/* Copies pointers, and adds to each. The two arrays may be one. */
-static inline void shift(void *to, const void *from, size_t n, uintptr_t offset)
-{
-    typedef uintptr_t __attribute__((vector_size(16), aligned(8), may_alias)) pair;
-    typedef uintptr_t __attribute__((may_alias)) single;
-    size_t i = 0;
-
-    for (; i + 8 <= n; i += 8)
-        for (size_t j = 0; j < 8; j += 2)
-            *(pair *)((single *)to + i + j) =
-                *(const pair *)((const single *)from + i + j) + offset;
-    for (; i < n; i++)
-        ((single *)to)[i] = ((const single *)from)[i] + offset;
-}
-
-/* Going straight to it saves a copy of the pointers. NULL if there is none, or DPDK must count. */
-static inline struct rte_mempool_cache *cache_of(struct rte_mempool *mempool)
-{
-#if defined(RTE_LIBRTE_MEMPOOL_DEBUG) || defined(RTE_LIBRTE_MEMPOOL_STATS)
-    (void)mempool;
-    return NULL;
-#else
-    return rte_mempool_default_cache(mempool, rte_lcore_id());
-#endif
-}
-
-static __rte_noinline bool get_slowly(struct rte_mempool *mempool, struct spw_packet **buffers,
-                                      unsigned n, size_t offset)
-{
-    if (rte_mempool_get_bulk(mempool, (void **)buffers, n))
-        return false;
-    shift(buffers, buffers, n, offset);
-    return true;
-}
-
-static bool get(void *arg, struct spw_packet **buffers, unsigned n)
-{
-    const struct known_pool *known = arg;
-    struct rte_mempool *mempool = atomic_load_explicit(&known->mempool, memory_order_relaxed);
-    struct rte_mempool_cache *cache = likely(mempool) ? cache_of(mempool) : NULL;
-
-    if (unlikely(!cache || cache->len < n))
-        return mempool && get_slowly(mempool, buffers, n, known->packet_offset);
-    cache->len -= n;
-    shift(buffers, &cache->objs[cache->len], n, known->packet_offset);
-    return true;
-}
-
-static __rte_noinline void put_slowly(struct rte_mempool *mempool,
-                                      struct spw_packet *const *buffers, unsigned n, size_t offset)
-{
-    void *mbufs[PUT_CHUNK];
-
-    for (unsigned count; n; n -= count, buffers += count) {
-        count = RTE_MIN(n, (unsigned)PUT_CHUNK);
-        shift(mbufs, buffers, count, -offset);
-        rte_mempool_put_bulk(mempool, mbufs, count);
-    }
-}
-
-static void put(void *arg, struct spw_packet *const *buffers, unsigned n)
-{
-    const struct known_pool *known = arg;
-    struct rte_mempool *mempool = atomic_load_explicit(&known->mempool, memory_order_relaxed);
-    const size_t offset = known->packet_offset;
-
-    if (unlikely(is_forgetting || !mempool))
-        return;
-    if (unlikely(atomic_load_explicit(&known->has_chains, memory_order_relaxed))) {
-        for (size_t i = 0; i < n; i++) {
-            mbuf_of(buffers[i], offset)->next = NULL;
-            mbuf_of(buffers[i], offset)->nb_segs = 1;
-        }
-    }
-    struct rte_mempool_cache *cache = cache_of(mempool);
-
-    if (unlikely(!cache || cache->len + n > cache->flushthresh)) {
-        put_slowly(mempool, buffers, n, offset);
-        return;
-    }
-    cache->len += n;
-    shift(&cache->objs[cache->len - n], buffers, n, -offset);
-}
-
-static void widen(struct rte_mempool *mempool, void *arg, struct rte_mempool_memhdr *chunk,
-                  unsigned index)
-{
-    struct range *span = arg;
-
-    (void)mempool;
-    span->start = index ? RTE_MIN(span->start, (uintptr_t)chunk->addr) : (uintptr_t)chunk->addr;
-    span->end = RTE_MAX(span->end, (uintptr_t)chunk->addr + chunk->len);
-}
-
-/* Returns NULL, or why not. */
-static const char *make_foreign(struct known_pool *known, struct rte_mempool *mempool)
-{
-    const uint32_t buffer = (uint32_t)sizeof(struct rte_mbuf) + rte_pktmbuf_priv_size(mempool);
-    const uint32_t room = rte_pktmbuf_data_room_size(mempool), align = sizeof(struct spw_packet);
-    struct range span = {0};
-
-    known->packet_offset = RTE_ALIGN_CEIL(buffer, align);
-    known->packet_end = (uint16_t)(known->packet_offset + align - buffer);
-    if (rte_pktmbuf_priv_flags(mempool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF)
-        return "its buffers are external; use rte_pktmbuf_pool_create()";
-    if (mempool->flags & ONE_THREAD_FLAGS)
-        return "only one thread may use it; leave out RTE_MEMPOOL_F_SP_PUT and SC_GET";
-    if (mempool->flags & RTE_MEMPOOL_F_NO_CACHE_ALIGN)
-        return "its mbufs are not aligned; leave out RTE_MEMPOOL_F_NO_CACHE_ALIGN";
-    if (known->packet_end > RTE_PKTMBUF_HEADROOM || room <= RTE_PKTMBUF_HEADROOM)
-        return "its mbufs have too little room; give them 128 bytes of headroom, and data room";
-    rte_mempool_mem_iter(mempool, widen, &span);
-
-    const struct spw_foreign_config config = {
-        .size = sizeof(config),
-        .name = mempool->name,
-        .memory = (void *)span.start,
-        .memory_size = span.end - span.start,
-        .packets = mempool->size,
-        .headroom = (uint32_t)(RTE_PKTMBUF_HEADROOM - known->packet_end),
-        .data_room = room - RTE_PKTMBUF_HEADROOM,
-        .get = get,
-        .put = put,
-        .arg = known,
-    };
-    if (spw_pool_create_foreign(&known->pool, &config))
-        return spw_error();
-    known->blank = spw_pool_blank(known->pool);
-    spw_packet_adopt(&known->model, known->blank,
-                     (void *)((uintptr_t)&known->model + buffer - known->packet_offset), 0);
-    known->usual[0] = known->packet_end;
-    known->usual[1] = known->usual[2] = 1;
-    return NULL;
-}
-
-static struct known_pool *find_pool(const struct rte_mempool *mempool)
-{
-    for (struct known_pool *known = pools; known < pools + MAX_POOLS; known++)
-        if (known->mempool == mempool && (mempool || !known->pool))
-            return known;
-    return NULL;
-}
-
-struct known_pool *pool_know(struct rte_mempool *mempool)
-{
-    struct known_pool *known = find_pool(mempool);
-
-    if (known)
-        return known;
-    pthread_mutex_lock(&pools_lock);
-    if (!(known = find_pool(mempool)) && (known = find_pool(NULL))) {
-        const char *obstacle = make_foreign(known, mempool);
-
-        snprintf(known->obstacle, sizeof(known->obstacle), "%s", obstacle ? obstacle : "");
-        known->has_chains = false;
-        known->mempool = mempool;
-    }
-    pthread_mutex_unlock(&pools_lock);
-    return known ? known : &no_pool;
-}
-
-/* If a queue still has some of its mbufs, the pool stays, and those go nowhere. */
-static void forget_pool(struct known_pool *known)
-{
-    if (!known->pool || !spw_pool_destroy(known->pool))
-        known->pool = NULL;
-    else
-        QUEUE_LOG(ERR, "a mempool was freed too soon: %s", spw_error());
-    known->mempool = NULL;
-}
-
-struct spw_pool *pool_of_pointers(struct port_pools *port)
-{
-    struct spw_pool *pool = port->pointers;
-
-    if (likely(pool))
-        return pool;
-    const struct spw_pool_config config = {.size = sizeof(config),
-                                           .name = "the pool for shared mbufs",
-                                           .packets = port->pointer_count,
-                                           .data_room = POINTER_ROOM};
-
-    pthread_mutex_lock(&pools_lock);
-    if (!port->has_tried && spw_pool_create(&pool, &config))
-        QUEUE_LOG(WARNING, "shared mbufs will be copied: %s", spw_error());
-    else if (!port->has_tried)
-        port->pointers = pool;
-    port->has_tried = true;
-    pthread_mutex_unlock(&pools_lock);
-    return port->pointers;
-}
-
-/* Regions. */
 
 static const struct range *find_range(uintptr_t start, uintptr_t end)
 {
@@ -411,8 +201,6 @@ int queues_dma_unmap(struct rte_vdev_device *device, void *address, uint64_t iov
     return 0;
 }
 
-/* What DPDK tells of its memory. */
-
 static void on_heap_event(enum rte_mem_event event, const void *address, size_t size, void *unused)
 {
     (void)unused;
@@ -420,39 +208,23 @@ static void on_heap_event(enum rte_mem_event event, const void *address, size_t 
         spw_control_call(sweep_alone, NULL);
 }
 
-static void on_mempool_event(enum rte_mempool_event event, struct rte_mempool *mempool,
-                             void *unused)
-{
-    (void)unused;
-    pthread_mutex_lock(&pools_lock);
-    struct known_pool *known = event == RTE_MEMPOOL_EVENT_DESTROY ? find_pool(mempool) : NULL;
-
-    if (known)
-        forget_pool(known);
-    pthread_mutex_unlock(&pools_lock);
-}
-
 /* With --no-huge or --legacy-mem the heap never shrinks, and DPDK offers no events of it. */
 int queues_init(void)
 {
-    if (!rte_mempool_event_callback_register(on_mempool_event, NULL) &&
+    if (!mempools_follow() &&
         (!rte_mem_event_callback_register(EVENT_NAME, on_heap_event, NULL) || rte_errno == ENOTSUP))
         return 0;
     const int err = -rte_errno;
 
     QUEUE_LOG(ERR, "DPDK will not tell of its memory: %s", rte_strerror(-err));
-    rte_mempool_event_callback_unregister(on_mempool_event, NULL);
+    mempools_finish();
     return err;
 }
 
 void queues_finish(void)
 {
     rte_mem_event_callback_unregister(EVENT_NAME, NULL);
-    rte_mempool_event_callback_unregister(on_mempool_event, NULL);
-    for (struct known_pool *known = pools; known < pools + MAX_POOLS; known++) {
-        forget_pool(known);
-        known->pool = NULL;
-    }
+    mempools_finish();
     close_overlapping(0, SIZE_MAX);
     pthread_mutex_lock(&changing_ranges);
     sweep();

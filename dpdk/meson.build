@@ -27,6 +27,7 @@ sources = files(
   'flow_pattern.c',
   'link.c',
   'memory.c',
+  'mempools.c',
   'ops.c',
   'queue.c',
   'rss.c',

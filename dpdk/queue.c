@@ -46,6 +46,7 @@ int queue_rx_setup(struct rte_eth_dev *dev, uint16_t index, uint16_t descriptors
     if (!queue)
         return -ENOMEM;
     queue->has_vectors = vector_is_usable();
+    queue->lacked = &dev->data->rx_mbuf_alloc_failed;
     queue->packet_offset = known->packet_offset;
     queue->classes = shared[dev->data->port_id].classes;
     dev->data->rx_queues[index] = queue;

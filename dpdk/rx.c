@@ -119,6 +119,10 @@ uint16_t queue_receive(void *arg, struct rte_mbuf **mbufs, uint16_t n)
     const unsigned count = spw_rx_burst(queue->ring, (struct spw_packet **)mbufs, n);
 
     spw_turn_end(count);
+    if (unlikely(mbufs_lacked)) {
+        __atomic_fetch_add(queue->lacked, mbufs_lacked, __ATOMIC_RELAXED);
+        mbufs_lacked = 0;
+    }
     if (!count)
         return 0;
     return queue->has_vectors ? fill_in_quickly(queue, mbufs, count) : fill_in(queue, mbufs, count);

@@ -67,6 +67,7 @@ int stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *stats)
 
 int stats_reset(struct rte_eth_dev *dev)
 {
+    __atomic_store_n(&dev->data->rx_mbuf_alloc_failed, 0, __ATOMIC_RELAXED);
     return read_totals(device_of(dev), &device_of(dev)->stats_at_reset);
 }
 

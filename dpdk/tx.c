@@ -45,22 +45,27 @@ static inline struct spw_packet *adopt(struct rte_mbuf *segment, size_t packet_o
                             rte_pktmbuf_mtod(segment, void *), segment->data_len);
 }
 
+static inline struct known_pool *pool_of(const struct tx_queue *queue, const struct rte_mbuf *mbuf)
+{
+    return queue->last->mempool == mbuf->pool ? queue->last : pool_know(mbuf->pool);
+}
+
 /* NULL if it must be copied. */
 static struct spw_packet *wrap_segment(struct tx_queue *queue, struct rte_mbuf *segment,
                                        bool is_chained)
 {
-    if (segment->pool->flags & ONE_THREAD_FLAGS)
-        return NULL;
-    if (!(segment->ol_flags & BORROWED_FLAGS) && rte_mbuf_refcnt_read(segment) == 1) {
-        struct known_pool *known =
-            queue->last->mempool == segment->pool ? queue->last : pool_know(segment->pool);
+    struct known_pool *known = pool_of(queue, segment);
 
-        if (known->pool && segment->data_off >= known->packet_end) {
-            queue->last = known;
-            if (is_chained && !atomic_load_explicit(&known->has_chains, memory_order_relaxed))
-                known->has_chains = true;
-            return adopt(segment, known->packet_offset, known->blank);
-        }
+    if (!known->is_for_any_thread ||
+        (RTE_MBUF_CLONED(segment) &&
+         !pool_of(queue, rte_mbuf_from_indirect(segment))->is_for_any_thread))
+        return NULL;
+    if (!(segment->ol_flags & BORROWED_FLAGS) && rte_mbuf_refcnt_read(segment) == 1 &&
+        known->pool && segment->data_off >= known->packet_end) {
+        queue->last = known;
+        if (is_chained && !atomic_load_explicit(&known->has_chains, memory_order_relaxed))
+            known->has_chains = true;
+        return adopt(segment, known->packet_offset, known->blank);
     }
     struct spw_pool *pointers = pool_of_pointers(queue->pools);
     struct spw_packet *packet = pointers ? spw_packet_alloc(pointers) : NULL;

@@ -67,6 +67,10 @@ VECTOR_INLINE bool vector_fill_in(const struct rx_queue *queue, struct rte_mbuf 
     const size_t to_mbuf = -(size_t)queue->packet_offset;
     __m256i seen = _mm256_setzero_si256();
 
+    /* Stores alone would fetch these lines nearly one at a time. */
+#pragma GCC unroll 8
+    for (size_t i = 0; i < n / 8 * 8; i++)
+        __builtin_prefetch((uint8_t *)mbufs[i] + to_mbuf);
     for (; n >= 4; n -= 4, mbufs += 4) {
 #pragma GCC unroll 4
         for (size_t i = 0; i < 4; i++)

@@ -155,11 +155,12 @@ def program_on_our_driver(tuning: str) -> Path:
     """The same forwarder. Our driver is compiled as for Debian, for any x86-64 with SSE4.2."""
     version()
     compiler = [*_compiler_like("/mlx5_rx.c"), f"-I{ROOT}/core/include", f"-I{ROOT}/dpdk"]
+    datapath = ("memory", "mempools", "queue", "rx", "tx")
     driver = [*compiler, "-O3", "-march=corei7", "-mtune=generic"]
     compilers = {
         HERE / "dpdk/forward.c": [*compiler, *TUNINGS[tuning]],
         HERE / "dpdk/our_port.c": compiler,
-        **{ROOT / f"dpdk/{name}.c": driver for name in ("memory", "queue", "rx", "tx")},
+        **{ROOT / f"dpdk/{name}.c": driver for name in datapath},
         **{HERE / name: ["cc", "-O2", "-D_GNU_SOURCE"] for name in ("turns.c", "traffic.c")},
     }
     library = (f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lspinwire")

@@ -198,6 +198,19 @@ static void check_and_free(struct rte_mbuf *mbuf, const struct frame *frame)
 
 static struct frame frame, sent;
 
+/* Sends an mbuf, which may be lost. Gives what has come with the length of `frame`, or NULL. */
+static struct rte_mbuf *try_frame(struct rte_mbuf *mbuf)
+{
+    if (!rte_eth_tx_burst(0, 0, &mbuf, 1))
+        rte_pktmbuf_free(mbuf);
+    while (rte_eth_rx_burst(1, 0, &mbuf, 1)) {
+        if (mbuf->pkt_len == frame.len)
+            return mbuf;
+        rte_pktmbuf_free(mbuf);
+    }
+    return NULL;
+}
+
 /* The tests. */
 
 static void a_received_mbuf_describes_its_frame(void **state)
@@ -360,6 +373,101 @@ static void mempools_come_and_go(void **state)
     }
 }
 
+/* Another thread could free them later, so they must be done with when the burst returns. */
+static void mbufs_that_only_one_thread_may_free_are_copied(void **state)
+{
+    struct rte_mempool *pool = rte_pktmbuf_pool_create_by_ops(
+        "lonely", 63, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY, "ring_sp_sc");
+
+    (void)state;
+    make_frame(&frame, 5000, IPPROTO_UDP, 1);
+    for (int is_cloned = 0; is_cloned <= 1; is_cloned++) {
+        struct rte_mbuf *mbuf = to_mbuf(&frame, pool, 1500);
+        struct rte_mbuf *clone = is_cloned ? rte_pktmbuf_clone(mbuf, usual) : NULL;
+
+        rte_pktmbuf_free(clone ? mbuf : NULL);
+        send_on(0, clone ? clone : mbuf);
+        assert_whole(pool);
+        check_and_free(receive(), &frame);
+    }
+    rte_mempool_free(pool);
+}
+
+static void mbufs_with_pinned_buffers_are_sent(void **state)
+{
+    enum { COUNT = 63, ROOM = 2048 };
+    const struct rte_pktmbuf_extmem memory = {rte_malloc(NULL, COUNT * ROOM, 0), RTE_BAD_IOVA,
+                                              COUNT * ROOM, ROOM};
+    struct rte_mempool *pool =
+        rte_pktmbuf_pool_create_extbuf("pinned", COUNT, 0, 0, ROOM, SOCKET_ID_ANY, &memory, 1);
+
+    (void)state;
+    make_frame(&frame, 3000, IPPROTO_UDP, 1);
+    send_on(0, to_mbuf(&frame, pool, 1000));
+    check_and_free(receive(), &frame);
+    wait_until(rte_eth_tx_done_cleanup(0, 0, 0) >= 0 && rte_mempool_full(pool));
+    rte_mempool_free(pool);
+    rte_free(memory.buf_ptr);
+}
+
+static struct rte_eth_stats stats_of(uint16_t port)
+{
+    struct rte_eth_stats stats;
+
+    assert_ok(rte_eth_stats_get(port, &stats));
+    return stats;
+}
+
+/* To a card, a pointer with a length of 0 means 2 GiB. */
+static void empty_segments_are_skipped_and_what_cannot_go_is_counted(void **state)
+{
+    const uint64_t errors = stats_of(0).oerrors;
+
+    (void)state;
+    make_frame(&frame, 1000, IPPROTO_UDP, 1);
+    send_on(0, rte_pktmbuf_alloc(usual));
+    send_on(0, to_mbuf(&frame, usual, 10));
+    for (int is_cloned = 0; is_cloned <= 1; is_cloned++) {
+        struct rte_mbuf *mbuf = rte_pktmbuf_alloc(usual);
+
+        assert_ok(rte_pktmbuf_chain(mbuf, to_mbuf(&frame, usual, 400)));
+        assert_ok(rte_pktmbuf_chain(mbuf, rte_pktmbuf_alloc(with_private)));
+        send_on(0, is_cloned ? rte_pktmbuf_clone(mbuf, usual) : mbuf);
+        rte_pktmbuf_free(is_cloned ? mbuf : NULL);
+        check_and_free(receive(), &frame);
+    }
+    assert_int_equal(stats_of(0).oerrors, errors + 2);
+}
+
+/* The app keeps all that it receives, until the port has no buffer left. */
+static void a_port_outlives_an_empty_mempool(void **state)
+{
+    static struct rte_mbuf *held[MBUFS];
+    unsigned count = 0;
+
+    (void)state;
+    assert_int_equal(stats_of(1).rx_nombuf, 0);
+    while ((held[count] = rte_pktmbuf_alloc(with_private)))
+        count++;
+    make_frame(&frame, 100, IPPROTO_UDP, 1);
+    for (const uint64_t missed = stats_of(1).imissed; stats_of(1).imissed == missed;) {
+        for (unsigned i = 0; i < 128; i++)
+            send_on(0, to_mbuf(&frame, usual, 2000));
+        count += rte_eth_rx_burst(1, 0, held + count, (uint16_t)(MBUFS - count));
+    }
+    assert_true(stats_of(1).rx_nombuf > 0);
+    rte_pktmbuf_free_bulk(held, count);
+    assert_ok(rte_eth_stats_reset(1));
+    assert_int_equal(stats_of(1).rx_nombuf, 0);
+
+    struct rte_mbuf *mbuf;
+
+    make_frame(&frame, MTU, IPPROTO_UDP, 2);
+    wait_until((mbuf = try_frame(to_mbuf(&frame, usual, 2000))));
+    check_and_free(mbuf, &frame);
+    stop(state);
+}
+
 static struct rte_mbuf *with_offloads(uint64_t flags, uint8_t l2_len, uint32_t piece)
 {
     struct rte_mbuf *mbuf = to_mbuf(&sent, usual, piece);
@@ -478,6 +586,58 @@ static void each_queue_receives_into_its_own_mempool(void **state)
     assert_whole(pools[1]);
 }
 
+static void a_start_with_too_few_mbufs_keeps_none(void **state)
+{
+    struct rte_mempool *pool = make_pool("small", 255, 0);
+
+    (void)state;
+    assert_ok(rte_eth_rx_queue_setup(0, 0, 2048, 0, NULL, pool));
+    assert_int_not_equal(rte_eth_dev_start(0), 0);
+    assert_whole(pool);
+    assert_ok(rte_eth_rx_queue_setup(0, 0, 2048, 0, NULL, usual));
+    rte_mempool_free(pool);
+}
+
+static atomic_uint recoveries;
+
+static int note_recovery(uint16_t port, enum rte_eth_event_type event, void *unused, void *more)
+{
+    (void)port, (void)event, (void)unused, (void)more;
+    recoveries++;
+    return 0;
+}
+
+/* Sends the next kind of mbuf, and returns whether some frame came. */
+static bool try_any(void)
+{
+    static unsigned turn;
+    struct rte_mbuf *kept = NULL, *mbuf = make_any(turn++ % 7 * 3, &kept);
+    bool has_come = false;
+
+    rte_pktmbuf_free(kept);
+    if (!rte_eth_tx_burst(0, 0, &mbuf, 1))
+        rte_pktmbuf_free(mbuf);
+    for (; rte_eth_rx_burst(1, 0, &mbuf, 1); has_come = true) {
+        make_frame(&frame, mbuf->pkt_len, IPPROTO_UDP, mbuf->pkt_len - 60);
+        check_and_free(mbuf, &frame);
+    }
+    return has_come;
+}
+
+/* Each card fails once, with mbufs in its queues. Memory that it knew before must work after. */
+static void every_mbuf_comes_back_from_a_card_that_fails(void **state)
+{
+    unsigned arrivals = 0;
+
+    assert_ok(rte_eth_dev_callback_register(RTE_ETH_ALL, RTE_ETH_EVENT_RECOVERY_SUCCESS,
+                                            note_recovery, NULL));
+    start_port(0, &usual, 1);
+    start_port(1, &with_private, 1);
+    wait_until((try_any(), recoveries == 2));
+    wait_until((arrivals += try_any()) == 50);
+    stop(state);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -486,9 +646,17 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_shared_mbuf_goes_on_two_queues_and_keeps_its_headroom),
         cmocka_unit_test(external_buffers_are_sent_from_memory_that_comes_and_goes),
         cmocka_unit_test(mempools_come_and_go),
+        cmocka_unit_test(mbufs_that_only_one_thread_may_free_are_copied),
+        cmocka_unit_test(mbufs_with_pinned_buffers_are_sent),
+        cmocka_unit_test(empty_segments_are_skipped_and_what_cannot_go_is_counted),
         cmocka_unit_test(checksums_and_segments_are_made),
         cmocka_unit_test(threads_take_turns_on_a_queue),
+        cmocka_unit_test_setup(a_port_outlives_an_empty_mempool, start),
+        cmocka_unit_test(a_start_with_too_few_mbufs_keeps_none),
         cmocka_unit_test(each_queue_receives_into_its_own_mempool),
+    };
+    const struct CMUnitTest with_faults[] = {
+        cmocka_unit_test(every_mbuf_comes_back_from_a_card_that_fails),
     };
 
     if (rte_eal_init(argc, argv) < 0)
@@ -497,7 +665,8 @@ int main(int argc, char **argv)
         key[i] = (uint8_t)(i * 109 + 45);
     usual = make_pool("usual", MBUFS, 0);
     with_private = make_pool("with_private", MBUFS, 24);
-    const int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    const int failed = getenv("WITH_FAULTS") ? cmocka_run_group_tests(with_faults, NULL, NULL)
+                                             : cmocka_run_group_tests(tests, NULL, NULL);
 
     return failed || rte_eth_dev_close(0) || rte_eth_dev_close(1) || rte_eal_cleanup();
 }

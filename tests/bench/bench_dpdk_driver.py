@@ -29,17 +29,19 @@ def instructions() -> Result:
     return Result([ours], [min(counts)], peers[counts.index(min(counts))].description)
 
 
-register("dpdk_driver", "A DPDK forwarder on our driver.", "instructions/packet", instructions)
+CASES = {"dpdk_driver": "Instructions a packet in a DPDK program on our DPDK driver"}
+register("dpdk_driver", f"{CASES['dpdk_driver']}.", "instructions/packet", instructions)
 for name, purpose, work, keys, cold in (
-    ("cycles", "with warm caches", Work(), DPDK_LAYOUTS, False),
-    ("cold_cycles", "with cold caches", Work(), DPDK_LAYOUTS, True),
-    ("metadata_cycles", "reading all metadata", Work("metadata"), DPDK_LAYOUTS, False),
-    ("burst8_cycles", "with 8 frames waiting", Work(waiting=8), DPDK_FEW, False),
-    ("burst1_cycles", "with 1 frame waiting", Work(waiting=1), DPDK_FEW, False),
+    ("cycles", "warm cycles", Work(), DPDK_LAYOUTS, False),
+    ("cold_cycles", "cold cycles", Work(), DPDK_LAYOUTS, True),
+    ("metadata_cycles", "warm cycles, reading all metadata", Work("metadata"), DPDK_LAYOUTS, False),
+    ("burst8_cycles", "warm cycles, with 8 frames waiting", Work(waiting=8), DPDK_FEW, False),
+    ("burst1_cycles", "warm cycles, with 1 frame waiting", Work(waiting=1), DPDK_FEW, False),
 ):
+    CASES[f"dpdk_driver_{name}"] = f"That program's {purpose}"
     register(
         f"dpdk_driver_{name}",
-        f"A DPDK forwarder on our driver, {purpose}.",
+        f"A DPDK program on our DPDK driver: {purpose}.",
         "cycles/packet",
         functools.partial(cycles, work, keys, cold),
     )

@@ -5,12 +5,14 @@ import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from bench_dpdk_driver import CASES
 from bench_mlx5 import MODES
 from harness import ROOT, Result
 
 SUFFIXES = ("", "_cycles", "_cold_cycles")
 NAMES = [mode.name + suffix for mode in MODES for suffix in SUFFIXES]
 NAMES += ["mlx5_empty_poll", "mlx5_l2fwd_two_workers"]
+NAMES += CASES
 CHART = "docs/images/cycles.svg"
 BEGIN, END = "<!-- tools/bench --tables -->", "<!-- end of its tables -->"
 
@@ -52,6 +54,7 @@ def _for_manual(results: Mapping[str, Result]) -> list[str]:
             "Warm cycles a packet with two workers, over those with one",
             f"{two.ratio:.2f}",
         ],
+        *([f"`{name}`", purpose, _cell(results[name])] for name, purpose in CASES.items()),
     ]
     return [
         _table(["Name", "Mode", "Instructions", "Warm cycles", "Cold cycles"], modes),

@@ -24,6 +24,8 @@ static void probe(const struct driver *driver, const char *text)
         require(pci_parse_address(address, again) && !strcmp(address, again));
     require(!driver->probe(&port) || *spw_error());
     devargs_unused(&port.args, unused, sizeof(unused));
+    if (port.settings && driver->unprobe)
+        driver->unprobe(&port);
     devargs_free(&port.args);
     free(port.settings);
 }

@@ -182,7 +182,8 @@ def test_an_app_that_does_not_follow_keeps_its_queues(folder):
 
 
 def test_a_capture_is_played_whole_through_changes(folder):
-    frames = random_frames(300)
+    """None of the frames is IP, so RSS keeps them on one queue, and in order."""
+    frames = [frame[:12] + b"\x88\xb5" + frame[14:] for frame in random_frames(300)]
     os.mkfifo(folder / "in")
     whole = write_pcap(folder / "whole", frames).read_bytes()
     ports = [f"net_pcap0,rx_pcap={folder}/in", f"net_pcap1,tx_pcap={folder}/out"]

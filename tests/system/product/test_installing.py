@@ -40,7 +40,7 @@ def test_every_function_has_a_man_page_and_no_stray_name_has(prefix):
         pytest.skip("the API's man pages need Doxygen")
     library = next(prefix.rglob("libspinwire.so"))
     manual = prefix / "share/man"
-    for name in re.findall(r" T (spw_\w*[^_])@", check("nm", "-D", "--defined-only", library)):
+    for name in re.findall(r" T (spw_\w+)(?<!_)@", check("nm", "-D", "--defined-only", library)):
         link = (manual / f"man3/{name}.3").read_text()
         assert re.search(rf"^\.SS .*\b{name} \(", (manual / link.split()[1]).read_text(), re.M)
     names = {page.stem for page in manual.glob("man3/*")}

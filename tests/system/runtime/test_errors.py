@@ -39,7 +39,7 @@ def test_no_card():
     (NULL + ["--", "--portmap", "(0,1)"], ["no port 1"]),
     (NULL + ["--vdev", "net_null0"], ["net_null0 is given twice"]),
     (NULL + ["-m", 1], ["-m allows 1"]),
-    (["--no-pci", "--vdev", "net_ring0"], ["net_ring0", "net_null0"]),
+    (["--no-pci", "--vdev", "net_bonding0"], ["net_bonding0", "net_null0"]),
     (["--no-pci", "--vdev", "net_null0,sise=64"], ["no key sise"]),
     (["--no-pci", "--vdev", "net_null0,size=x"], ["size='x'"]),
     (["--no-pci", "--vdev", "net_null0,owner=999"], ["owner=999"]),

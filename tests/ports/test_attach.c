@@ -3,7 +3,6 @@
  * Ports of each kind come and go, while ports 0 and 1, which are cabled cards, pass numbered
  * frames. Usage, under the simulator and in an empty directory: test_attach [KIND ROUNDS]
  */
-#include <dirent.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -178,17 +177,6 @@ struct holdings {
     unsigned descriptors, threads;
     size_t mapped, heap, resident;
 };
-
-static unsigned count_entries(const char *path)
-{
-    DIR *directory = opendir(path);
-    unsigned count = 0;
-
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
-}
 
 static struct holdings holdings(void)
 {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* net_ring, and a run under --no-threads, through the public calls alone. */
-#include <dirent.h>
 #include <signal.h>
 
 #include "support.h"
@@ -70,17 +69,6 @@ static void assert_sent(unsigned port, size_t len, int fill)
 
     assert_int_equal(spw_test_take(port, frame, sizeof(frame)), len);
     assert_memory_equal(frame, memset(expected, fill, len), len);
-}
-
-static unsigned count_entries(const char *path)
-{
-    DIR *directory = opendir(path);
-    unsigned count = 0;
-
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
 }
 
 static void on_link(unsigned port, const struct spw_link *link, void *arg)

@@ -3,6 +3,7 @@
 #ifndef TESTS_SUPPORT_H
 #define TESTS_SUPPORT_H
 
+#include <dirent.h>
 #include <errno.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -50,6 +51,17 @@ static inline int init_with(const char *options, const struct spw_config *config
         words[argc++] = word;
     words[argc] = NULL;
     return spw_init(&argc, &argv, config);
+}
+
+static inline unsigned count_entries(const char *path)
+{
+    DIR *directory = opendir(path);
+    unsigned count = 0;
+
+    while (readdir(directory))
+        count++;
+    closedir(directory);
+    return count;
 }
 
 /* Starts the runtime with that many workers, which float over all the CPUs that we may use. */

@@ -6,7 +6,6 @@
 
 #include "support.h"
 
-#include <dirent.h>
 #include <malloc.h>
 #include <sys/eventfd.h>
 
@@ -90,17 +89,6 @@ static struct spw_phy phy_of(unsigned port)
 
     assert_ok(spw_port_phy(port, &phy));
     return phy;
-}
-
-static size_t count_entries(const char *path)
-{
-    DIR *directory = opendir(path);
-    size_t count = 0;
-
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
 }
 
 static atomic_uint told_deaths, told_recoveries;

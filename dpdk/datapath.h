@@ -74,7 +74,7 @@ static inline struct rte_mbuf *mbuf_of(const struct spw_packet *packet, size_t p
 }
 
 /* From rx.c. */
-void rx_describe_classes(struct rx_class classes[SPW_RX_CLASSES], struct rx_class common,
+void rx_describe_classes(struct rx_class classes[SPW_RX_CLASSES], const struct rx_class *common,
                          bool hashes, bool checksums);
 
 /* From mempools.c. Those that make a pool block while they do. */
@@ -103,5 +103,8 @@ void mempools_finish(void);
  * its data. It blocks the first time that it meets some memory.
  */
 bool packet_attach_segment(struct spw_packet *packet, struct rte_mbuf *segment);
+
+/* Unregisters the memory that has gone, where no packet points into it any more. It blocks. */
+void memory_sweep(void);
 
 #endif

@@ -5,12 +5,13 @@
  */
 #include <pthread.h>
 
+#include <rte_alarm.h>
 #include <rte_memory.h>
 #include <rte_rwlock.h>
 
 #include "datapath.h"
 
-enum { MAX_RANGES = 96 };
+enum { MAX_RANGES = 96, SWEEP_AGAIN_US = 50000 };
 
 /* DPDK's heap is pinned in windows of this size, which overlap by the longest segment. */
 #define WINDOW ((uintptr_t)256 << 20)
@@ -41,16 +42,28 @@ static void close_range(struct range *range)
     range->start = range->end = 0;
 }
 
+static void sweep_later(void *unused);
+
+/* No card can come up while a region's memory is gone, so it tries again until none is left. */
 static void sweep(void)
 {
+    bool is_done = true;
+
     for (struct range *range = ranges; range < ranges + MAX_RANGES; range++) {
         rte_rwlock_read_lock(&ranges_lock);
         const bool is_closed = !range->end;
 
         rte_rwlock_read_unlock(&ranges_lock);
-        if (is_closed && range->region && !spw_region_unregister(range->region))
+        if (!is_closed || !range->region)
+            continue;
+        if (spw_region_unregister(range->region))
+            is_done = false;
+        else
             range->region = NULL;
     }
+    rte_eal_alarm_cancel(sweep_later, NULL);
+    if (!is_done)
+        rte_eal_alarm_set(SWEEP_AGAIN_US, sweep_later, NULL);
 }
 
 /*
@@ -154,12 +167,23 @@ bool packet_attach_segment(struct spw_packet *packet, struct rte_mbuf *segment)
     return !err;
 }
 
-static void sweep_alone(void *unused)
+void memory_sweep(void)
 {
-    (void)unused;
     pthread_mutex_lock(&changing_ranges);
     sweep();
     pthread_mutex_unlock(&changing_ranges);
+}
+
+static void sweep_now(void *unused)
+{
+    (void)unused;
+    memory_sweep();
+}
+
+/* For the threads that must not wait for a card. */
+static void sweep_later(void *unused)
+{
+    spw_control_call(sweep_now, unused);
 }
 
 /* It waits for nothing, as freeing an mbuf inside the library may be what frees the memory. */
@@ -197,7 +221,7 @@ int queues_dma_unmap(struct rte_vdev_device *device, void *address, uint64_t iov
 {
     (void)device, (void)iova;
     close_overlapping((uintptr_t)address, size);
-    sweep_alone(NULL);
+    memory_sweep();
     return 0;
 }
 
@@ -205,7 +229,7 @@ static void on_heap_event(enum rte_mem_event event, const void *address, size_t 
 {
     (void)unused;
     if (event == RTE_MEM_EVENT_FREE && close_overlapping((uintptr_t)address, size))
-        spw_control_call(sweep_alone, NULL);
+        sweep_later(NULL);
 }
 
 /* With --no-huge or --legacy-mem the heap never shrinks, and DPDK offers no events of it. */
@@ -230,4 +254,5 @@ void queues_finish(void)
     sweep();
     memset(ranges, 0, sizeof(ranges));
     pthread_mutex_unlock(&changing_ranges);
+    rte_eal_alarm_cancel(sweep_later, NULL);
 }

@@ -126,7 +126,7 @@ static int configure_buffers(const struct rte_eth_dev *dev, const struct queue_s
                                     .nb_segs = 1,
                                     .port = dev->data->port_id};
 
-    rx_describe_classes(shared[dev->data->port_id].classes, common,
+    rx_describe_classes(shared[dev->data->port_id].classes, &common,
                         config->rx_metadata & SPW_RX_HASH, config->rx_metadata & SPW_RX_CHECKSUM);
     for (uint16_t i = 0; i < dev->data->nb_rx_queues; i++) {
         struct rte_mempool *own = ((struct queue_settings *)dev->data->rx_queues[i])->mempool;
@@ -166,6 +166,7 @@ int queues_configure(struct rte_eth_dev *dev, struct spw_port_config *config)
                                      (checksums ? SPW_RX_CHECKSUM : 0));
     if (data->nb_rx_queues && (err = configure_buffers(dev, &rx, config)))
         return err;
+    memory_sweep();
     data->scattered_rx = config->rx_chains;
     shared[data->port_id].pools.pointer_count = RTE_MIN(
         config->tx_queues * config->tx_descriptors * POINTERS_EACH, (uint32_t)MOST_POINTERS);

@@ -29,7 +29,7 @@ static uint32_t type_of(const struct spw_packet *packet)
  * As with DPDK's own driver, a checksum is good or unknown. A card does not tell a wrong one from
  * one behind headers that it cannot parse, and apps drop what is called bad without looking.
  */
-void rx_describe_classes(struct rx_class classes[SPW_RX_CLASSES], struct rx_class common,
+void rx_describe_classes(struct rx_class classes[SPW_RX_CLASSES], const struct rx_class *common,
                          bool hashes, bool checksums)
 {
     for (unsigned i = 0; i < SPW_RX_CLASSES; i++) {
@@ -45,7 +45,7 @@ void rx_describe_classes(struct rx_class classes[SPW_RX_CLASSES], struct rx_clas
             flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
         if (spw_packet_vlan(&packet) >= 0)
             flags |= RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
-        classes[i] = common;
+        classes[i] = *common;
         classes[i].ol_flags = flags;
         classes[i].packet_type = type_of(&packet);
     }

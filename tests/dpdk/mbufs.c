@@ -586,6 +586,31 @@ static void each_queue_receives_into_its_own_mempool(void **state)
     assert_whole(pools[1]);
 }
 
+/* A card that comes up is given all known memory, which must not include any that has gone. */
+static void memory_that_was_unmapped_while_in_a_queue_is_forgotten(void **state)
+{
+    static _Atomic enum fate fate;
+    static struct rte_mbuf_ext_shared_info info = {.free_cb = note_release, .fcb_opaque = &fate};
+    uint8_t *own = mmap(NULL, EXTERNAL, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(usual);
+    struct rte_eth_dev_info port;
+
+    assert_ok(rte_eth_dev_info_get(0, &port));
+    assert_ok(rte_extmem_register(own, EXTERNAL, NULL, 0, 4096));
+    assert_ok(rte_dev_dma_map(port.device, own, (uintptr_t)own, EXTERNAL));
+    rte_mbuf_ext_refcnt_set(&info, 1);
+    rte_pktmbuf_attach_extbuf(mbuf, own, RTE_BAD_IOVA, 4096, &info);
+    rte_pktmbuf_append(mbuf, 100);
+    send_on(0, mbuf);
+    assert_ok(rte_dev_dma_unmap(port.device, own, (uintptr_t)own, EXTERNAL));
+    stop(state);
+    assert_int_equal(fate, SENT_IN_PLACE);
+    assert_ok(rte_extmem_unregister(own, EXTERNAL));
+    munmap(own, EXTERNAL);
+    start(state);
+    stop(state);
+}
+
 static void a_start_with_too_few_mbufs_keeps_none(void **state)
 {
     struct rte_mempool *pool = make_pool("small", 255, 0);
@@ -652,6 +677,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(checksums_and_segments_are_made),
         cmocka_unit_test(threads_take_turns_on_a_queue),
         cmocka_unit_test_setup(a_port_outlives_an_empty_mempool, start),
+        cmocka_unit_test_setup(memory_that_was_unmapped_while_in_a_queue_is_forgotten, start),
         cmocka_unit_test(a_start_with_too_few_mbufs_keeps_none),
         cmocka_unit_test(each_queue_receives_into_its_own_mempool),
     };

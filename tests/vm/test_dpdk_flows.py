@@ -83,7 +83,9 @@ def test_counters_of_one_bulk_count_apart_and_are_read_together(machine, testpmd
     numbers = add(testpmd, *(f"eth / ipv4 / udp dst is {port} => count / "
                              f"{'queue index 1' if port % 2 else 'drop'}" for port in ports))
     after = machine.guest.report_so_far()["nics"][testpmd.number]["commands"]
-    assert after["ALLOC_FLOW_COUNTER"] - before.get("ALLOC_FLOW_COUNTER", 0) <= 1
+    # Our driver takes one more, which counts all that rules drop.
+    most = 1 if testpmd.number == DRIVERS["mlx5"] else 2
+    assert after["ALLOC_FLOW_COUNTER"] - before.get("ALLOC_FLOW_COUNTER", 0) <= most
     assert "fall-back" not in testpmd.start_log
 
     frames = [frame(eth() / ip4() / udp(dport=port)) for port in ports for _ in range(port)]

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A device's rte_flow rules. They are kept as text, as the port is closed while DPDK's is stopped.
- */
+/* A device's rte_flow rules. They are kept as text, as a stop closes Spinwire's port. */
 #include "flow.h"
 
 #include <stdarg.h>

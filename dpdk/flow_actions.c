@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* rte_flow's actions. DPDK does them in the order given and a rule in a fixed one: they must agree.
- */
+/* rte_flow's actions. A rule does them in a fixed order, so DPDK's order must be that one. */
 #include <netinet/in.h>
 #include <string.h>
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* rte_flow's items. Each field that a rule can match is taken out of the mask, and none may stay.
- */
+/* rte_flow's items. Each field that a rule can match leaves the mask, and none may stay. */
 #include <netinet/in.h>
 #include <string.h>
 
@@ -241,8 +240,7 @@ static int read_field(struct reader *reader, const struct place *place)
     return err;
 }
 
-/* DPDK's type is the very next one, so it also says whether a tag follows. Ours follows all tags.
- */
+/* DPDK's type is the very next one, so it says whether a tag follows. Ours is behind all tags. */
 static int read_type(struct reader *reader, unsigned at, bool asks_for_tag, bool has_tag)
 {
     const struct place place = {SPW_FLOW_ETH_TYPE, (uint16_t)(at * 8), 16};

@@ -2,6 +2,7 @@
 /* The Spinwire inside a DPDK program. It starts with the first device, and ends with the last. */
 #include <errno.h>
 #include <pthread.h>
+#include <rte_vect.h>
 #include <rte_version.h>
 #include <stdarg.h>
 #include <wordexp.h>
@@ -13,8 +14,7 @@ RTE_LOG_REGISTER(log_type, pmd.net.spinwire, NOTICE)
 
 #define OPTIONS "SPINWIRE_OPTIONS"
 
-/* Attaching and detaching hold `turn`. They wait for the control thread, which takes only `list`.
- */
+/* Attaching and detaching hold `turn`, and wait for the control thread, which takes `list`. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER, list = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
@@ -75,12 +75,11 @@ static int follow_port(unsigned port, enum spw_port_event event, void *unused __
     return err;
 }
 
-/* The rest would choose ports, CPUs or the time to stop, which are the DPDK program's to choose. */
+/* The rest are about ports, CPUs or the time to stop, which are the DPDK program's to choose. */
 static bool is_allowed(const char *option)
 {
-    static const char *const allowed[] = {"--file-prefix",  "--flow",      "--flows",
-                                          "--log-level",    "--no-huge",   "--no-telemetry",
-                                          "--require-huge", "--stats-json"};
+    static const char *const allowed[] = {"--file-prefix",  "--log-level",    "--no-huge",
+                                          "--no-telemetry", "--require-huge", "--stats-json"};
     const size_t len = strcspn(option, "=");
 
     for (size_t i = 0; i < RTE_DIM(allowed); i++)
@@ -92,11 +91,13 @@ static bool is_allowed(const char *option)
 /* What follows from DPDK's own options comes first, so that the user's words can overrule it. */
 static int gather_options(const struct rte_eth_dev *dev, wordexp_t *words)
 {
-    static char level[4];
+    static char level[4], width[40];
     const char *given = secure_getenv(OPTIONS), *prefix = basename(rte_eal_get_runtime_dir());
-    const char *const first[] = {"--log-level", level, "--file-prefix", *prefix ? prefix : "rte",
-                                 "--no-huge"};
+    const char *const first[] = {
+        "--log-level", level, "--file-prefix", *prefix ? prefix : "rte", width, "--no-huge"};
 
+    snprintf(width, sizeof(width), "--force-max-simd-bitwidth=%u",
+             rte_vect_get_max_simd_bitwidth());
     snprintf(level, sizeof(level), "%u",
              (uint8_t)RTE_MAX(rte_log_get_level((uint32_t)log_type), 1));
     words->we_offs = RTE_DIM(first) - (rte_eal_has_hugepages() ? 1 : 0);

@@ -199,6 +199,7 @@ def test_the_spinwire_command_sees_the_app(folder):
         assert spinwire(folder, "port", 0, "--mtu", 1400).returncode == 0
         assert "MTU: 1400" in testpmd("show port info 0")
         assert spinwire(folder, "port", 0, "--queues", 2).returncode != 0
+        assert spinwire(folder, "flow", "add", 0, "udp.dst=7 => drop").returncode == 0
         assert spinwire(folder, "attach", "net_null0").returncode != 0
         testpmd.wait_for("a DPDK program chooses its own ports")
         testpmd.wait_for_count(0, "tx_good_packets", testpmd.xstats(0)["tx_good_packets"] + 10)
@@ -251,6 +252,14 @@ def test_what_it_lacks_is_refused_with_a_reason(folder):
         wait_until(lambda: link_of(testpmd) == "up")
 
 
+def test_it_follows_dpdks_options(folder):
+    eal = [*ONE, "--file-prefix=upf", "--force-max-simd-bitwidth=64"]
+    with console(folder, nics("gen=64,pps=1000"), [], eal):
+        assert "(upf)" in spinwire(folder, "top", "-n", 1, "-d", 0.1).stdout
+        (port,) = json.loads(spinwire(folder, "stats", "--json").stdout)["ports"]
+        assert port["rx_path"].split("+")[0] == "scalar"
+
+
 def test_runtime_options_come_from_the_environment(folder):
     stats = folder / "the stats.json"
     with console(folder, playing(folder, traffic(7)), STOPPED, ONE,
@@ -259,8 +268,9 @@ def test_runtime_options_come_from_the_environment(folder):
         testpmd.wait_for_count(0, "rx_good_packets", 7)
         assert spinwire(folder, "health").returncode != 0
     assert json.loads(stats.read_text())["ports"][0]["rx_packets"] == 7
-    for options, message in [("--duration 1", "has --duration, which is not for a DPDK program"),
-                             ("$(true)", "cannot be split"), ("--log-level loud", "loud")]:
+    for options, message in [("--flow '0 => drop'", "has --flow, which is not for a DPDK program"),
+                             ("$(true)", "cannot be split"), ("no-huge", "no-huge"),
+                             ("--log-level loud", "loud")]:
         with console(folder, nics(""), [], ONE, options) as testpmd:
             assert re.search(rf"^net_spinwire0: .*{message}", testpmd.output, re.M)
 

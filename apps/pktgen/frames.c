@@ -14,7 +14,7 @@ double mean_size(unsigned size)
 
     for (unsigned i = 0; i < IMIX_STEPS; i++)
         sum += size == SIZE_IMIX ? imix[i] : size;
-    return (double)sum / IMIX_STEPS;
+    return (double)sum / (double)IMIX_STEPS;
 }
 
 unsigned largest_size(unsigned size)

@@ -151,7 +151,8 @@ static enum limit try_rate(struct finding *finding, double pps, double *reached)
 
 static int search_size(unsigned size, struct finding *finding)
 {
-    const double frame_bits = 8 * (mean_size(size) + WIRE_OVERHEAD), speed = rig_line_speed();
+    const double frame_bits = 8 * (mean_size(size) + (double)WIRE_OVERHEAD);
+    const double speed = rig_line_speed();
     double low = 0, high = (speed > 0 ? speed : ASSUMED_SPEED) / frame_bits;
 
     *finding = (struct finding){.size = size, .line_pps = speed / frame_bits};

@@ -31,7 +31,7 @@ static void print_share(FILE *out, double share)
 {
     fprintf(out, "%6.1f%%  [", 100 * share);
     for (int i = 0; i < BAR_WIDTH; i++)
-        fputc(i + 0.5 < share * BAR_WIDTH ? '#' : ' ', out);
+        fputc(i + 0.5 < share * (double)BAR_WIDTH ? '#' : ' ', out);
     fputc(']', out);
 }
 

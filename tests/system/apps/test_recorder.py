@@ -22,7 +22,8 @@ def files_in(folder):
 def capinfos(folder):
     """It fails on a file that is damaged."""
     text = check("capinfos", "-T", "-m", "-M", "-t", "-c", "-s", "-a", "-e", "-S", files_in(folder))
-    rows = list(csv.DictReader(text.splitlines()))
+    # Version 4.4 repeats the heading for each file.
+    rows = [row for row in csv.DictReader(text.splitlines()) if row["File type"] != "File type"]
     assert {row["File type"] for row in rows} == {"nsecpcap"}
     return rows
 

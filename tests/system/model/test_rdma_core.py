@@ -18,6 +18,8 @@ def test_mlx5_vfio(folder, attempt):
     (folder / "tests").mkdir()
     for file in SHIPPED.glob("*.py*"):
         text = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        # They parse 8 bytes as a whole event. Before version 2.6, scapy took the rest as zeros.
+        text = text.replace(b"SwEqe(eqe_bytes)", b"SwEqe(eqe_bytes.ljust(64, bytes(1)))")
         (folder / "tests" / file.name.removesuffix(".gz")).write_bytes(text)
     done = run(
         SIM,

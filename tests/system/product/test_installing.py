@@ -1,5 +1,6 @@
 """What "meson install" gives a user. tests/packages/run tries the packages and a subproject."""
 
+import json
 import os
 import re
 import shutil
@@ -18,7 +19,14 @@ def prefix(tmp_path_factory):
     if is_sanitized():
         pytest.skip("a sanitized library exports more, and needs sanitized apps")
     stage = tmp_path_factory.mktemp("installed")
-    check("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", stage)
+    # The log of a real installation belongs to root, and "ninja uninstall" needs it.
+    log = BUILD / "meson-logs/install-log.txt"
+    real_log = log.exists() and log.rename(log.with_suffix(".kept"))
+    try:
+        check("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", stage)
+    finally:
+        if real_log:
+            real_log.replace(log)
     yield next(stage.rglob("bin")).parent
     shutil.rmtree(stage)
 
@@ -123,7 +131,9 @@ def test_a_right_program_is_not_reported_and_its_clones_are_sent(careless, tmp_p
 
 
 def test_what_is_compiled_once_for_both_libraries_has_no_checks():
-    listing = check("readelf", "--syms", "--wide", BUILD / "libspinwire-common.a")
+    outputs = [step["output"] for step in json.loads((BUILD / "compile_commands.json").read_text())]
+    objects = [name for name in outputs if name.startswith("libspinwire-common.a.p/")]
+    listing = check("readelf", "--syms", "--wide", objects, cwd=BUILD)
     asking = [part.split()[0] for part in listing.split("File: ") if "is_checked_library" in part]
     assert asking == [], "add these to checked_sources in their folder's meson.build"
 

@@ -99,7 +99,9 @@ def test_rss_follows_the_key_and_the_table(folder, types):
 def test_a_hundred_restarts_under_traffic_return_every_mbuf(folder):
     chance = random.Random(3)
     sim = nics("gen=200,flows=64,pps=20000")
-    with console(folder, sim, ["--total-num-mbufs=8192"], eal_options(1)) as testpmd:
+    # The check would spin for 0.1 s after each stop.
+    own = ["--total-num-mbufs=8192", "--disable-link-check"]
+    with console(folder, sim, own, eal_options(1)) as testpmd:
         for turn in range(100):
             if turn % 10 == 0:
                 testpmd("start")

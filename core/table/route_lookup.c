@@ -4,12 +4,16 @@
  * down the image level by level, with no branch on an address, so that all of its waits overlap.
  *
  * The code is written once, in the compiler's own vectors, and compiled for each kind of CPU. It
- * uses no gather instructions: plain loads are as fast, and on some CPUs much faster.
+ * uses no gather instructions: plain loads are as fast, and on some CPUs much faster. Only IPv6,
+ * with its many levels, gains enough from AVX-512's gathers to have a second version.
  */
 #include "route_lookup.h"
 
 #include <assert.h>
 #include <endian.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #include "base/util.h"
 
@@ -44,6 +48,17 @@ ALWAYS_INLINE uint32_t word_at(const uint8_t *address, unsigned depth)
     return word;
 }
 
+/* Where in that word the slot is. */
+ALWAYS_INLINE unsigned slot_shift_at(unsigned depth)
+{
+    return (depth & 24) + 8 - stride_at(depth) - depth % 8;
+}
+
+ALWAYS_INLINE uint32_t cell_mask(unsigned width)
+{
+    return UINT32_MAX >> (32 - (8U << width));
+}
+
 ALWAYS_INLINE uint32_t top_entry(const struct route_image *image, const uint8_t *address)
 {
     return load_cell(&image->top[be32toh(word_at(address, 0)) >> (32 - TOP_BITS)], 2);
@@ -76,8 +91,8 @@ ALWAYS_INLINE void descend(const struct route_image *image, union column *entrie
                            const void *words, unsigned depth, size_t rows)
 {
     const unsigned width = image->width, stride = stride_at(depth);
-    const unsigned slot_shift = (depth & 24) + 8 - stride - depth % 8;
-    const uint32_t leaf_mask = UINT32_MAX >> (32 - (8U << width));
+    const unsigned slot_shift = slot_shift_at(depth);
+    const uint32_t leaf_mask = cell_mask(width);
     union column within, loaded;
 
     for (size_t row = 0; row < rows; row++) {
@@ -212,11 +227,110 @@ DEFINE_LOOKUP(lookup6, 16, )
 #ifdef __x86_64__
 DEFINE_LOOKUP(lookup4_avx2, 4, __attribute__((target("avx2,bmi,bmi2,movbe,popcnt"))))
 DEFINE_LOOKUP(lookup6_avx2, 16, __attribute__((target("avx2,bmi,bmi2,movbe,popcnt"))))
+
+#define AVX512 __attribute__((target("avx512f,avx512dq,bmi,bmi2,movbe,popcnt")))
+enum { WIDE_LANES = 16, WIDE_ROWS = BATCH / WIDE_LANES };
+
+typedef uint32_t wide_lanes __attribute__((vector_size(4 * WIDE_LANES)));
+
+ALWAYS_INLINE AVX512 __mmask16 having(wide_lanes entries, uint32_t bit)
+{
+    return _mm512_movepi32_mask((__m512i)(entries << __builtin_clz(bit)));
+}
+
+/* word_at() of 16 IPv6 addresses. */
+ALWAYS_INLINE AVX512 wide_lanes wide_words_at(const uint8_t *addresses, unsigned depth)
+{
+    const wide_lanes firsts = {0, 4, 8, 12, 16, 20, 24, 28, 0, 4, 8, 12, 16, 20, 24, 28};
+    const __m512i picks = (__m512i)(firsts + depth / 32);
+    const __m512i_u *fours = (const void *)addresses;
+
+    return (wide_lanes)_mm512_mask_blend_epi32(
+        0xff00, _mm512_permutex2var_epi32(fours[0], picks, fours[1]),
+        _mm512_permutex2var_epi32(fours[2], picks, fours[3]));
+}
+
+/* As descend(). A gather reads each aligned word whole, which is all that the writer relies on. */
+ALWAYS_INLINE AVX512 wide_lanes wide_descend(const struct route_image *image, wide_lanes entries,
+                                             wide_lanes words, unsigned depth)
+{
+    const unsigned width = image->width, stride = stride_at(depth);
+    const __mmask16 nodes = having(entries, ENTRY_NODE), inner = having(entries, ENTRY_INNER);
+    const wide_lanes slots = words >> slot_shift_at(depth) & ((1U << stride) - 1);
+    const wide_lanes cells = slots >> (entries & ENTRY_SHIFT);
+    const wide_lanes within =
+        (wide_lanes)_mm512_mask_slli_epi32((__m512i)(cells << width), inner, (__m512i)cells, 2);
+    const __m512i offsets = (__m512i)((entries & ENTRY_OFFSET) + (within & ~3U));
+    const __m512i loaded =
+        _mm512_mask_i32gather_epi32((__m512i)entries, nodes, offsets, image->top, 1);
+
+    return (wide_lanes)_mm512_mask_and_epi32(loaded, _kandn_mask16(inner, nodes),
+                                             (__m512i)((wide_lanes)loaded >> ((within & 3) << 3)),
+                                             _mm512_set1_epi32((int)cell_mask(width)));
+}
+
+/* As look_up_rows(), for IPv6. */
+ALWAYS_INLINE AVX512 void look_up_wide_rows(const struct route_image *image,
+                                            const uint8_t *addresses, uint32_t *values, size_t rows)
+{
+    wide_lanes entries[WIDE_ROWS], words[WIDE_ROWS];
+    unsigned depth = TOP_BITS;
+    uint64_t going = 0;
+
+    UNROLLED
+    for (size_t row = 0; row < rows; row++) {
+        const wide_lanes word = words[row] = wide_words_at(addresses + row * WIDE_LANES * 16, 0);
+        const __m512i firsts = (__m512i)((word & 0xff) << 8 | (word >> 8 & 0xff));
+
+        entries[row] = (wide_lanes)_mm512_i32gather_epi32(firsts, image->top, 4);
+        going |= (uint64_t)having(entries[row], ENTRY_NODE) << row * WIDE_LANES;
+    }
+    for (; __builtin_popcountll(going) > FEW; depth += stride_at(depth)) {
+        going = 0;
+        UNROLLED
+        for (size_t row = 0; row < rows; row++) {
+            if (depth % 32 == 0)
+                words[row] = wide_words_at(addresses + row * WIDE_LANES * 16, depth);
+            entries[row] = wide_descend(image, entries[row], words[row], depth);
+            going |= (uint64_t)having(entries[row], ENTRY_NODE) << row * WIDE_LANES;
+        }
+    }
+    UNROLLED
+    for (size_t row = 0; row < rows; row++)
+        _mm512_storeu_si512(values + row * WIDE_LANES, (__m512i)(entries[row] - 1));
+    for (; going; going &= going - 1) {
+        const size_t i = (size_t)__builtin_ctzll(going);
+
+        values[i] = finish_alone(image, addresses + i * 16, values[i] + 1, depth);
+    }
+}
+
+AVX512 static void lookup6_avx512(const struct route_image *image, const uint8_t *addresses,
+                                  uint32_t *values, size_t count)
+{
+    size_t done = 0;
+
+    for (; image && count - done >= BATCH; done += BATCH)
+        look_up_wide_rows(image, addresses + done * 16, values + done, WIDE_ROWS);
+    if (image && count - done == BATCH / 2)
+        look_up_wide_rows(image, addresses + done * 16, values + done, WIDE_ROWS / 2);
+    else if (done < count)
+        lookup6_avx2(image, addresses + done * 16, values + done, count - done);
+}
+
+/* The two later extensions rule out the CPUs whose microcode slows gathers against Downfall. */
+static bool has_fast_gathers(void)
+{
+    return __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vbmi2") &&
+           __builtin_cpu_supports("avx512bf16");
+}
 #endif
 
 route_lookup *route_lookup_for(unsigned version)
 {
 #ifdef __x86_64__
+    if (version == IPV6 && simd_allowed(512) && has_fast_gathers())
+        return lookup6_avx512;
     if (simd_allowed(256) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
         return version == IPV4 ? lookup4_avx2 : lookup6_avx2;
 #endif

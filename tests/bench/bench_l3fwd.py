@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+import dpdk_source
 import full_table
 import lockstep
 from bench_mlx5 import DPDK_LAYOUTS, fastest
@@ -66,13 +67,19 @@ def write_routing(drawn: bool) -> Path:
     return path
 
 
+def best_peer(work: Work) -> Side:
+    """It tries one setting after another, as each start takes seconds to fill rte_fib."""
+    best = fastest([lockstep.dpdk(work, keys, "native") for keys in DPDK_LAYOUTS], cold=False)
+    settings = [("PREFETCH=1", "prefetching frames")]
+    settings += [("AVX512=1", "AVX-512 lookups")] * dpdk_source.has_avx512()
+    for setting, words in settings:
+        other = Side(["env", setting, *best.command], f"{best.description}, {words}")
+        best = fastest([best, other], cold=False)
+    return best
+
+
 def rates(work: Work, addresses: str) -> Result:
-    peers = [lockstep.dpdk(work, keys, "native") for keys in DPDK_LAYOUTS]
-    peers += [
-        Side(["env", "PREFETCH=1", *peer.command], f"{peer.description}, prefetching frames")
-        for peer in peers
-    ]
-    best = fastest(peers, cold=False)
+    best = best_peer(work)
     ours, peer = lockstep.cycles([lockstep.ours(work, ""), best], False, STARTS, ROUNDS)
     result = Result(
         [1000 / cycles for cycles in ours],

@@ -112,12 +112,13 @@ def _lookups(version: int) -> Result:
         _load(sides)
         ours, fib, lpm = sides
         ways = [(fib, 0), (lpm, 0)] + [(lpm, 1)] * (version == 4)
+        ways += [(fib, 1)] * dpdk_source.has_avx512()
         for kind in ("random", "drawn"):
             trials = [[side.rate(f"{kind} {way}") for side, way in ways] for _ in range(5)]
             rates = [statistics.median(rates) for rates in zip(*trials)]
             peer, way = ways[rates.index(max(rates))]
             result = _race(ours, peer, f"{kind} 0", f"{kind} {way}", 6)
-            results[f"{peer.name} on {kind} addresses"] = result
+            results[f"{('scalar', 'vector')[way]} {peer.name} on {kind} addresses"] = result
         return _worst(results, "; ".join(f"{s.name} has {s.memory()}" for s in sides))
 
 

@@ -176,6 +176,11 @@ def library_program(*sources: str) -> Path:
     return _link(Path(sources[0]).stem, "native", {HERE / name: compiler for name in sources})
 
 
+def has_avx512() -> bool:
+    """Whether the CPU has all that the vector lookups of rte_fib and rte_fib6 need."""
+    return {"avx512f", "avx512dq", "avx512bw"} <= set(Path("/proc/cpuinfo").read_text().split())
+
+
 def eal_options(cpu: int, megabytes: int) -> list[object]:
     """For a program of this build, which may then use the widest vectors that the CPU has."""
     return [

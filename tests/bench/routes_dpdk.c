@@ -146,8 +146,16 @@ static uint32_t own_order(uint32_t ipv4_address)
     return ntohl(ipv4_address);
 }
 
-/* The FIBs pick AVX-512 by themselves where the CPU has it. rte_lpm's second way is its vector one.
- */
+/* Way 0 is scalar. Way 1 is AVX-512 in the FIBs, and rte_lpm_lookupx4() in rte_lpm. */
+static void choose_way(unsigned way)
+{
+    if ((fib && rte_fib_select_lookup(fib, way ? RTE_FIB_LOOKUP_DIR24_8_VECTOR_AVX512
+                                               : RTE_FIB_LOOKUP_DIR24_8_SCALAR_MACRO)) ||
+        (fib6 && rte_fib6_select_lookup(fib6, way ? RTE_FIB6_LOOKUP_TRIE_VECTOR_AVX512
+                                                  : RTE_FIB6_LOOKUP_TRIE_SCALAR)))
+        errx(1, "this build of DPDK refuses its lookups for AVX-512");
+}
+
 static void look_up(unsigned way, void *addresses)
 {
     if (fib)

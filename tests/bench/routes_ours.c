@@ -38,6 +38,11 @@ static uint32_t own_order(uint32_t ipv4_address)
     return ipv4_address;
 }
 
+static void choose_way(unsigned way)
+{
+    (void)way;
+}
+
 /* This thread also makes the changes, so nothing is freed under it. */
 static void look_up(unsigned way, void *addresses)
 {

@@ -2,7 +2,9 @@
 /*
  * What both sides of the routes' benchmarks do. A side keeps one table, and answers each line of
  * its input with a rate, a digest of the table's answers, the bytes that lookups read, and all
- * bytes: load COUNT BATCH    makes a table of the first COUNT routes, shuffled, BATCH in each call
+ * bytes:
+ *
+ *     load COUNT BATCH    makes a table of the first COUNT routes, shuffled, BATCH in each call
  *     random WAY          looks up random addresses; those of IPv6 are in 2000::/3
  *     drawn WAY           looks up addresses of prefixes picked at random
  *     change BATCH        withdraws routes, announces them with another next hop, and restores that
@@ -33,6 +35,7 @@ static size_t route_count;
 static void make_table(size_t count);
 static void change_routes(const struct route *changes, size_t count);
 static uint32_t own_order(uint32_t ipv4_address);
+static void choose_way(unsigned way);
 static void look_up(unsigned way, void *addresses);
 static unsigned answer(unsigned way, unsigned index);
 static void measure_memory(uint64_t *lookup_bytes, uint64_t *bytes);
@@ -118,6 +121,7 @@ static uint64_t digest_of(unsigned way, uint8_t *addresses)
 {
     uint64_t digest = 0;
 
+    choose_way(way);
     for (size_t i = 0; i < ADDRESSES; i += BURST) {
         look_up(way, addresses + i * address_size());
         for (unsigned k = 0; k < BURST; k++)

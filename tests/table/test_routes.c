@@ -285,6 +285,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         {"widest lookups", lookups_agree_with_a_list, NULL, clean_up, ""},
+        {"lookups without AVX-512", lookups_agree_with_a_list, NULL, clean_up,
+         "--force-max-simd-bitwidth 256"},
         {"plain lookups", lookups_agree_with_a_list, NULL, clean_up,
          "--force-max-simd-bitwidth 64"},
     };

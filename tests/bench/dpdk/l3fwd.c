@@ -2,7 +2,7 @@
 /*
  * The work of lockstep_l3fwd.c, in the steps of DPDK's l3fwd with --lookup=fib: gather the burst's
  * destinations, look them up in bulk, and sort the packets by output. Usage, under
- * spinwire-sim --lock-step: [PREFETCH=1] PROGRAM [EAL OPTIONS] -- KEYS WORK...
+ * spinwire-sim --lock-step: [PREFETCH=1] [AVX512=1] PROGRAM [EAL OPTIONS] -- KEYS WORK...
  */
 #include <stdlib.h>
 
@@ -99,6 +99,9 @@ static void add_routes(const struct routing *routing)
 
     if (!(fib = rte_fib_create("routes", SOCKET_ID_ANY, &config)))
         give_up("no table: %s", rte_strerror(rte_errno));
+    if (rte_fib_select_lookup(fib, getenv("AVX512") ? RTE_FIB_LOOKUP_DIR24_8_VECTOR_AVX512
+                                                    : RTE_FIB_LOOKUP_DIR24_8_SCALAR_MACRO))
+        give_up("this build of DPDK refuses its lookups for AVX-512");
     for (unsigned gateway = 0; gateway < GATEWAYS; gateway++) {
         gateways[gateway] = (struct gateway){.longest = 1514, .output = gateway % OUTPUTS};
         gateway_macs(gateway, gateways[gateway].macs);

@@ -105,7 +105,8 @@ def _link(name: str, tuning: str, compilers: dict[Path, list[str]], *libraries: 
 
 def _link_forwarder(tuning: str, app: str = "forward") -> Path:
     driver = _compiler_like("/mlx5_rx.c")
-    tables = [f"-I{FOLDER}/source/lib/{name}" for name in ("fib", "rcu", "rib")]
+    tables = [f"-I{FOLDER}/source/lib/{name}" for name in ("acl", "fib", "rcu", "rib")]
+    tables += [f"-I{FOLDER}/source", f"-I{FOLDER}/source/examples/common"]
     plain = ["cc", "-O2", "-D_GNU_SOURCE", *(f"-I{ROOT}/{d}" for d in ("tests/sim", "tools/sim"))]
     compilers = {
         HERE / f"dpdk/{app}.c": [*driver, *tables, *TUNINGS[tuning]],

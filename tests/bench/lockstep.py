@@ -63,9 +63,8 @@ def ours(work: Work, keys: str, tree: Path = ROOT, cpus: Sequence[int] = (WORKER
     return Side(command, f"Spinwire in {tree}")
 
 
-def dpdk(work: Work, keys: str, tuning: str) -> Side:
-    app, megabytes = ("l3fwd", 512) if work.app == "route" else ("forward", 128)
-    options = dpdk_source.eal_options(WORKER, megabytes)
+def dpdk(work: Work, keys: str, tuning: str, app: str = "forward") -> Side:
+    options = dpdk_source.eal_options(WORKER, 512 if work.app == "route" else 128)
     command = [dpdk_source.program(tuning, app), *options, "--", keys, *dataclasses.astuple(work)]
     return Side(command, f"DPDK {dpdk_source.version()} with {keys}")
 

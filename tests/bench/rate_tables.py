@@ -1,7 +1,7 @@
 """Writes rates into the tables of docs/reference/benchmarks.md that stand under the mark below.
 
 A row of such a table starts with a benchmark's name. Its last three cells are our rate and the
-peer's, in millions a second, and their ratio.
+peer's, in millions, and their ratio.
 """
 
 import re

@@ -6,11 +6,11 @@
  */
 #include <stdlib.h>
 
-#include <rte_fib.h>
 #include <rte_ip.h>
 
 #include "../turns.h"
 #include "eal.h"
+#include "fib.h"
 #include "port.h"
 
 enum { MAX_BURST = 256, NO_ROUTE = GATEWAYS, SHORTEST_FRAME = 60 };
@@ -89,34 +89,6 @@ static __rte_always_inline void forward(uint16_t port, uint16_t burst, bool pref
     }
 }
 
-/* With entries of one byte, its smallest and fastest. They allow for 127 extensions past /24. */
-static void add_routes(const struct routing *routing)
-{
-    struct rte_fib_conf config = {.type = RTE_FIB_DIR24_8,
-                                  .default_nh = NO_ROUTE,
-                                  .max_routes = (int)routing->route_count,
-                                  .dir24_8 = {RTE_FIB_DIR24_8_1B, 64}};
-
-    if (!(fib = rte_fib_create("routes", SOCKET_ID_ANY, &config)))
-        give_up("no table: %s", rte_strerror(rte_errno));
-    if (rte_fib_select_lookup(fib, getenv("AVX512") ? RTE_FIB_LOOKUP_DIR24_8_VECTOR_AVX512
-                                                    : RTE_FIB_LOOKUP_DIR24_8_SCALAR_MACRO))
-        give_up("this build of DPDK refuses its lookups for AVX-512");
-    for (unsigned gateway = 0; gateway < GATEWAYS; gateway++) {
-        gateways[gateway] = (struct gateway){.longest = 1514, .output = gateway % OUTPUTS};
-        gateway_macs(gateway, gateways[gateway].macs);
-    }
-    /* The longest first, which spares it rewriting entries. */
-    for (uint32_t i = routing->route_count; i--;) {
-        const struct prefix *route = &routing->prefixes[i];
-        const uint8_t *bytes = route->address;
-
-        if (rte_fib_add(fib, RTE_IPV4(bytes[0], bytes[1], bytes[2], bytes[3]), route->length,
-                        route->gateway))
-            give_up("route %u does not fit", i);
-    }
-}
-
 int main(int argc, char **argv)
 {
     const struct rte_eth_conf config = {.rxmode.offloads = RTE_ETH_RX_OFFLOAD_CHECKSUM,
@@ -128,7 +100,11 @@ int main(int argc, char **argv)
     const struct work *work = turns_begin(argv + taken + 2);
     const bool prefetches = getenv("PREFETCH");
 
-    add_routes(work->routing);
+    fib = make_fib(work->routing, NO_ROUTE);
+    for (unsigned gateway = 0; gateway < GATEWAYS; gateway++) {
+        gateways[gateway] = (struct gateway){.longest = 1514, .output = gateway % OUTPUTS};
+        gateway_macs(gateway, gateways[gateway].macs);
+    }
     const uint16_t port =
         port_start(argv[taken + 1], &config, (uint16_t)work->descriptors, OUTPUTS);
 

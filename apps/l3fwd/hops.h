@@ -13,6 +13,11 @@
 
 enum { MAX_ROUTES = 4000000, MAX_HOPS = 1 << 18, MAX_MEMBERS = 255 };
 
+/* Part of a message, for -ENOSPC from routes_change(). It takes MAX_ROUTES. */
+#define TOO_MANY_ROUTES                                                                        \
+    "do not fit in the table, which holds %d routes in 1 GiB, and fewer if they are long and " \
+    "scattered"
+
 /* There is one hop of each kind before HOP_NEIGHBOUR, and the kind is its number. */
 enum hop_kind {
     HOP_NO_ROUTE,

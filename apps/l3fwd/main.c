@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* spinwire-l3fwd: a router for IPv4 and IPv6, whose routes come from files or from Linux. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -40,7 +41,10 @@ static int install_routes(struct route_list *list)
     }
     for (size_t i = 0; i < list->count; i++)
         list->routes[i].value = values[list->routes[i].value];
-    return routes_change(list->routes, list->count);
+    const int err = routes_change(list->routes, list->count);
+
+    return err == -ENOSPC ? app_fail("the routes " TOO_MANY_ROUTES "; give fewer", MAX_ROUTES)
+                          : err;
 }
 
 static int load_routes(void)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * One socket brings Linux's news, and another asks for whole tables. News that comes during a
- * reading waits, and is then applied over it, which ends in the right state whichever was newer.
+ * reading waits, and is then applied over it. The reading may be the newer of the two, so a removal
+ * in that news counts only for the very route that it names.
  */
 #include "kernel.h"
 
@@ -145,6 +146,7 @@ static int read_afresh(void)
     if (read_table(RTM_GETNEIGH, sizeof(struct ndmsg), sweep_neighbours) ||
         read_table(RTM_GETROUTE, sizeof(struct rtmsg), rib_sweep) || commit())
         return -1;
+    news_may_be_old = has_news(0);
     rereads++;
     return 0;
 }
@@ -159,9 +161,10 @@ static int take_news(void)
         } else if (errno == ENOBUFS || errno == ENOSPC) {
             overruns++;
             is_behind = true;
-        } else if (errno == EAGAIN || errno == EINTR) {
+        } else if (errno == EAGAIN) {
+            news_may_be_old = false;
             break;
-        } else {
+        } else if (errno != EINTR) {
             return fail_to("hear of Linux's routes");
         }
     }

@@ -18,6 +18,7 @@ struct attributes {
 };
 
 struct twin_settings twin_settings[SPW_MAX_PORTS];
+bool news_may_be_old;
 
 static int note_attribute(const struct nlattr *attribute, void *attributes)
 {
@@ -75,9 +76,17 @@ static uint32_t get_hop(const struct hop_key *key, const struct member *members)
 
 static uint32_t get_way(unsigned interface, const struct attributes *attributes)
 {
+    static bool has_warned;
     const int port = port_of(interface);
     struct hop_key key = {.port = (uint8_t)port};
 
+    if (!interface && attributes->of[RTA_NH_ID] && !has_warned) {
+        has_warned = true;
+        fputs("spinwire-l3fwd: Linux names some next hops only by number, so it forwards for them "
+              "itself, within --kernel-rate; run `sysctl net.ipv4.nexthop_compat_mode=1` and "
+              "restart\n",
+              stderr);
+    }
     if (port < 0 || attributes->of[RTA_ENCAP])
         return HOP_KERNEL;
     /* RTA_VIA is a gateway of the other version, after the number of its family. */
@@ -177,6 +186,7 @@ static bool take_route(const struct nlmsghdr *message, uint32_t reading)
     const bool is_ipv6 = header->rtm_family == AF_INET6;
     struct rib_route route = {.prefix = {.version = is_ipv6 ? 6 : 4, .length = header->rtm_dst_len},
                               .rank = rank_of(header, &attributes),
+                              .protocol = header->rtm_protocol,
                               .is_multipath = attributes.of[RTA_MULTIPATH]};
     uint8_t *address = route.prefix.address;
 
@@ -185,9 +195,11 @@ static bool take_route(const struct nlmsghdr *message, uint32_t reading)
         (header->rtm_table != RT_TABLE_MAIN && header->rtm_table != RT_TABLE_LOCAL) ||
         (is_ipv6 && (address[0] == 0xff || is_link_local6(address))))
         return true;
-    if (message->nlmsg_type == RTM_DELROUTE)
+    if (message->nlmsg_type == RTM_DELROUTE && !news_may_be_old)
         return rib_remove(&route);
     route.hop = get_route_hop(header, &attributes);
+    if (message->nlmsg_type == RTM_DELROUTE)
+        return rib_remove_if_same(&route);
     if (reading)
         rib_found(&route, reading);
     /* A source's route is not all in its rank, so one may be taken for another. */

@@ -16,6 +16,9 @@ struct twin_settings {
 
 extern struct twin_settings twin_settings[SPW_MAX_PORTS];
 
+/* From the end of a reading until the news that came during it has all been taken. */
+extern bool news_may_be_old;
+
 /*
  * Takes a message of that reading of Linux's tables, or with 0 a piece of news. Returns false if
  * everything must be read afresh.

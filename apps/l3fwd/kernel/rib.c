@@ -49,8 +49,7 @@ const char *rib_commit(void)
     change_count = 0;
     if (err == -ENOSPC)
         snprintf(failure, sizeof(failure),
-                 "Linux has more routes than the table holds, which is at most %d; have the "
-                 "routing daemon filter them",
+                 "Linux's routes " TOO_MANY_ROUTES "; have the routing daemon filter them",
                  MAX_ROUTES);
     else if (err)
         snprintf(failure, sizeof(failure), "%s", spw_error());
@@ -122,6 +121,17 @@ bool rib_remove(const struct rib_route *route)
     if (*link)
         erase(link);
     return true;
+}
+
+bool rib_remove_if_same(const struct rib_route *route)
+{
+    const struct entry *entry = *find(route);
+    const bool is_other =
+        entry && !entry->hides_others && !entry->route.is_multipath &&
+        (entry->route.hop != route->hop || entry->route.protocol != route->protocol);
+
+    hop_put(route->hop);
+    return is_other || rib_remove(route);
 }
 
 void rib_found(const struct rib_route *route, uint32_t reading)

@@ -12,6 +12,7 @@ struct rib_route {
     struct spw_route prefix; /* with a value of 0 */
     uint64_t rank;           /* the lowest is the best */
     uint32_t hop;            /* HOP_NO_ROUTE if all of its ways are dead */
+    uint8_t protocol;        /* who added it */
     bool is_multipath;
 };
 
@@ -21,6 +22,12 @@ struct rib_route {
  */
 bool rib_add(const struct rib_route *route, bool replaces);
 bool rib_remove(const struct rib_route *route);
+
+/*
+ * The same for news that may be older than the last reading. That may have found another route of
+ * this prefix and rank, which must stay. It takes over the use of the hop.
+ */
+bool rib_remove_if_same(const struct rib_route *route);
 
 /* Adds a route that came in this reading of Linux's whole table. Readings count from 1. */
 void rib_found(const struct rib_route *route, uint32_t reading);

@@ -211,6 +211,16 @@ def test_a_large_file_agrees_with_python(folder):
             expected(address) for address in addresses]
 
 
+@pytest.mark.skipif(not EXHAUSTIVE, reason="takes over 1 GiB; set SPINWIRE_EXHAUSTIVE=1")
+@pytest.mark.parametrize("line, count, expected", [
+    (lambda n: f"10.{n >> 16}.{n >> 8 & 255}.{n & 255} 0\n", 4_000_001, ":4000001: this is past"),
+    (lambda n: f"{ipaddress.IPv6Address(n * 3**80 % 2**128)} 0\n", 200_000, "long and scattered"),
+])
+def test_too_many_routes_are_refused(folder, line, count, expected):
+    (folder / "routes").write_text("".join(map(line, range(count))))
+    assert_one_message(run(L3FWD, QUIET_PORTS, "--", "--routes", folder / "routes"), expected)
+
+
 def test_a_bad_line_is_named(folder):
     path = folder / "routes"
     for option, text, expected in [

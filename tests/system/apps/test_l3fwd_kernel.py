@@ -321,6 +321,42 @@ def test_after_an_overrun_it_agrees_with_linux(router):
         assert router.metric("netlink_overruns") > overruns
 
 
+# The first removal starts a reading. The others come before that has got to their routes.
+REMOVALS = """
+import subprocess, sys, time
+with subprocess.Popen(["ip", "-batch", "-"], stdin=subprocess.PIPE, text=True) as ip:
+    for line in sys.argv[1:]:
+        print(line, file=ip.stdin, flush=True)
+        time.sleep(0.01)
+"""
+
+
+def test_news_that_a_reading_has_overtaken_removes_no_other_route(router):
+    kinds = [("fd05:N::/32", "fd05:N::1", "fd00::7", "fd00:1::7"),
+             ("99.N.0.0/16", "99.N.0.1", "10.0.0.7", "10.0.1.7")]
+    pairs = [[word.replace("N", str(n)) for word in kind] for n in range(1, 7) for kind in kinds]
+    with on_idle_ports(router):
+        router.ip(*(f"route add 20.{n >> 8}.{n & 255}.0/24 dev spw0" for n in range(30_000)),
+                  *(f"route append {prefix} via {way}" for prefix, _, *ways in pairs
+                    for way in ways))
+        router.wait_for_routes(30_000 + 6 + 6)
+        for turn in range(3):
+            some, last = pairs[turn::3], f"98.0.0.0/8 via 10.0.0.{turn + 2}"
+            router.check(sys.executable, "-Sc", REMOVALS,
+                         *(f"route del {prefix} via {gone}" for prefix, _, gone, _ in some),
+                         f"route replace {last}")
+            router.expect({"98.0.0.1": f"{last} port 0"}
+                          | {host: f"{prefix} via {kept} port 1" for prefix, host, _, kept in some})
+
+
+def test_next_hops_that_linux_does_not_spell_out_are_named(router):
+    router.set(ipv4__nexthop_compat_mode=0)
+    with on_idle_ports(router):
+        router.ip("nexthop add id 1 via 10.0.1.7 dev spw1", "route add 10.5.0.0/16 nhid 1")
+        router.expect({"10.5.0.1": "10.5.0.0/16 by the kernel"})
+    assert "sysctl net.ipv4.nexthop_compat_mode=1" in router.outcome.stderr
+
+
 SPEAKER = """
 router id 10.0.1.2; protocol device {{}}
 protocol static feed {{ ipv4; {routes} }}

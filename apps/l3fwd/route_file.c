@@ -153,7 +153,8 @@ static int take_line(struct reader *reader, char *line)
         return 0;
     if (*fields[0] == '@')
         return BAD_LINE(reader, "%s", "this is an ACL's rule; give routes, and filter with --flow");
-    const bool is_port_first = fields[1] && strchr(fields[1], '/') && !strchr(fields[0], '/');
+    const bool is_port_first = fields[1] && !strchr(fields[0], '/') &&
+                               strpbrk(fields[1], strpbrk(fields[0], ".:") ? "/" : "/.:");
 
     if (take_route(reader, fields[is_port_first], fields[!is_port_first]))
         return -1;

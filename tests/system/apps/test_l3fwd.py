@@ -131,9 +131,10 @@ def through_files(folder, frames, *own):
 
 def test_frames_that_end_early_are_not_read_past_their_end(folder):
     whole = [bytes(ETH / v4() / UDP()), bytes(ETH / v6() / UDP())]
-    frames = [frame[:length] for frame in whole for length in range(14, len(frame) + 1)]
+    frames = [frame[:length] for frame in whole for length in range(1, len(frame) + 1)]
     drops, out = through_files(folder, frames)
-    assert drops == {"truncated": len(frames) - 2} and sorted(map(len, out)) == [42, 62]
+    assert drops == {"rx_bad_frame": 2 * 13, "truncated": len(frames) - 2 * 13 - 2}
+    assert sorted(map(len, out)) == [42, 62]
 
 
 def test_bursts_and_single_packets_are_judged_alike(folder):
@@ -169,7 +170,7 @@ def test_files_as_people_save_them(folder):
     ]
     files = [(form, "utf-8") for form in forms] + [(forms[1], "utf-16-le"), (forms[1], "utf-16-be")]
     own = ["--rule_ipv4", folder / "v4", "--rule_ipv6", folder / "v6"]
-    (folder / "v4").write_text("# DPDK's\nR198.51.100.7/24 1\nR203.0.113.0/24 5\nR192.0.2.1 0\n")
+    (folder / "v4").write_text("# DPDK's\nR198.51.100.7/24 1\nR203.0.113.9 5\nwan 192.0.2.1\n")
     (folder / "v6").write_text("R2001:0200:0000:0001:0000:0000:0000:0000/64 0 as DPDK\n")
     for number, (form, encoding) in enumerate(files):
         (folder / str(number)).write_bytes(form.replace("N", str(number + 1)).encode(encoding))

@@ -36,8 +36,8 @@ struct spw_foreign_config {
     /** The bytes from there on, at least 256. With `headroom`, they add up to at most 65535. */
     uint32_t data_room;
     /**
-     * Saves a store for each received packet. Such a packet must then go through
-     * spw_packet_adopt() before it is appended to, or asked for its tailroom.
+     * Saves a store by not recording each received packet's tailroom. Pass such a packet to
+     * spw_packet_adopt() before you append to it or ask for its tailroom.
      */
     bool skip_rx_tailroom;
     uint8_t reserved[3]; /**< This is reserved, and stays zero. */

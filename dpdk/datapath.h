@@ -104,6 +104,9 @@ void mempools_finish(void);
  */
 bool packet_attach_segment(struct spw_packet *packet, struct rte_mbuf *segment);
 
+/* For addresses that start in memory which DPDK knows: whether they leave it before the end. */
+bool memory_has_gap(uintptr_t start, uintptr_t end);
+
 /* Unregisters the memory that has gone, where no packet points into it any more. It blocks. */
 void memory_sweep(void);
 

@@ -107,6 +107,18 @@ static bool is_page(const struct rte_memseg_list *list, uintptr_t address)
                                                      (unsigned)(offset / list->page_sz)) == 1;
 }
 
+bool memory_has_gap(uintptr_t start, uintptr_t end)
+{
+    const struct rte_memseg_list *list = rte_mem_virt2memseg_list((void *)start);
+
+    if (!list)
+        return false;
+    for (start = RTE_ALIGN_FLOOR(start, list->page_sz); start < end; start += list->page_sz)
+        if (!(list = rte_mem_virt2memseg_list((void *)start)) || !is_page(list, start))
+            return true;
+    return false;
+}
+
 /*
  * The pages of a heap around an address. Nothing tells when other memory goes, and the cards would
  * then send what it used to hold, so the app must map that itself.

@@ -158,6 +158,8 @@ static const char *make_foreign(struct known_pool *known, struct rte_mempool *me
     if (known->packet_end > RTE_PKTMBUF_HEADROOM || room <= RTE_PKTMBUF_HEADROOM)
         return "its mbufs have too little room; give them 128 bytes of headroom, and data room";
     rte_mempool_mem_iter(mempool, widen, &span);
+    if (memory_has_gap(span.start, span.end))
+        return "its memory is in pieces with gaps between; give each queue a smaller mempool";
 
     const struct spw_foreign_config config = {
         .size = sizeof(config),

@@ -623,6 +623,30 @@ static void a_start_with_too_few_mbufs_keeps_none(void **state)
     rte_mempool_free(pool);
 }
 
+/* No card could be given the addresses between its pieces. */
+static void a_mempool_in_pieces_is_refused_for_receiving(void **state)
+{
+    const size_t piece = 1 << 20;
+    char *own = mmap(NULL, 3 * piece, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct rte_mempool *pool =
+        rte_mempool_create_empty("pieces", 800, sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE,
+                                 0, sizeof(struct rte_pktmbuf_pool_private), SOCKET_ID_ANY, 0);
+
+    (void)state;
+    assert_ok(mprotect(own + piece, piece, PROT_NONE));
+    rte_pktmbuf_pool_init(pool, NULL);
+    for (char *at = own; at < own + 3 * piece; at += 2 * piece) {
+        assert_ok(rte_extmem_register(at, piece, NULL, 0, 4096));
+        assert_true(rte_mempool_populate_iova(pool, at, RTE_BAD_IOVA, piece, NULL, NULL) > 0);
+    }
+    rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+    assert_int_equal(rte_eth_rx_queue_setup(0, 0, 256, 0, NULL, pool), -EINVAL);
+    assert_ok(rte_eth_rx_queue_setup(0, 0, 2048, 0, NULL, usual));
+    rte_mempool_free(pool);
+    assert_ok(rte_extmem_unregister(own, piece) || rte_extmem_unregister(own + 2 * piece, piece));
+    munmap(own, 3 * piece);
+}
+
 static atomic_uint recoveries;
 
 static int note_recovery(uint16_t port, enum rte_eth_event_type event, void *unused, void *more)
@@ -679,6 +703,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup(a_port_outlives_an_empty_mempool, start),
         cmocka_unit_test_setup(memory_that_was_unmapped_while_in_a_queue_is_forgotten, start),
         cmocka_unit_test(a_start_with_too_few_mbufs_keeps_none),
+        cmocka_unit_test(a_mempool_in_pieces_is_refused_for_receiving),
         cmocka_unit_test(each_queue_receives_into_its_own_mempool),
     };
     const struct CMUnitTest with_faults[] = {

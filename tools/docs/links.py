@@ -28,10 +28,10 @@ class Page(HTMLParser):
         self.feed(path.read_text())
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        values = {name: value or "" for name, value in attrs}
+        values: dict[str, str] = {name: value or "" for name, value in attrs}
         self.anchors.add(values.get("id", ""))
         if tag in ("a", "img"):
-            link = values.get("href") or values.get("src", "")
+            link = values.get("href" if tag == "a" else "src", "")
             self.links.add(link)
             if "md-nav__link" in values.get("class", ""):
                 self.menu.add(link)

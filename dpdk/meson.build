@@ -53,3 +53,6 @@ install_symlink('librte_net_spinwire.so', pointing_to: libdir / 'spinwire/libspi
 executable('mbufs', '../tests/dpdk/mbufs.c', build_by_default: false,
            dependencies: [dpdk, dependency('threads'),
                           dependency('cmocka', required: false, disabler: true)])
+# tools/bench compiles this itself. It is listed so that the linters can.
+static_library('our_port', '../tests/bench/dpdk/our_port.c', dependencies: [spinwire, dpdk],
+               build_by_default: false)

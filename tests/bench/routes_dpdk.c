@@ -46,7 +46,7 @@ static uint32_t ipv6_groups(size_t count)
           compare_addresses);
     for (size_t bytes = 3; bytes < 16; bytes++) {
         for (const struct route *route = sorted, *last = NULL; route < sorted + count; route++) {
-            if (route->length > 8 * bytes && (!last || memcmp(last, route, bytes))) {
+            if (route->length > 8 * bytes && (!last || memcmp(last, route, bytes) != 0)) {
                 last = route;
                 groups++;
             }
@@ -119,7 +119,7 @@ static int fill_lpm(const struct route *changes, size_t count)
 
 static int change_route(const struct route *route)
 {
-    const struct rte_ipv6_addr *ipv6 = (const void *)route->address;
+    const void *ipv6 = route->address;
     const uint32_t ipv4 = ntohl(*(const unaligned_uint32_t *)route->address);
 
     if (route->hop == NO_HOP)

@@ -321,6 +321,9 @@ AVX512 static void lookup6_avx512(const struct route_image *image, const uint8_t
 /* The two later extensions rule out the CPUs whose microcode slows gathers against Downfall. */
 static bool has_fast_gathers(void)
 {
+#ifdef __SANITIZE_THREAD__
+    return false; /* it cannot see that a gather is ordered as load_cell() is */
+#endif
     return __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vbmi2") &&
            __builtin_cpu_supports("avx512bf16");
 }

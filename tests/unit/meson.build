@@ -1,4 +1,5 @@
-support = declare_dependency(dependencies: unit_test, include_directories: '.',
+# These tests spend longer being compiled than run, so they are optimized less than the library.
+support = declare_dependency(dependencies: unit_test, include_directories: '.', compile_args: '-O1',
                              link_with: static_library('support', 'support.c', dependencies: unit_test))
 
 foreach name, suite : {'metrics': 'threads',

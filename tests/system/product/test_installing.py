@@ -50,7 +50,8 @@ def test_every_function_has_a_man_page_and_no_stray_name_has(prefix):
     manual = prefix / "share/man"
     for name in re.findall(r" T (spw_\w+)(?<!_)@", check("nm", "-D", "--defined-only", library)):
         link = (manual / f"man3/{name}.3").read_text()
-        assert re.search(rf"^\.SS .*\b{name} \(", (manual / link.split()[1]).read_text(), re.M)
+        page = re.sub(r"\\f[BP]", "", (manual / link.split()[1]).read_text())
+        assert re.search(rf"^\.SS .*\b{name} \(", page, re.M), name
     names = {page.stem for page in manual.glob("man3/*")}
     assert {"spw_rx_burst", "spw_packet_len", "spw_port_config", "spinwire-port.h"} <= names
     assert [name for name in names if not re.fullmatch(r"spw_\w*[^_]|spinwire.*\.h", name)] == []

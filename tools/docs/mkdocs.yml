@@ -36,8 +36,8 @@ nav:
       - docs/reference/glossary.md
       - docs/reference/command-line.md
       - docs/reference/ports.md
-      - docs/reference/af-xdp.md
-      - docs/reference/memif.md
+      - AF_XDP: docs/reference/af-xdp.md
+      - memif: docs/reference/memif.md
       - docs/reference/files.md
       - docs/reference/flows.md
       - docs/reference/tables.md

@@ -27,9 +27,16 @@ def network():
 
 
 def pytest_collection_modifyitems(items):
-    from programs import EMULATED, EXHAUSTIVE, is_sanitized  # once its asserts are rewritten
+    from programs import CARDS, EMULATED, EXHAUSTIVE, sanitizer  # once its asserts are rewritten
 
-    skip = pytest.mark.skip(reason="a sanitizer takes only the oldest and the newest kind of card")
-    for item in [] if EMULATED or EXHAUSTIVE or not is_sanitized() else items:
-        if hasattr(item, "callspec") and item.callspec.params.get("card") in ("cx5", "vf"):
-            item.add_marker(skip)
+    build = sanitizer()
+    share = {None: ["cx6dx", "vf"], "address": ["cx4lx"], "thread": ["cx5"]}[build]
+    for item in [] if EMULATED or EXHAUSTIVE else items:
+        card = item.callspec.params.get("card") if hasattr(item, "callspec") else None
+        if item.get_closest_marker("long"):
+            taken, why = share, "the three builds share out the kinds of card in a long test"
+        else:
+            taken = ["cx6dx", "cx4lx"] if build else CARDS
+            why = "a sanitizer takes only the oldest and the newest kind of card"
+        if card in CARDS and card not in taken:
+            item.add_marker(pytest.mark.skip(reason=why))

@@ -112,6 +112,7 @@ QUEUE_FAULTS = {  # the port that has it, the kind of queue that it stops, and t
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("card", CARDS)
 @pytest.mark.parametrize("case", QUEUE_FAULTS)
 def test_a_queue_is_rebuilt_and_its_rules_hold(folder, card, case):
@@ -360,6 +361,7 @@ def test_a_stop_does_not_wait_long_for_a_hung_command(folder, reset):
 
 
 @after(let_a_card_die)
+@pytest.mark.long
 @pytest.mark.parametrize("card", CARDS)
 @pytest.mark.parametrize("fault", DEATHS)
 def test_a_dead_card_that_is_not_recovered_fails_its_port_alone(result, card, fault):

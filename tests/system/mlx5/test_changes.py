@@ -45,6 +45,7 @@ def assert_none_lost_or_reordered(outcome):
     return {queue // 2 for queue, _ in by_queue_and_flow}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("card", CARDS)
 def test_200_random_changes_lose_no_frame(folder, card):
     outcome = change_at_random(folder, 200, card, seed=CARDS.index(card))

@@ -36,10 +36,15 @@ MMIO_MODES = [
 ]
 
 
-def is_sanitized():
+def sanitizer():
+    """Returns "address", "thread" or None."""
     options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
-    return any(option["name"] == "b_sanitize" and option["value"] not in ("none", [])
-               for option in options)
+    value = next(option["value"] for option in options if option["name"] == "b_sanitize")
+    return next((name for name in ("address", "thread") if name in value), None)
+
+
+def is_sanitized():
+    return sanitizer() is not None
 
 
 def is_left_out(driver):

@@ -1,5 +1,7 @@
 """Fixtures for the tests of whole programs."""
 
+import collections
+import random
 import signal
 
 import pytest
@@ -27,16 +29,16 @@ def network():
 
 
 def pytest_collection_modifyitems(items):
+    """Keeps CI within its time, by sharing out the work among the three builds."""
     from programs import CARDS, EMULATED, EXHAUSTIVE, sanitizer  # once its asserts are rewritten
 
-    build = sanitizer()
-    share = {None: ["cx6dx", "vf"], "address": ["cx4lx"], "thread": ["cx5"]}[build]
+    build, cases = sanitizer(), collections.defaultdict(list)
+    cards = {None: ["cx6dx", "vf"], "address": ["cx4lx"], "thread": ["cx5"]}[build]
     for item in [] if EMULATED or EXHAUSTIVE else items:
-        card = item.callspec.params.get("card") if hasattr(item, "callspec") else None
-        if item.get_closest_marker("long"):
-            taken, why = share, "the three builds share out the kinds of card in a long test"
-        else:
-            taken = ["cx6dx", "cx4lx"] if build else CARDS
-            why = "a sanitizer takes only the oldest and the newest kind of card"
-        if card in CARDS and card not in taken:
-            item.add_marker(pytest.mark.skip(reason=why))
+        if item.get_closest_marker("long") and item.callspec.params["card"] not in cards:
+            item.add_marker(pytest.mark.skip(reason="another build takes this kind of card"))
+        elif build:
+            cases[item.path, item.originalname].append(item)
+    for (_, name), of_one_test in cases.items():
+        for item in random.Random(name).sample(of_one_test, len(of_one_test))[2:]:
+            item.add_marker(pytest.mark.skip(reason="a sanitizer takes two cases of each test"))

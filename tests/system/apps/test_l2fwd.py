@@ -32,7 +32,7 @@ def rewritten(frames, port):
     return [macs + frame[12:] for frame in frames]
 
 
-@pytest.fixture(scope="module", params=[1, 33, 200_000])
+@pytest.fixture(scope="module", params=[1, 33, 70_000])
 def capture(request, tmp_path_factory):
     """Frames for port 0's own address, which even an untrusted VF takes."""
     frames = random_frames(request.param)

@@ -2,12 +2,13 @@
 
 import concurrent.futures
 import json
-import os
 import subprocess
 
 import pytest
 
-from programs import CARDS, L2FWD, ONE_WORKER, SIM, nics, run, wait_until, words
+from programs import (
+    CARDS, EXHAUSTIVE, L2FWD, ONE_WORKER, SIM, is_sanitized, nics, run, wait_until, words,
+)
 
 RULES = ["--flow", "0 udp.dst=53 => count, drop", "--flow", "0 udp.dst=54 => queue 0"]
 RUNTIME = ["--no-huge", "--idle", "sleep", "--link-wait", 0, "--duration", 0.001, *ONE_WORKER]
@@ -51,15 +52,18 @@ def check_start(folder, card, key, number):
     return True
 
 
-@pytest.mark.parametrize("card", CARDS if os.environ.get("SPINWIRE_EXHAUSTIVE") else CARDS[:1])
+@pytest.mark.parametrize("card", CARDS if EXHAUSTIVE else CARDS[:1])
 @pytest.mark.parametrize("key, at_least", [("fail-command", 60), ("fail-map", 6)])
 def test_each_failure_is_explained_and_leaks_nothing(folder, card, key, at_least):
     done, _, report = start(folder, card, key, 1000000)
     count = report["nics"][0][key.replace("-", "_")]["until_start"]
     assert done.returncode == 0, done.stderr
+    # The default build takes the odd commands, and a sanitizer's build the even ones.
+    step = 1 if EXHAUSTIVE or key == "fail-map" else 2
+    numbers = range(step if is_sanitized() else 1, count + 1, step)
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        ended = list(pool.map(lambda n: check_start(folder, card, key, n), range(1, count + 1)))
-    assert ended.count(True) >= at_least
+        ended = list(pool.map(lambda n: check_start(folder, card, key, n), numbers))
+    assert ended.count(True) >= at_least // step
 
 
 def test_pages_for_firmware_that_cannot_be_mapped_fail_the_port_and_not_the_process(folder):

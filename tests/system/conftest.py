@@ -30,7 +30,7 @@ def network():
 
 def pytest_collection_modifyitems(items):
     """Keeps CI within its time, by sharing out the work among the three builds."""
-    from programs import CARDS, EMULATED, EXHAUSTIVE, sanitizer  # once its asserts are rewritten
+    from programs import EMULATED, EXHAUSTIVE, sanitizer  # once its asserts are rewritten
 
     build, cases = sanitizer(), collections.defaultdict(list)
     cards = {None: ["cx6dx", "vf"], "address": ["cx4lx"], "thread": ["cx5"]}[build]

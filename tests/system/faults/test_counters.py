@@ -239,7 +239,8 @@ SLOW_SCENARIOS = {fault: death(fault) for fault in ["fw-fatal", "unplug", "fw-st
 def slow_runs(request, tmp_path_factory):
     """The scenarios that mostly wait go on beside the others."""
     chosen = {item.callspec.params.get("name") for item in request.session.items
-              if item.module is request.module and hasattr(item, "callspec")}
+              if item.module is request.module and hasattr(item, "callspec")
+              and not item.get_closest_marker("skip")}
     with concurrent.futures.ThreadPoolExecutor(len(SLOW_SCENARIOS)) as pool:
         yield {name: pool.submit(job, tmp_path_factory.mktemp("slow"))
                for name, job in SLOW_SCENARIOS.items() if name in chosen}

@@ -12,8 +12,8 @@ import pytest
 from accounts import assert_exact_sums, assert_receive_sum, card_side_drops, lost
 from captures import read_pcap
 from impatience import impatient_with
-from programs import (BUILD, CARDS, HELPERS, L2FWD, ONE_WORKER, PCI, ROOT, SIM, TWO_WORKERS,
-                      finished, is_sanitized, nics, planting, run, started)
+from programs import (BUILD, CARDS, EXHAUSTIVE, HELPERS, L2FWD, ONE_WORKER, PCI, ROOT, SIM,
+                      TWO_WORKERS, finished, is_sanitized, nics, planting, run, started)
 
 CHURN = HELPERS / "churn"
 SLEEPING = ["--no-huge", "--idle", "sleep", *ONE_WORKER]
@@ -24,7 +24,7 @@ RULES = [word for rule in ["udp.src=1024 => drop", "udp.src=1025 => mark 5, queu
                            "udp.src=1026 => rss 0-1", "udp.src=1027 => queue 1"]
          for word in ("--flow", "0 " + rule)]
 UNFINISHED = "firmware has not finished QUERY_|firmware has not finished ACCESS_REG"
-DEATHS_IN_A_ROW = 3 if is_sanitized() else 20
+DEATHS_IN_A_ROW = 3 if is_sanitized() else 20 if EXHAUSTIVE else 5
 DEATHS = {
     "fw-stall": (UNFINISHED, 0),
     "fw-fatal": ("firmware has crashed (health syndrome 0x8)", 8),

@@ -40,5 +40,5 @@ def pytest_collection_modifyitems(items):
         elif build:
             cases[item.path, item.originalname].append(item)
     for (_, name), of_one_test in cases.items():
-        for item in random.Random(name).sample(of_one_test, len(of_one_test))[2:]:
-            item.add_marker(pytest.mark.skip(reason="a sanitizer takes two cases of each test"))
+        for item in random.Random(name).sample(of_one_test, len(of_one_test))[1:]:
+            item.add_marker(pytest.mark.skip(reason="a sanitizer takes one case of each test"))

@@ -134,15 +134,39 @@ static void open_small_queue(void)
     assert_ok(spw_start());
 }
 
+/*
+ * Offers the empty queue n packets until it takes just the 64 that fit. It takes more if the card
+ * makes room during the call. Returns how many it has left in all.
+ */
+static unsigned overfill(struct spw_packet **packets, unsigned n, bool drops)
+{
+    struct spw_txq *queue = spw_port_txq(0, 0);
+    unsigned left = 0;
+
+    for (unsigned tries = 0; tries < 100; tries++) {
+        wait_until((spw_tx_reclaim(queue), pool_stats(port_info(0).pool).in_tx == 0));
+        make_frames(port_info(0).pool, packets, n);
+        const unsigned taken = (drops ? spw_tx_burst_or_drop : spw_tx_burst)(queue, packets, n);
+
+        left += n - taken;
+        if (taken == 64)
+            return left;
+        assert_in_range(taken, 65, n);
+        spw_packet_free_bulk(packets + taken, drops ? 0 : n - taken);
+    }
+    fail_msg("a queue of 64 descriptors always took more");
+    return 0;
+}
+
 static void what_a_transmit_queue_has_no_room_for_is_counted(void **state)
 {
     struct spw_packet *packets[100];
 
     (void)state;
     open_small_queue();
-    make_frames(port_info(0).pool, packets, 100);
-    assert_int_equal(spw_tx_burst_or_drop(spw_port_txq(0, 0), packets, 100), 64);
-    assert_int_equal(port_stats(0).drops[SPW_DROP_TX_FULL], 36);
+    const unsigned left = overfill(packets, 100, true);
+
+    assert_int_equal(port_stats(0).drops[SPW_DROP_TX_FULL], left);
 }
 
 static sigjmp_buf after_abort;
@@ -162,8 +186,7 @@ static void the_checked_build_stops_at_freeing_what_a_burst_took(void **state)
         skip();
     }
     open_small_queue();
-    make_frames(port_info(0).pool, packets, 76);
-    assert_int_equal(spw_tx_burst(spw_port_txq(0, 0), packets, 76), 64);
+    overfill(packets, 76, false);
     void (*before)(int) = signal(SIGABRT, on_abort);
     if (!sigsetjmp(after_abort, true)) {
         spw_packet_free_bulk(packets + 44, 32);

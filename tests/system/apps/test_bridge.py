@@ -93,7 +93,7 @@ def test_a_silent_address_is_forgotten_and_its_entry_used_again(folder):
             def is_flooded(data):
                 send(data)
                 out = folder / "out"
-                return out.exists() and out.stat().st_size and data in read_pcap(out)
+                return data in read_pcap(out, growing=True)
 
             pipe.write(header)
             send(frame(EVERYONE, A))

@@ -39,13 +39,18 @@ def packet(frame, index=0, ticks=0, length=None, options=b"", order="<"):
     return block(6, head + frame + bytes(-len(frame) % 4) + options, order)
 
 
-def read_pcap(path):
-    data = path.read_bytes()
+def read_pcap(path, growing=False):
+    """Of a file that is still growing, it gives only the frames that are whole so far."""
+    data = b"" if growing and not path.exists() else path.read_bytes()
+    if growing and len(data) < 24:
+        return []
     assert struct.unpack_from("=I", data)[0] in (MICROSECONDS, NANOSECONDS)
     frames, at = [], 24
-    while at < len(data):
+    while at + 15 * growing < len(data):
         (length,) = struct.unpack_from("=I", data, at + 8)
         at += 16 + length
+        if growing and at > len(data):
+            break
         frames.append(data[at - length:at])
     return frames
 

@@ -49,8 +49,7 @@ class Wires:
             b"".join(struct.pack("<4I", 0, 0, len(one), len(one)) + one for one in frames))
 
     def waiting(self, side):
-        path = self.outputs[side]
-        return read_pcap(path)[self.seen[side]:] if path.exists() and path.stat().st_size else []
+        return read_pcap(self.outputs[side], growing=True)[self.seen[side]:]
 
     def take(self, side, count):
         self.outcome.wait_for(lambda: len(self.waiting(side)) >= count)
